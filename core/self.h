@@ -1,0 +1,15 @@
+/* This installation and the machine that it runs on. */
+#pragma once
+
+#include "core/error.h"
+
+#include <stdint.h>
+
+const char *self_version(void);
+/* The absolute path of one of our modules, such as "libflamekit-heap.so", in the build tree or
+ * installed. The caller frees it. NULL if it is missing. */
+char *self_module_path(const char *file_name, struct error *err);
+/* The processors that we may run on; at least 1. */
+unsigned self_processor_count(void);
+/* CLOCK_MONOTONIC. */
+uint64_t self_now_ns(void);

@@ -1,0 +1,12 @@
+/* Symbol names as people read them. Everything here is safe from any thread. */
+#pragma once
+
+#include "core/buffer.h"
+
+/* Appends the readable form of one whole symbol: Rust v0, Rust legacy (mangled, or half demangled
+ * by a C++ demangler) as rustc-demangle's `{:#}` prints them, or C++. Returns false, and appends
+ * nothing, for anything else. */
+bool demangle_symbol(struct buffer *out, struct span symbol);
+
+/* Appends `text` with every symbol in it demangled and all else unchanged. */
+void demangle_text(struct buffer *out, struct span text);

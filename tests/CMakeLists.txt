@@ -1,0 +1,16 @@
+# unit/FOLDER_WHAT.c and fuzz/FOLDER_WHAT.c each become a program linked with FOLDER's library.
+# pytest runs them all: see test_units.py.
+foreach(kind unit fuzz)
+  file(GLOB sources CONFIGURE_DEPENDS ${kind}/*_*.c)
+  foreach(source IN LISTS sources)
+    get_filename_component(name ${source} NAME_WE)
+    string(REGEX MATCH "^[a-z]+" folder ${name})
+    add_executable(${kind}_${name} ${source})
+    target_link_libraries(${kind}_${name} PRIVATE flamekit_${folder})
+    if(kind STREQUAL fuzz AND FLAMEKIT_LIBFUZZER)
+      target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    elseif(kind STREQUAL fuzz)
+      target_sources(fuzz_${name} PRIVATE fuzz/replay.c)
+    endif()
+  endforeach()
+endforeach()
