@@ -1,0 +1,32 @@
+/* From names and lines to addresses, for annotation and causal profiling. These walk a whole
+ * module's tables. Threads and lifetimes are as in module.h. */
+#pragma once
+
+#include "symbols/module.h"
+
+/* The ELF addresses from `start` up to `end`. */
+struct code_range {
+	uint64_t start, end;
+	const char *name; /* of the function, as module_frames() gives it */
+	bool inlined;
+};
+
+struct line_range {
+	uint64_t start, end;
+	const char *file;
+	uint32_t line;
+};
+
+/* Every function in the symbol table, in address order. With `inlined`, then also every range of
+ * every inlined copy of a function. The callback must not call into this module. */
+void listing_functions(struct module *module, bool inlined,
+		       void (*visit)(void *context, const struct code_range *range), void *context);
+
+/* The rows of the line table that overlap `start` up to `end`; 0 and UINT64_MAX give all. Rows
+ * hold the innermost line: module_frames() gives the lines of the calls around it. They come in
+ * address order within each compilation unit. The callback must not call into this module. */
+void listing_lines(struct module *module, uint64_t start, uint64_t end,
+		   void (*visit)(void *context, const struct line_range *row), void *context);
+
+/* The function in the symbol table that holds an address. */
+bool listing_function_at(struct module *module, uint64_t elf_vaddr, struct code_range *range);
