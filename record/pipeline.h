@@ -1,0 +1,25 @@
+/* Takes events in order of time, follows threads and address spaces, unwinds each sample and adds
+ * it to a recording. One thread at a time. */
+#pragma once
+
+#include "record/event.h"
+#include "record/recording.h"
+
+struct pipeline;
+
+/* Borrows the recording, whose `live` and `machine` must be set by the first event. */
+struct pipeline *pipeline_new(struct recording *recording);
+void pipeline_free(struct pipeline *pipeline);
+
+/* Leaves out what happens before `start_ns` or after `end_ns`. At first nothing is left out. */
+void pipeline_set_window(struct pipeline *pipeline, uint64_t start_ns, uint64_t end_ns);
+
+void pipeline_push(struct pipeline *pipeline, const struct event *event);
+/* A sink that calls pipeline_push(). */
+struct event_sink pipeline_sink(struct pipeline *pipeline);
+/* Unwinds a sample without counting it, for a source that learns weights later and then calls
+ * recording_add_sample() itself. Returns an index into the recording's `stacks`. */
+uint32_t pipeline_stack_of(struct pipeline *pipeline, const struct event *sample);
+
+/* Counts the waits that are still going on at `end_ns`. */
+void pipeline_finish(struct pipeline *pipeline, uint64_t end_ns);

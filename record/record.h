@@ -1,0 +1,72 @@
+/* Recording, as a program's main() sees it:
+ *
+ *	struct recording *recording = record_run(&options, &status, &err);
+ *	struct profile *profile = record_profile(recording, &err);
+ *	record_print_summary(recording);
+ *	... write the output ...
+ *	status = record_exit_status(recording);
+ *	recording_free(recording);
+ */
+#pragma once
+
+#include "core/options.h"
+#include "core/output.h"
+#include "record/recording.h"
+
+#include <sys/types.h>
+
+struct pid_list {
+	pid_t *items;
+	size_t count;
+	size_t capacity;
+};
+
+/* All zeros is the default. */
+struct record_options {
+	/* record_option_table: what to record, and how. */
+	struct pid_list pids;
+	unsigned frequency;
+	const char *event;
+	uint64_t duration_ns, delay_ns;
+	bool off_cpu, wall;
+	const char *sudo_flags; /* not NULL with --root */
+	bool ignore_status;
+	const char *save;
+	unsigned compression_level;
+
+	/* record_naming_option_table: how addresses become frames. */
+	bool no_inline, no_demangle, lines;
+	bool split_threads;
+	struct string_list skip_after;
+	const char *symfs, *kallsyms;
+	struct string_list debug_dirs;
+
+	/* Set by the program. */
+	char **command;	       /* ends with NULL; NULL to attach to `pids` */
+	bool keep_timeline;    /* the profile is for a flame chart */
+	bool keep_samples;     /* the recording is to be written as text or perf.data */
+	bool stdout_to_stderr; /* of the command */
+};
+
+/* Both set fields of struct record_options. The second also applies to reading perf.data. */
+extern const struct option_spec record_option_table[];
+extern const struct option_spec record_naming_option_table[];
+/* False if options contradict each other, or name nothing to record: a mistake of usage. */
+bool record_options_check(const struct record_options *options, struct error *err);
+void record_options_release(struct record_options *options);
+
+/* Runs the command or attaches, until the target exits, --duration is over or a signal such as
+ * Ctrl-C arrives, and writes --save. Call it before starting any thread. The options must outlive
+ * the recording. On failure returns NULL, and sets `*failure_status` to the status to exit with. */
+struct recording *record_run(const struct record_options *options, int *failure_status,
+			     struct error *err);
+
+/* The caller frees the profile, which has the notes on quality and needs the recording no more.
+ * NULL, with the likely reason, if there are no samples. */
+struct profile *record_profile(struct recording *recording, struct error *err);
+/* As `perf script` would print it. The recording must have kept its samples. */
+void record_write_script(struct recording *recording, struct output *output);
+/* Samples, time and the notes on quality, on stderr. Do not print the profile's notes as well. */
+void record_print_summary(struct recording *recording);
+/* The command's status, or 0 with --ignore-status or without a command. */
+int record_exit_status(const struct recording *recording);

@@ -1,0 +1,38 @@
+/* A source of events about live processes. record_run() picks one and drives it from one thread:
+ * open, then the command is forked, attach, then the command is executed, collect again and again,
+ * finish, close. A file needs none of this: its reader pushes events into a pipeline itself. */
+#pragma once
+
+#include "record/pipeline.h"
+#include "record/record.h"
+
+/* All of it outlives the source. */
+struct source_context {
+	const struct record_options *options;
+	struct recording *recording; /* the source sets its unit, event, frequency and notes */
+	struct pipeline *pipeline;
+	/* "NAME=VALUE" settings for the command, which open() may add to. */
+	struct string_list environment;
+	/* Set before attach(). If `launched`, the one process is our child and has yet to exec. */
+	struct pid_list pids;
+	bool launched;
+	uint64_t start_ns; /* when --delay is over; the pipeline drops earlier samples */
+};
+
+struct source_kind {
+	/* Returns the state that the others get, or NULL. */
+	void *(*open)(struct source_context *context, struct error *err);
+	bool (*attach)(void *source, struct error *err);
+	/* Pushes what has arrived into the pipeline, without waiting. Called every
+	 * SOURCE_COLLECT_MS, so a source that cannot wait so long has a thread of its own. */
+	void (*collect)(void *source);
+	/* Stops, lets go of the processes and pushes the rest. False if the result is no use. */
+	bool (*finish)(void *source, struct error *err);
+	/* May come at any point after open(). */
+	void (*close)(void *source);
+};
+
+#define SOURCE_COLLECT_MS 50
+
+extern const struct source_kind source_perf_events;
+extern const struct source_kind source_ptrace;
