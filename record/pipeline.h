@@ -7,7 +7,7 @@
 
 struct pipeline;
 
-/* Borrows the recording, whose `live` and `machine` must be set by the first event. */
+/* Borrows the recording, whose `live`, `arch` and `kernel` must be set by the first event. */
 struct pipeline *pipeline_new(struct recording *recording);
 void pipeline_free(struct pipeline *pipeline);
 

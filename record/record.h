@@ -34,12 +34,11 @@ struct record_options {
 	const char *save;
 	unsigned compression_level;
 
-	/* record_naming_option_table: how addresses become frames. */
-	bool no_inline, no_demangle, lines;
+	/* record_naming_option_table: how stacks are shown. */
 	bool split_threads;
 	struct string_list skip_after;
-	const char *symfs, *kallsyms;
-	struct string_list debug_dirs;
+
+	struct symbol_options symbols; /* symbol_option_table */
 
 	/* Set by the program. */
 	char **command;	       /* ends with NULL; NULL to attach to `pids` */

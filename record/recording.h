@@ -5,36 +5,18 @@
 
 #include "core/profile.h"
 #include "record/event.h"
+#include "record/unwind.h"
+#include "symbols/catalogue.h"
 
 #define RECORDING_NONE UINT32_MAX
 
 struct record_options;
 
-enum code_kind {
-	CODE_FILE,
-	CODE_VDSO,
-	CODE_JIT, /* anonymous memory of one process, which a perf-PID.map may describe */
-	CODE_KERNEL,
-	CODE_UNMAPPED,
-};
-
-struct recording_module {
-	enum code_kind kind;
-	/* As perf names it: "/bin/ls", "[vdso]", "/tmp/perf-7.map", "[kernel.kallsyms]". */
-	const char *path;
-	uint8_t build_id[EVENT_BUILD_ID_MAX];
-	uint8_t build_id_size;
-	struct module *symbols; /* NULL if there is nothing to read */
-	const char *problem;	/* why not, or NULL */
-};
-
 struct recording_address {
-	/* The offset in the file; for JIT, kernel and unmapped code, the address itself. */
-	uint64_t offset;
-	uint64_t runtime_addr; /* 0 unless samples are kept */
-	uint32_t module;
-	/* 1 for a return address, whose call is the instruction before; 0 for an exact one. */
-	uint32_t is_return;
+	struct module *module; /* NULL for an address in no mapping */
+	/* Of the instruction to symbolise: for a return address, the byte before it. */
+	uint64_t elf_vaddr;
+	uint64_t runtime_addr; /* as perf has it; 0 unless samples are kept */
 };
 
 /* Stacks share their callers. A caller's index is below its callees'. */
@@ -52,7 +34,10 @@ struct recording_thread {
 struct recording_stack {
 	uint32_t thread;
 	uint32_t leaf; /* a frame, or RECORDING_NONE if there is none */
-	bool truncated, blocked;
+	/* Unless it is UNWIND_ROOT the stack is cut, and its outermost frame is the one at fault. */
+	enum unwind_end end;
+	bool blocked;
+	struct module *inferred_in; /* as in struct unwind_result */
 	uint64_t weight, sample_count;
 };
 
@@ -66,9 +51,11 @@ struct recording {
 	const struct record_options *options; /* borrowed */
 	/* The processes run here and now, so their files are opened through /proc. */
 	bool live;
-	unsigned machine; /* EM_X86_64, EM_AARCH64; ours unless the source changes it */
+	/* Ours, unless the source changes them before the first sample. */
+	const struct arch *arch;
+	struct kernel_request kernel;
 
-	ARRAY(struct recording_module) modules;
+	struct catalogue *catalogue; /* holds the modules */
 	ARRAY(struct recording_address) addresses;
 	ARRAY(struct recording_frame) frames;
 	ARRAY(struct recording_thread) threads;
@@ -98,8 +85,9 @@ struct recording {
 	struct naming *naming;
 };
 
-/* Borrows the options. Keeps samples if they ask for a timeline, for --save or for samples. */
-struct recording *recording_new(const struct record_options *options);
+/* Borrows the options. Keeps samples if they ask for a timeline, for --save or for samples.
+ * NULL if they name a file or folder that does not exist. */
+struct recording *recording_new(const struct record_options *options, struct error *err);
 void recording_free(struct recording *recording);
 
 /* A C string that lives as long as the recording. Equal texts share one. */
