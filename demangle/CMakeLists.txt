@@ -1,0 +1,14 @@
+flamekit_library(flamekit_demangle
+  cpp.c
+  demangle.c
+  function_name.c
+  rust_legacy.c
+  rust_literal.c
+  rust_v0.c
+)
+target_include_directories(flamekit_demangle SYSTEM PRIVATE ${IBERTY_INCLUDE_DIR})
+target_link_libraries(flamekit_demangle
+  PUBLIC flamekit_core
+  PRIVATE ${IBERTY_LIBRARY} Threads::Threads)
+
+flamekit_program(stackdemangle stackdemangle_main.c flamekit_demangle)
