@@ -109,6 +109,10 @@ void profile_note(struct profile *profile, const char *format, ...)
 struct frame_info profile_frame(const struct profile *profile, name_id name);
 void profile_set_frame(struct profile *profile, name_id name, struct frame_info info);
 
+/* For a name that may be seen in several places: keeps one description, the same whatever the
+ * order of the offers. Copies the strings. */
+void profile_offer_frame(struct profile *profile, name_id name, struct frame_info info);
+
 /* Finds or makes the node. */
 node_id profile_child(struct profile *profile, node_id parent, name_id name);
 /* The node of a whole stack below `parent`, given innermost frame first. */
@@ -118,6 +122,8 @@ node_id profile_stack_from_leaf(struct profile *profile, node_id parent, const n
 void profile_add(struct profile *profile, node_id node, struct weight weight);
 /* The same, for a reader that knows when and where the sample was taken. */
 void profile_add_moment(struct profile *profile, struct profile_moment moment);
+/* The same, leaving the timeline alone. */
+void profile_add_untimed(struct profile *profile, node_id node, struct weight weight);
 /* Adds to the earlier weight, and makes the profile differential. */
 void profile_add_before(struct profile *profile, node_id node, struct weight weight);
 struct weight profile_before(const struct profile *profile, node_id node);
@@ -131,6 +137,8 @@ static inline struct span profile_node_name(const struct profile *profile, node_
 /* Adds the stacks, timeline, notes and counts of `from`. An empty `into` takes its description;
  * otherwise differing units become UNIT_SAMPLES, with a note if both were known. */
 void profile_merge(struct profile *into, const struct profile *from);
-/* Adds only the stacks and timeline of `from`, whose node N becomes `nodes[N]`. A node mapped
+/* Adds only the stacks and timeline. */
+void profile_merge_stacks(struct profile *into, const struct profile *from);
+/* The same, where node N of `from` becomes `nodes[N]`. A node mapped
  * to NODE_NONE is dropped. This is the last step of anything that reshapes a profile. */
 void profile_add_mapped(struct profile *into, const struct profile *from, const node_id *nodes);

@@ -1,0 +1,31 @@
+flamekit_library(flamekit_core
+  arena.c
+  buffer.c
+  decoder_compressed.c
+  decoder_text.c
+  diag.c
+  error.c
+  input.c
+  intmap.c
+  lines.c
+  memory.c
+  names.c
+  option_completion.c
+  option_help.c
+  option_index.c
+  options.c
+  output.c
+  profile.c
+  profile_merge.c
+  self.c
+  span.c
+  staged_file.c
+  text.c
+  tree.c
+  weight.c
+)
+target_link_libraries(flamekit_core
+  PUBLIC Threads::Threads m
+  PRIVATE PkgConfig::zlib PkgConfig::libzstd)
+set_property(SOURCE self.c PROPERTY COMPILE_DEFINITIONS
+  FLAMEKIT_VERSION="${PROJECT_VERSION}" FLAMEKIT_BIN_TO_MODULES="${FLAMEKIT_BIN_TO_MODULES}")

@@ -1,0 +1,134 @@
+/* The parts of core/profile.h that copy from one profile to another. */
+#include "core/profile.h"
+
+static const char *keep_string(struct profile *profile, const char *string)
+{
+	return string ? profile_keep(profile, span_of(string)) : NULL;
+}
+
+/* A total order, in which knowing more comes first. */
+static int compare_strings(const char *a, const char *b)
+{
+	return a && b ? strcmp(a, b) : !a - !b;
+}
+
+static int compare_frames(struct frame_info a, struct frame_info b)
+{
+	int order = (int)b.origin - (int)a.origin;
+	order = order ? order : compare_strings(a.file, b.file);
+	order = order ? order : compare_strings(a.module, b.module);
+	return order ? order : (a.line - 1 > b.line - 1) - (a.line - 1 < b.line - 1);
+}
+
+void profile_offer_frame(struct profile *profile, name_id name, struct frame_info info)
+{
+	if (compare_frames(info, profile_frame(profile, name)) >= 0)
+		return;
+	info.module = keep_string(profile, info.module);
+	info.file = keep_string(profile, info.file);
+	profile_set_frame(profile, name, info);
+}
+
+name_id profile_import_name(struct profile *profile, const struct profile *from, name_id name)
+{
+	name_id imported = names_intern(profile->names, names_text(from->names, name));
+	profile_offer_frame(profile, imported, profile_frame(from, name));
+	return imported;
+}
+
+static void copy_notes(struct profile *into, const struct profile *from)
+{
+	for (size_t i = 0; i < from->notes.count; i++)
+		profile_note(into, "%s", from->notes.items[i]);
+}
+
+static void copy_description(struct profile *into, const struct profile *from)
+{
+	into->unit = from->unit;
+	into->event = keep_string(into, from->event);
+	into->command = keep_string(into, from->command);
+	into->duration_ns = from->duration_ns;
+	into->sample_count = from->sample_count;
+	into->rooted_at_threads = from->rooted_at_threads;
+}
+
+struct profile *profile_new_like(const struct profile *model)
+{
+	struct profile *profile = profile_new();
+	copy_description(profile, model);
+	copy_notes(profile, model);
+	profile->keep_timeline = model->keep_timeline;
+	profile->differential = model->differential;
+	return profile;
+}
+
+static void merge_description(struct profile *into, const struct profile *from)
+{
+	static const char *const unit_names[] = {
+		[UNIT_NANOSECONDS] = "time", [UNIT_BYTES] = "bytes", [UNIT_EVENTS] = "events"};
+	bool same_event = compare_strings(into->event, from->event) == 0;
+	if (into->unit != from->unit && into->unit != UNIT_SAMPLES && from->unit != UNIT_SAMPLES)
+		profile_note(into, "Profiles in different units were added up: %s and %s.",
+			     unit_names[into->unit], unit_names[from->unit]);
+	else if (!same_event && into->event && from->event)
+		profile_note(into, "Profiles of different events were added up: %s and %s.",
+			     into->event, from->event);
+	if (into->unit != from->unit)
+		into->unit = UNIT_SAMPLES;
+	if (!same_event)
+		into->event = NULL;
+	if (compare_strings(into->command, from->command) != 0)
+		into->command = NULL;
+	/* A sum is known only if both parts are. */
+	into->duration_ns =
+		into->duration_ns && from->duration_ns ? into->duration_ns + from->duration_ns : 0;
+	into->sample_count = into->sample_count && from->sample_count
+				     ? into->sample_count + from->sample_count
+				     : 0;
+	into->rooted_at_threads &= from->rooted_at_threads;
+}
+
+void profile_add_mapped(struct profile *into, const struct profile *from, const node_id *nodes)
+{
+	into->overflowed |= from->overflowed;
+	for (node_id id = 0; id < from->nodes.count; id++) {
+		if (nodes[id] == NODE_NONE)
+			continue;
+		if (!weight_is_zero(from->nodes.items[id].self))
+			profile_add_untimed(into, nodes[id], from->nodes.items[id].self);
+		if (from->differential)
+			profile_add_before(into, nodes[id], profile_before(from, id));
+	}
+	for (size_t i = 0; into->keep_timeline && i < from->timeline.count; i++) {
+		struct profile_moment moment = from->timeline.items[i];
+		moment.node = nodes[moment.node];
+		if (moment.node != NODE_NONE)
+			ARRAY_PUSH(&into->timeline, moment);
+	}
+}
+
+void profile_merge_stacks(struct profile *into, const struct profile *from)
+{
+	name_id *names = mem_alloc(names_count(from->names), sizeof *names);
+	for (name_id name = 0; name < names_count(from->names); name++)
+		names[name] = profile_import_name(into, from, name);
+	node_id *nodes = mem_alloc(from->nodes.count, sizeof *nodes);
+	nodes[PROFILE_ROOT] = PROFILE_ROOT;
+	for (node_id id = 1; id < from->nodes.count; id++) {
+		const struct profile_node *node = &from->nodes.items[id];
+		nodes[id] = profile_child(into, nodes[node->parent], names[node->name]);
+	}
+	profile_add_mapped(into, from, nodes);
+	free(nodes);
+	free(names);
+}
+
+void profile_merge(struct profile *into, const struct profile *from)
+{
+	if (weight_is_zero(into->total) && weight_is_zero(into->total_before))
+		copy_description(into, from);
+	else
+		merge_description(into, from);
+	copy_notes(into, from);
+	profile_merge_stacks(into, from);
+}
