@@ -53,7 +53,9 @@ static bool add_name(struct buffer *out, struct span name, bool signature)
 	if (add_mangled(out, name, signature) && out->len > start)
 		return true;
 	out->len = start;
-	if (rust_legacy_finish(out, without_llvm_suffix(name)))
+	/* A mangled name that is cut or damaged has escapes too, but must stay as it is. */
+	bool mangled = span_starts(name, "_ZN") || span_starts(name, "__ZN");
+	if (!mangled && rust_legacy_finish(out, without_llvm_suffix(name)))
 		return true;
 	out->len = start;
 	return false;
@@ -78,25 +80,29 @@ bool demangle_symbol_briefly(struct buffer *out, struct span symbol)
 	return add_symbol(out, symbol, false);
 }
 
-/* Written without branches, so that the compiler can test many bytes at once. */
 static inline bool is_symbol_char(char c)
 {
-	return ((unsigned char)((c | 0x20) - 'a') < 26) | ((unsigned char)(c - '0') < 10) |
-	       (c == '_') | (c == '$') | (c == '.');
+	return char_is_letter(c) || char_is_digit(c) || c == '_' || c == '$' || c == '.';
+}
+
+typedef unsigned char byte_block __attribute__((vector_size(16)));
+
+/* is_symbol_char() for sixteen bytes at once, in the vectors that every processor has. */
+static inline bool are_symbol_chars(const char *bytes)
+{
+	byte_block c;
+	memcpy(&c, bytes, sizeof c);
+	byte_block matches = (byte_block)(((c | 0x20) - 'a' < 26) | (c - '0' < 10) | (c == '_') |
+					  (c == '$') | (c == '.'));
+	uint64_t halves[2];
+	memcpy(halves, &matches, sizeof halves);
+	return (halves[0] & halves[1]) == UINT64_MAX;
 }
 
 static size_t symbol_chars_end(struct span text, size_t at)
 {
-	enum {
-		BLOCK = 16
-	};
-	for (; text.len - at >= BLOCK; at += BLOCK) {
-		unsigned char count = 0;
-		for (size_t i = 0; i < BLOCK; i++)
-			count += is_symbol_char(text.ptr[at + i]);
-		if (count < BLOCK)
-			break;
-	}
+	while (text.len - at >= sizeof(byte_block) && are_symbol_chars(text.ptr + at))
+		at += sizeof(byte_block);
 	while (at < text.len && is_symbol_char(text.ptr[at]))
 		at++;
 	return at;
