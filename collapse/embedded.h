@@ -12,6 +12,12 @@
 #define EMBEDDED_ELEMENT "flamekit-profile"
 #define EMBEDDED_VERSION 1u
 
+enum embedded_flags {
+	EMBEDDED_DIFFERENTIAL = 1,
+	EMBEDDED_ROOTED_AT_THREADS = 2,
+	EMBEDDED_FRACTIONS = 4, /* each weight is two numbers */
+};
+
 /* The names that are stored, in their stored order. Release with free(names.items). */
 struct embedded_names {
 	name_id *items;

@@ -1,5 +1,6 @@
 flamekit_library(flamekit_core
   arena.c
+  base64.c
   buffer.c
   decoder_compressed.c
   decoder_text.c
@@ -21,6 +22,7 @@ flamekit_library(flamekit_core
   span.c
   staged_file.c
   text.c
+  timeline.c
   tree.c
   weight.c
 )
