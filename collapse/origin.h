@@ -9,8 +9,10 @@ struct origin_rules;
 /* Fills frame_info.origin for every name that has none, by the built-in rules. Frames that say
  * nothing, such as FRAME_UNKNOWN, stay ORIGIN_UNKNOWN. Calling it again changes nothing. */
 void origin_infer(struct profile *profile);
-/* The same by other rules: see origin_rules.h. */
-void origin_infer_by(struct profile *profile, const struct origin_rules *rules);
+/* The same by other rules (see origin_rules.h), of which the user's also replace a known origin.
+ * Returns, per name, whether it is scaffolding: the standard library, a runtime or start-up code.
+ * The caller frees the array. */
+bool *origin_infer_by(struct profile *profile, const struct origin_rules *rules);
 
 /* A thread may have the name of a function, so ask by node where there is one. */
 enum origin origin_of_node(const struct profile *profile, node_id node);

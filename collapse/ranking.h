@@ -2,11 +2,12 @@
  * in the tree they are, and recursion counts once. */
 #pragma once
 
-#include "core/profile.h"
+#include "collapse/functions.h"
 
 enum ranking_scope {
 	RANKING_ALL,
-	/* Only the user's functions. What libraries and the kernel do for one is its self weight. */
+	/* Only the user's functions. What libraries and the kernel do for one is its self weight.
+	 */
 	RANKING_OWN,
 };
 
@@ -23,14 +24,11 @@ struct ranking {
 	ARRAY(struct ranking_row) rows;
 	/* The weight of stacks that hold none of the rows' functions. */
 	struct weight outside;
-
-	/* Private. */
-	struct names *functions;
+	struct functions functions;
 };
 
 /* Call origin_infer() first. The ranking does not borrow the profile. */
 void ranking_init(struct ranking *ranking, const struct profile *profile, enum ranking_scope scope);
 void ranking_release(struct ranking *ranking);
-
-/* Appends the name of the row that a frame counts with. */
-void ranking_add_function_name(struct buffer *out, struct span frame);
+/* Reorders the rows by total weight, then self weight, then name. */
+void ranking_sort_by_total(struct ranking *ranking);

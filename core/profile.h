@@ -20,6 +20,7 @@ typedef uint32_t node_id;
 #define FRAME_UNKNOWN "[unknown]"
 #define FRAME_TRUNCATED "[truncated]" /* stands for the callers that a cut stack lacks */
 #define FRAME_BLOCKED "[blocked]"     /* the leaf of a stack that was waiting, not running */
+#define FRAME_HIDDEN "[hidden]"	      /* stands for a stack of which a filter left no frame */
 
 /* Whose code a frame is. The values are stored in SVGs: add new ones at the end. */
 enum origin {
@@ -79,6 +80,7 @@ struct profile {
 	uint64_t sample_count;
 	/* The root frames are threads, which have ORIGIN_THREAD. */
 	bool rooted_at_threads;
+	bool origins_inferred; /* by collapse/origin.h, which need not do so again */
 	/* What a user must know to trust the result, a sentence each. Programs print them. */
 	ARRAY(const char *) notes;
 

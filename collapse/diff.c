@@ -1,0 +1,105 @@
+#include "collapse/diff.h"
+
+#include "collapse/reshape.h"
+
+#include <math.h>
+
+/* A scaled weight from here up is precise enough without a fraction. */
+#define ROUNDED_FROM 1e5
+
+const struct option_spec diff_option_table[] = {
+	{"normalize", 'n', OPTION_FLAG, offsetof(struct diff_options, normalize), NULL,
+	 "scale the earlier profile to the total of the later one"},
+	{"strip-hex", 's', OPTION_FLAG, offsetof(struct diff_options, strip_hex), NULL,
+	 "replace addresses such as 0x7f12 with 0x..., so that they compare equal"},
+	{0},
+};
+
+static void add_without_hex(struct buffer *out, struct span name)
+{
+	for (size_t at; (at = span_find(name, "0x")) != SPAN_NONE;) {
+		size_t digits = at + 2, end = digits;
+		while (end < name.len && char_is_hex(name.ptr[end]))
+			end++;
+		buffer_add(out, span_take(name, digits));
+		if (end > digits)
+			buffer_add_string(out, "...");
+		name = span_drop(name, end);
+	}
+	buffer_add(out, name);
+}
+
+static struct profile *read_side(char *path, const struct collapse_options *reading,
+				 const struct diff_options *options, struct error *err)
+{
+	struct collapse_options untimed = *reading;
+	untimed.keep_timeline = false;
+	struct profile *profile = collapse_files(&path, 1, &untimed, err);
+	if (profile && profile->differential) {
+		error_format(err, 0, "%s is a comparison already: each stack has two counts", path);
+		profile_free(profile);
+		return NULL;
+	}
+	return profile && options->strip_hex ? reshape_names(profile, add_without_hex) : profile;
+}
+
+static struct weight scaled(struct weight weight, double factor)
+{
+	double value = weight_to_double(weight) * factor;
+	return weight_from_double(value >= ROUNDED_FROM ? round(value) : value);
+}
+
+static void add_as_before(struct profile *into, const struct profile *from, bool normalize)
+{
+	bool scale = normalize && weight_compare(into->total, from->total) != 0;
+	double factor = weight_to_double(into->total) / weight_to_double(from->total);
+	name_id *names = mem_alloc(names_count(from->names), sizeof *names);
+	for (name_id name = 0; name < names_count(from->names); name++)
+		names[name] = profile_import_name(into, from, name);
+	node_id *nodes = mem_alloc(from->nodes.count, sizeof *nodes);
+	for (node_id id = 0; id < from->nodes.count; id++) {
+		const struct profile_node *node = &from->nodes.items[id];
+		nodes[id] = id ? profile_child(into, nodes[node->parent], names[node->name]) : id;
+		profile_add_before(into, nodes[id],
+				   scale ? scaled(node->self, factor) : node->self);
+	}
+	free(nodes);
+	free(names);
+}
+
+/* Plain folded stacks do not say what they count, so they are taken to agree with anything. */
+static bool units_clash(const struct profile *a, const struct profile *b)
+{
+	if (a->unit != b->unit)
+		return (a->unit != UNIT_SAMPLES || a->event) &&
+		       (b->unit != UNIT_SAMPLES || b->event);
+	return a->unit == UNIT_EVENTS && a->event && b->event && strcmp(a->event, b->event) != 0;
+}
+
+struct profile *diff_files(char *before_path, char *after_path,
+			   const struct collapse_options *reading,
+			   const struct diff_options *options, struct error *err)
+{
+	if (strcmp(before_path, "-") == 0 && strcmp(after_path, "-") == 0) {
+		error_format(err, 0, "only one of the two profiles can come from stdin");
+		return NULL;
+	}
+	struct profile *before = read_side(before_path, reading, options, err);
+	struct profile *after = before ? read_side(after_path, reading, options, err) : NULL;
+	if (after) {
+		add_as_before(after, before, options->normalize);
+		after->rooted_at_threads &= before->rooted_at_threads;
+		for (size_t i = 0; i < before->notes.count; i++)
+			profile_note(after, "Before: %s", before->notes.items[i]);
+		if (!options->normalize && units_clash(before, after))
+			profile_note(after, "The two profiles count different things; "
+					    "--normalize compares their shares instead.");
+	}
+	profile_free(before);
+	if (after && after->overflowed) {
+		error_format(err, 0, "the scaled weights add up to more than 2^64");
+		profile_free(after);
+		return NULL;
+	}
+	return after;
+}
