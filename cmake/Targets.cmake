@@ -59,7 +59,11 @@ endfunction()
 # an initialiser list:  static const char script[] = {  #include "NAME.inc"  };
 function(flamekit_embed target name)
   set(output ${PROJECT_BINARY_DIR}/generated/${name}.inc)
-  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE files)
+  set(files "")
+  foreach(file IN LISTS ARGN)
+    get_filename_component(file ${file} ABSOLUTE)
+    list(APPEND files ${file})
+  endforeach()
   add_custom_command(OUTPUT ${output}
     COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" -DOUTPUT=${output}
       -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake

@@ -1,6 +1,45 @@
 flamekit_library(flamekit_flamegraph
+  color.c
+  coloring.c
+  heading.c
+  image.c
+  label.c
+  layout.c
+  layout_chart.c
+  name_attributes.c
+  palette.c
+  palette_map.c
+  picture.c
+  picture_heading.c
+  render.c
+  render_options.c
   report.c
   report_page.c
   report_parts.c
+  svg.c
+  viewer.c
+  viewpoint.c
 )
-target_link_libraries(flamekit_flamegraph PUBLIC flamekit_collapse)
+target_link_libraries(flamekit_flamegraph PUBLIC flamekit_collapse
+  PRIVATE PkgConfig::zlib ${CMAKE_DL_LIBS})
+
+flamekit_module(flamekit-cairo cairo_module.c)
+target_link_libraries(flamekit-cairo PRIVATE PkgConfig::cairo m)
+add_dependencies(flamekit_flamegraph flamekit-cairo)
+
+# embed_viewer(NAME EXTENSION FILE...): bundles files of viewer/ and embeds them as NAME.inc.
+function(embed_viewer name extension)
+  set(bundle ${CMAKE_CURRENT_BINARY_DIR}/${name}.${extension})
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/viewer/ OUTPUT_VARIABLE files)
+  list(TRANSFORM files APPEND .${extension})
+  add_custom_command(OUTPUT ${bundle}
+    COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" -DOUTPUT=${bundle}
+      -P ${PROJECT_SOURCE_DIR}/cmake/Bundle.cmake
+    DEPENDS ${files} ${PROJECT_SOURCE_DIR}/cmake/Bundle.cmake
+    VERBATIM)
+  flamekit_embed(flamekit_flamegraph ${name} ${bundle})
+endfunction()
+
+# Each module follows those that it imports.
+embed_viewer(viewer_script js settings)
+embed_viewer(viewer_style css theme)

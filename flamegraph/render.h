@@ -12,6 +12,7 @@
 #include "core/options.h"
 #include "core/output.h"
 #include "core/profile.h"
+#include "flamegraph/color.h"
 
 enum render_format {
 	RENDER_FROM_PATH,
@@ -20,18 +21,10 @@ enum render_format {
 	RENDER_PDF,
 };
 
-/* 0xRRGGBB */
-typedef uint32_t color;
-#define COLOR_NONE UINT32_MAX
-
-/* From the top of the picture to its bottom. */
-struct gradient {
-	color top, bottom;
-};
-
 struct min_width {
 	double amount;
 	bool percent; /* otherwise pixels */
+	bool chosen;  /* by the user, who then wants no trace of what is left out */
 };
 
 struct render_options {
@@ -46,8 +39,8 @@ struct render_options {
 	double total; /* the weight of the full width; 0 for the profile's own */
 
 	/* Shape. */
-	unsigned width; /* 0 to fill the window */
-	unsigned frame_height;
+	unsigned width;	       /* 0 to fill the window */
+	unsigned frame_height; /* 0 for the default */
 	struct min_width min_width;
 	bool inverted, reverse, flame_chart;
 	struct string_list base;
@@ -69,7 +62,7 @@ struct render_options {
 	/* Private: what render_prepare() loads. */
 	struct name_attributes *name_attributes;
 	struct palette_map *palette_map;
-	struct cairo_module *cairo;
+	const struct cairo_module *cairo;
 };
 
 /* Has the letters -i and -c. */

@@ -1,0 +1,35 @@
+/* The still picture, which is the same in every format. */
+#pragma once
+
+#include "flamegraph/heading.h"
+#include "flamegraph/painter.h"
+
+#define PICTURE_MARGIN 16
+
+struct theme {
+	struct gradient background;
+	color ink, faint_ink, warning_ink, line;
+};
+
+struct picture {
+	const struct render_options *options;
+	const struct tree *tree; /* as it is drawn */
+	double full_weight;
+	struct coloring coloring;
+	struct heading heading;
+	struct layout layout;
+	struct theme theme;
+	double width, height, row_height, graph_top;
+};
+
+/* `drawn` is the tree of `profile`, or of its reverse. Borrows all three. */
+void picture_init(struct picture *picture, const struct profile *profile, const struct tree *drawn,
+		  const struct render_options *options);
+void picture_release(struct picture *picture);
+
+/* The background is the caller's to paint. The first gives the height that it took. */
+double picture_paint_heading(const struct picture *picture, struct painter *painter);
+void picture_paint_frames(const struct picture *picture, struct painter *painter);
+
+/* With one or two decimals, and far quicker than printf(). Negative values give zero. */
+void picture_add_decimal(struct buffer *out, double value, unsigned decimals);

@@ -1,0 +1,14 @@
+/* What an SVG needs to be interactive. The sources are in viewer/. */
+#pragma once
+
+#include "collapse/embedded.h"
+#include "flamegraph/picture.h"
+
+/* Both are ASCII, and do not hold the end of a CDATA section. */
+struct span viewer_script(void);
+struct span viewer_style(void);
+
+/* Appends the JSON that viewer/settings.js describes. `names` are those stored for `profile`. */
+void viewer_add_settings(struct buffer *out, const struct picture *picture,
+			 const struct profile *profile, const struct embedded_names *names,
+			 const char *label_fonts);

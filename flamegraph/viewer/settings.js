@@ -1,0 +1,74 @@
+// What flamegraph/viewer.c tells the viewer. Colours are 0xRRGGBB, or -1 for none.
+
+/**
+ * @typedef {object} Leader A function that the heading names.
+ * @property {string} name
+ * @property {string} figure
+ * @property {number} bar from 0 to 1
+ * @property {number} color
+ */
+
+/**
+ * @typedef {object} FrameAttributes From --nameattr.
+ * @property {number} name
+ * @property {string} title
+ * @property {string} [href]
+ * @property {string} [target]
+ */
+
+/**
+ * @typedef {object} Settings
+ * @property {string} title
+ * @property {string} subtitle
+ * @property {string} facts
+ * @property {string} notes
+ * @property {string} caption
+ * @property {string} captionDetail
+ * @property {Leader[]} leaders
+ * @property {{label: string, color: number}[]} legend
+ * @property {string[]} origins the label of each origin
+ * @property {string} countName
+ * @property {string} nameType
+ * @property {number} factor
+ * @property {number} total the weight of the full width, or 0
+ * @property {number} width 0 to fill the window
+ * @property {number} rowHeight
+ * @property {boolean} fixedRowHeight
+ * @property {number} minWidth
+ * @property {boolean} minWidthIsPercent
+ * @property {boolean} crowds whether thin neighbours are drawn as one
+ * @property {boolean} icicle
+ * @property {boolean} bottomUp
+ * @property {boolean} timeline
+ * @property {string} fonts
+ * @property {number} fontSize
+ * @property {number} fontWidth
+ * @property {boolean} truncateRight
+ * @property {'name' | 'origin' | 'change' | 'width'} scheme
+ * @property {boolean} tellsOwnCode
+ * @property {string} nameColors three bytes for each stored name, in base64
+ * @property {number} rootColor
+ * @property {number} neutralColor
+ * @property {number} moreColor
+ * @property {number} lessColor
+ * @property {number} backgroundTop
+ * @property {number} backgroundBottom
+ * @property {number} searchColor
+ * @property {number} strokeColor
+ * @property {number} uiColor
+ * @property {(number | string)[]} functions see add_functions()
+ * @property {FrameAttributes[]} attributes
+ */
+
+/**
+ * The text of all the elements with this tag.
+ * @param {string} tag
+ */
+export function storedText(tag) {
+  return Array.from(document.getElementsByTagName(tag), (piece) => piece.textContent).join('');
+}
+
+/** @returns {Settings} */
+export function readSettings() {
+  return JSON.parse(storedText('flamekit-settings'));
+}
