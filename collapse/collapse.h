@@ -5,6 +5,12 @@
 #include "core/options.h"
 #include "core/profile.h"
 
+enum folded_columns {
+	COLUMNS_DETECT,
+	COLUMNS_PLAIN,
+	COLUMNS_DIFFERENTIAL,
+};
+
 /* All zeros is the default. */
 struct collapse_options {
 	const struct format *format; /* NULL to detect it */
@@ -22,6 +28,9 @@ struct collapse_options {
 
 	/* dtrace */
 	bool include_offset;
+
+	/* folded */
+	enum folded_columns columns;
 };
 
 /* --input-format, -n and --no-demangle. Each format's row has its own flags. */

@@ -33,3 +33,5 @@ extern const struct format *const formats[];
 /* Both give NULL if there is none. */
 const struct format *format_named(const char *name);
 const struct format *format_detect(struct span head);
+/* "perf, dtrace, ..." */
+void format_add_names(struct buffer *out);

@@ -20,6 +20,8 @@ struct reader {
 void reader_init(struct reader *reader, struct input *input, struct profile *profile,
 		 const struct collapse_options *options);
 void reader_release(struct reader *reader);
+/* Adds the stacks and skipped lines of a reader that took another part of the same input. */
+void reader_merge(struct reader *into, const struct reader *from);
 
 /* Each works once per distinct text, so call them for every frame. A name over MAX_NAME_BYTES
  * fails the whole read afterwards. For text to be kept as it is, use profile_name(). */

@@ -12,6 +12,20 @@ static size_t offset_in(struct span text, const char *found)
 	return found ? (size_t)(found - text.ptr) : SPAN_NONE;
 }
 
+size_t span_common_length(struct span a, struct span b)
+{
+	size_t len = a.len < b.len ? a.len : b.len, at = 0;
+	/* memcmp() has the processor's widest vectors, but does not say where it stopped. */
+	for (size_t step = 256; step >= 32; step /= 8)
+		while (at + step <= len && memcmp(a.ptr + at, b.ptr + at, step) == 0)
+			at += step;
+	while (at + 8 <= len && memcmp(a.ptr + at, b.ptr + at, 8) == 0)
+		at += 8;
+	while (at < len && a.ptr[at] == b.ptr[at])
+		at++;
+	return at;
+}
+
 size_t span_find_char(struct span text, char c)
 {
 	return text.len ? offset_in(text, memchr(text.ptr, c, text.len)) : SPAN_NONE;

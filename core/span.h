@@ -114,6 +114,8 @@ static inline struct span span_trim(struct span text)
 
 /* Byte order, with a prefix before what extends it. */
 int span_compare(struct span a, struct span b);
+/* How many bytes at the start are the same. */
+size_t span_common_length(struct span a, struct span b);
 
 /* Each gives an offset, or SPAN_NONE. */
 size_t span_find_char(struct span text, char c);

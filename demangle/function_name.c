@@ -78,6 +78,23 @@ static size_t part_end(struct span name, size_t at)
 	return at;
 }
 
+struct span function_name_cut_inlined(struct span *rest)
+{
+	struct span name = *rest;
+	*rest = span_drop(name, name.len);
+	if (!span_contains(name, "->"))
+		return name;
+	for (size_t at = 0; at < name.len; at = part_end(name, at)) {
+		struct span after = span_drop(name, at);
+		if (at && name.ptr[at - 1] != ' ' && span_eat(&after, "->") && after.len &&
+		    after.ptr[0] != ' ') {
+			*rest = after;
+			return span_take(name, at);
+		}
+	}
+	return name;
+}
+
 /* Whether the parentheses from `at` to `end` are arguments, given that a name precedes them. */
 static bool is_argument_list(struct span name, size_t at, size_t end)
 {

@@ -6,6 +6,10 @@
 /* Without a trailing offset: "main+0x2e" and "main+46" give "main". */
 struct span function_name_drop_offset(struct span symbol);
 
+/* JIT compilers report inlining as "caller->callee". Removes and returns the first function.
+ * The arrows in `operator->`, in `fn() -> T` and within brackets belong to the name. */
+struct span function_name_cut_inlined(struct span *rest);
+
 /* Without the top-level C++ argument list and what follows it (" const", " [clone .cold]").
  * `operator()`, `(anonymous namespace)`, `fn() -> T` and Go's `(*T).m` stay whole. */
 void function_name_add_without_arguments(struct buffer *out, struct span name);

@@ -1,0 +1,229 @@
+#include "collapse/collapse.h"
+
+#include "collapse/format.h"
+#include "core/bounds.h"
+#include "core/diag.h"
+
+#include <unistd.h>
+
+/* Detection looks further only if it must: perf's header and side-band records can be long. */
+#define FIRST_LOOK_BYTES (16u << 10)
+#define LAST_LOOK_BYTES (4u << 20)
+#define BINARY_LOOK_BYTES 512
+
+static bool parse_format(void *field, const char *text, struct error *err)
+{
+	const struct format **format = field;
+	*format = format_named(text);
+	if (*format)
+		return true;
+	struct buffer known = {0};
+	format_add_names(&known);
+	error_format(err, 0, "no format is called '%s'; there are %s", text, buffer_string(&known));
+	buffer_release(&known);
+	return false;
+}
+
+#define FIELD(name) offsetof(struct collapse_options, name)
+
+const struct option_spec collapse_option_table[] = {
+	{"input-format", 0, OPTION_CUSTOM, FIELD(format), "NAME",
+	 "read this format instead of detecting it", .parse = parse_format},
+	{"nthreads", 'n', OPTION_UNSIGNED, FIELD(threads), "N",
+	 "read with N threads (default: one per processor)"},
+	{"no-demangle", 0, OPTION_FLAG, FIELD(no_demangle), NULL,
+	 "leave Rust and C++ symbols as they are"},
+	{0},
+};
+
+void collapse_options_release(struct collapse_options *options)
+{
+	free(options->skip_after.items);
+	options->skip_after = (struct string_list){0};
+}
+
+static bool explain_unknown(const char *name, struct span head, struct error *err)
+{
+	if (span_starts(head, "\177ELF") || span_starts(head, "#!/"))
+		return error_set(err,
+				 "%s is a program, not a profile. To profile it, run: "
+				 "flamegraph -- %s%s",
+				 name, strchr(name, '/') ? "" : "./", name);
+	if (span_find_char(span_take(head, BINARY_LOOK_BYTES), '\0') != SPAN_NONE)
+		return error_set(err, "%s: a binary file that is no known profile format", name);
+	struct buffer known = {0};
+	format_add_names(&known);
+	struct span rest = span_trim_start(head);
+	struct span line = span_take(span_trim_end(span_cut(&rest, '\n')), 80);
+	error_format(err, 0,
+		     "%s: not a known profile format; it starts with \"%.*s\"\n"
+		     "The formats are %s. Folded stacks look like \"main;parse 12\".",
+		     name, SPAN_ARG(line), buffer_string(&known));
+	buffer_release(&known);
+	return false;
+}
+
+/* A format that was asked for is used, unless the input is plainly something else. */
+static const struct format *choose_format(struct input *input, const struct format *asked,
+					  struct error *err)
+{
+	const char *name = input_name(input);
+	const struct format *found = NULL;
+	struct span head;
+	for (size_t size = FIRST_LOOK_BYTES; !found && size <= LAST_LOOK_BYTES; size *= 16) {
+		if (!input_peek(input, size, &head, err))
+			return NULL;
+		if (asked && asked->detect(head) != MATCH_NO)
+			return asked;
+		found = format_detect(head);
+		if (head.len < size)
+			break;
+	}
+	if (!found && !span_trim(head).len) {
+		error_format(err, 0, "%s is empty: there are no samples.%s%s", name,
+			     asked && asked->empty_hint ? " " : "",
+			     asked && asked->empty_hint ? asked->empty_hint : "");
+		return NULL;
+	}
+	if (found && asked && found->detect(head) == MATCH_SURE) {
+		error_format(err, 0,
+			     "%s: wrong format: this is %s, not %s. `stackcollapse` and "
+			     "`flamegraph` read it as it is.",
+			     name, found->summary, asked->summary);
+		return NULL;
+	}
+	bool binary = span_find_char(span_take(head, BINARY_LOOK_BYTES), '\0') != SPAN_NONE;
+	if (!found && (!asked || binary)) {
+		explain_unknown(name, head, err);
+		return NULL;
+	}
+	return asked ? asked : found;
+}
+
+static bool explain_empty(struct reader *reader, const struct format *format, struct error *err)
+{
+	struct buffer more = {0};
+	for (size_t i = 0; i < reader->profile->notes.count; i++)
+		buffer_printf(&more, "\n%s", reader->profile->notes.items[i]);
+	if (format->empty_hint)
+		buffer_printf(&more, "\n%s", format->empty_hint);
+	if (reader->skipped_count)
+		reader_set_error(reader, err, reader->first_skipped_line,
+				 "no samples; expected %s, but found \"%s\"%s", format->summary,
+				 buffer_string(&reader->first_skipped), buffer_string(&more));
+	else
+		reader_set_error(reader, err, 0, "no samples in %s%s", format->summary,
+				 buffer_string(&more));
+	buffer_release(&more);
+	return false;
+}
+
+static bool check_weight(const struct profile *profile, const char *name, struct error *err)
+{
+	return !profile->overflowed ||
+	       error_set(err, "%s: overflow: the counts add up to 2^64 or more", name);
+}
+
+static bool check_depth(const struct reader *reader, struct error *err)
+{
+	const struct profile *profile = reader->profile;
+	if (profile->nodes.count <= MAX_STACK_DEPTH)
+		return true;
+	uint32_t *depth = mem_zalloc(profile->nodes.count, sizeof *depth);
+	bool fits = true;
+	for (node_id id = 1; fits && id < profile->nodes.count; id++) {
+		depth[id] = depth[profile->nodes.items[id].parent] + 1;
+		fits = depth[id] <= MAX_STACK_DEPTH;
+	}
+	free(depth);
+	return fits || reader_fail(reader, err, 0, "a stack is deeper than the limit of %u frames",
+				   MAX_STACK_DEPTH);
+}
+
+static bool check_result(struct reader *reader, const struct format *format, struct error *err)
+{
+	struct profile *profile = reader->profile;
+	if (reader->name_too_long)
+		return reader_fail(reader, err, 0, "a name is longer than the limit of %u MiB",
+				   MAX_NAME_BYTES >> 20);
+	if (!check_weight(profile, input_name(reader->input), err) || !check_depth(reader, err))
+		return false;
+	if (weight_is_zero(profile->total) && weight_is_zero(profile->total_before))
+		return explain_empty(reader, format, err);
+	if (reader->skipped_count)
+		profile_note(profile, "%s:%llu: skipped %llu %s not %s%s: \"%s\"",
+			     input_name(reader->input),
+			     (unsigned long long)reader->first_skipped_line,
+			     (unsigned long long)reader->skipped_count,
+			     reader->skipped_count == 1 ? "line that is" : "lines that are",
+			     format->summary, reader->skipped_count == 1 ? "" : ", starting with",
+			     buffer_string(&reader->first_skipped));
+	return true;
+}
+
+struct profile *collapse_input(struct input *input, const struct collapse_options *options,
+			       struct error *err)
+{
+	const struct format *format = choose_format(input, options->format, err);
+	if (!format)
+		return NULL;
+	diag_detail("reading %s as %s", input_name(input), format->summary);
+
+	struct profile *profile = profile_new();
+	profile->keep_timeline = options->keep_timeline;
+	struct reader reader;
+	reader_init(&reader, input, profile, options);
+	bool ok = format->read(&reader, err) && check_result(&reader, format, err);
+	reader_release(&reader);
+	diag_status_clear();
+	if (ok)
+		return profile;
+	profile_free(profile);
+	return NULL;
+}
+
+static struct profile *collapse_file(const char *path, const struct collapse_options *options,
+				     struct error *err)
+{
+	if (strcmp(path, "-") == 0 && isatty(STDIN_FILENO))
+		diag_info("reading from the terminal; Ctrl-D ends the input, and --help has "
+			  "examples");
+	struct input *input = input_open(path, err);
+	struct profile *profile = input ? collapse_input(input, options, err) : NULL;
+	input_close(input);
+	return profile;
+}
+
+static bool merge_file(struct profile *into, const char *path,
+		       const struct collapse_options *options, struct error *err)
+{
+	struct profile *more = collapse_file(path, options, err);
+	if (!more)
+		return false;
+	bool alike = more->differential == into->differential;
+	if (alike)
+		profile_merge(into, more);
+	profile_free(more);
+	return alike ? check_weight(into, path, err)
+		     : error_set(err, "%s: cannot merge a differential profile with a plain one",
+				 path);
+}
+
+struct profile *collapse_files(char *const *paths, size_t count,
+			       const struct collapse_options *options, struct error *err)
+{
+	struct profile *profile = collapse_file(count ? paths[0] : "-", options, err);
+	for (size_t i = 1; profile && i < count; i++) {
+		if (!merge_file(profile, paths[i], options, err)) {
+			profile_free(profile);
+			return NULL;
+		}
+	}
+	return profile;
+}
+
+void collapse_print_notes(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->notes.count; i++)
+		diag_warn("%s", profile->notes.items[i]);
+}

@@ -1,0 +1,103 @@
+#include "collapse/folded_write.h"
+
+#include "core/tree.h"
+
+/* A node gives two things to write: its own line, and the lines below it. They need not be
+ * neighbours, since "f" < "f2" < "f;g". */
+struct step {
+	node_id node;
+	bool below;
+	size_t prefix_len; /* of its callers in `prefix` */
+};
+
+struct writer {
+	struct tree tree;
+	struct buffer prefix;
+	ARRAY(struct step) steps; /* the next is last */
+	ARRAY(struct step) ordered, deferred;
+};
+
+static bool has_line(const struct profile *profile, node_id node)
+{
+	return !weight_is_zero(profile->nodes.items[node].self) ||
+	       (profile->differential && !weight_is_zero(profile_before(profile, node)));
+}
+
+/* Whether `later` sorts before "EARLIER;", given that it sorts after `earlier`. */
+static bool comes_between(struct span earlier, struct span later)
+{
+	return later.len > earlier.len && (unsigned char)later.ptr[earlier.len] < ';' &&
+	       span_equal(span_take(later, earlier.len), earlier);
+}
+
+static void plan_children(struct writer *writer, node_id parent)
+{
+	const struct tree *tree = &writer->tree;
+	const struct profile *profile = tree->profile;
+	writer->ordered.count = 0;
+	for (uint32_t i = tree->first_child[parent]; i < tree->first_child[parent + 1]; i++) {
+		node_id node = tree->children[i];
+		while (writer->deferred.count) {
+			struct step last = writer->deferred.items[writer->deferred.count - 1];
+			if (comes_between(profile_node_name(profile, last.node),
+					  profile_node_name(profile, node)))
+				break;
+			ARRAY_PUSH(&writer->ordered, last);
+			writer->deferred.count--;
+		}
+		if (has_line(profile, node))
+			ARRAY_PUSH(&writer->ordered,
+				   (struct step){node, false, writer->prefix.len});
+		if (tree->first_child[node] < tree->first_child[node + 1])
+			ARRAY_PUSH(&writer->deferred,
+				   (struct step){node, true, writer->prefix.len});
+	}
+	for (size_t i = 0; i < writer->deferred.count; i++)
+		ARRAY_PUSH(&writer->steps, writer->deferred.items[i]);
+	writer->deferred.count = 0;
+	for (size_t i = writer->ordered.count; i > 0; i--)
+		ARRAY_PUSH(&writer->steps, writer->ordered.items[i - 1]);
+}
+
+static void add_counts(struct buffer *out, const struct profile *profile, node_id node)
+{
+	if (profile->differential) {
+		buffer_add_char(out, ' ');
+		weight_format(out, profile_before(profile, node));
+	}
+	buffer_add_char(out, ' ');
+	weight_format(out, profile->nodes.items[node].self);
+	buffer_add_char(out, '\n');
+}
+
+void folded_write(const struct profile *profile, struct output *output)
+{
+	struct writer writer = {0};
+	struct buffer *out = output_buffer(output);
+	tree_init(&writer.tree, profile);
+	if (has_line(profile, PROFILE_ROOT)) {
+		buffer_add_string(out, FRAME_UNKNOWN);
+		add_counts(out, profile, PROFILE_ROOT);
+	}
+	plan_children(&writer, PROFILE_ROOT);
+	while (writer.steps.count) {
+		struct step step = writer.steps.items[--writer.steps.count];
+		struct span name = profile_node_name(profile, step.node);
+		writer.prefix.len = step.prefix_len;
+		if (step.below) {
+			buffer_add(&writer.prefix, name);
+			buffer_add_char(&writer.prefix, ';');
+			plan_children(&writer, step.node);
+		} else {
+			buffer_add(out, buffer_span(&writer.prefix));
+			buffer_add(out, name);
+			add_counts(out, profile, step.node);
+			output_drain(output);
+		}
+	}
+	tree_release(&writer.tree);
+	buffer_release(&writer.prefix);
+	free(writer.steps.items);
+	free(writer.ordered.items);
+	free(writer.deferred.items);
+}

@@ -1,0 +1,134 @@
+#include "collapse/perf_names.h"
+
+#include "demangle/function_name.h"
+
+name_id perf_names_thread(struct perf_names *names, const struct perf_header *header)
+{
+	const struct collapse_options *options = names->reader->options;
+	if (!options->include_pid && !options->include_tid)
+		return reader_thread(names->reader, header->comm);
+	struct buffer *text = &names->text;
+	text->len = 0;
+	buffer_add(text, header->comm.len ? header->comm : SPAN(FRAME_UNKNOWN));
+	buffer_add_char(text, '-');
+	buffer_add(text, header->pid.len ? header->pid : SPAN("?"));
+	if (options->include_tid) {
+		buffer_add_char(text, '/');
+		buffer_add(text, header->tid.len ? header->tid : SPAN("?"));
+	}
+	return reader_thread(names->reader, buffer_span(text));
+}
+
+static bool is_kernel(struct span module)
+{
+	static const char *const user_areas[] = {FRAME_UNKNOWN, "[vdso", "[heap]",
+						 "[stack",	"[anon", "[JIT"};
+	for (size_t i = 0; i < COUNT_OF(user_areas); i++)
+		if (span_starts(module, user_areas[i]))
+			return false;
+	struct span file = span_base_name(module);
+	return span_starts(module, "[") || span_starts(file, "vmlinux") || span_ends(file, ".ko") ||
+	       span_contains(file, ".ko.");
+}
+
+static bool is_jit(struct span module)
+{
+	struct span file = span_base_name(module);
+	return (span_starts(file, "perf-") && span_ends(file, ".map")) ||
+	       (span_starts(file, "jitted-") && span_ends(file, ".so")) ||
+	       span_starts(module, "[JIT");
+}
+
+/* "file.c:31" or "file.c:31 (inlined)"; without debug info, "??:0" or "module[12e0]". */
+static void parse_location(struct perf_names *names, struct span location, struct frame_info *info)
+{
+	location = span_trim(location);
+	span_eat_end(&location, " (inlined)");
+	size_t colon = span_find_last_char(location, ':');
+	uint64_t line;
+	if (colon == SPAN_NONE || !span_to_u64(span_drop(location, colon + 1), &line) || !line ||
+	    span_starts(location, "??"))
+		return;
+	names->file.len = 0;
+	buffer_add(&names->file, span_take(location, colon));
+	info->file = buffer_string(&names->file);
+	info->line = (uint32_t)line;
+}
+
+static void add_placeholder(struct buffer *text, const struct perf_frame *frame, struct span module,
+			    bool with_address)
+{
+	buffer_add_char(text, '[');
+	buffer_add(text, module.len ? span_base_name(module) : SPAN("unknown"));
+	if (with_address)
+		buffer_printf(text, " <%.*s>", SPAN_ARG(frame->address));
+	buffer_add_char(text, ']');
+}
+
+static bool is_skip_target(const struct string_list *targets, struct span name)
+{
+	for (size_t i = 0; i < targets->count; i++)
+		if (span_is(name, targets->items[i]))
+			return true;
+	return false;
+}
+
+/* Finishes the name in `text`, and adds it to the result. */
+static void push_frame(struct perf_names *names, const char *suffix, struct frame_info info)
+{
+	const struct collapse_options *options = names->reader->options;
+	if (is_skip_target(&options->skip_after, buffer_span(&names->text))) {
+		names->frames.count = 0;
+		names->ends_stack = true;
+	}
+	if (options->include_srcline && info.file)
+		buffer_printf(&names->text, ":%s:%u", info.file, info.line);
+	buffer_add_string(&names->text, suffix);
+	name_id name = profile_name(names->reader->profile, buffer_span(&names->text));
+	profile_offer_frame(names->reader->profile, name, info);
+	ARRAY_PUSH(&names->frames, name);
+	names->text.len = 0;
+}
+
+void perf_names_frame(struct perf_names *names, const struct perf_frame *frame,
+		      struct span location, bool in_java)
+{
+	const struct collapse_options *options = names->reader->options;
+	names->frames.count = 0;
+	names->ends_stack = false;
+	names->text.len = names->module.len = 0;
+
+	struct frame_info info = {0};
+	if (!span_is(frame->module, FRAME_UNKNOWN) && !span_is(frame->module, "inlined"))
+		buffer_add(&names->module, frame->module);
+	info.module = names->module.len ? buffer_string(&names->module) : NULL;
+	parse_location(names, location, &info);
+	struct span module = buffer_span(&names->module);
+	const char *suffix = options->annotate_kernel && is_kernel(module) ? "_[k]"
+			     : options->annotate_jit && is_jit(module)	   ? "_[j]"
+									   : "";
+
+	struct span rest = function_name_drop_offset(frame->symbol);
+	if (!rest.len || span_is(rest, FRAME_UNKNOWN)) {
+		add_placeholder(&names->text, frame, module, options->include_addresses);
+		push_frame(names, suffix, info);
+		return;
+	}
+	for (; rest.len; suffix = "_[i]") {
+		struct span symbol = function_name_cut_inlined(&rest);
+		/* The JVM writes a class as "Ljava/io/File;". */
+		if (in_java && span_find_char(symbol, '/') != SPAN_NONE)
+			span_eat(&symbol, "L");
+		buffer_add(&names->text, names_text(names->reader->profile->names,
+						    reader_symbol(names->reader, symbol)));
+		push_frame(names, suffix, info);
+	}
+}
+
+void perf_names_release(struct perf_names *names)
+{
+	free(names->frames.items);
+	buffer_release(&names->text);
+	buffer_release(&names->module);
+	buffer_release(&names->file);
+}
