@@ -6,6 +6,10 @@ flamekit_library(flamekit_collapse
   dtrace.c
   embedded_read.c
   embedded_write.c
+  export.c
+  export_callgrind.c
+  export_pprof.c
+  export_speedscope.c
   filter.c
   folded.c
   folded_write.c
@@ -24,12 +28,18 @@ flamekit_library(flamekit_collapse
   ranking.c
   reader.c
   reshape.c
+  tool.c
   walk.c
 )
 target_link_libraries(flamekit_collapse
   PUBLIC flamekit_core flamekit_demangle
   PRIVATE PkgConfig::libpcre2-8 PkgConfig::zlib)
 flamekit_embed(flamekit_collapse origin_rules origin.rules)
+
+flamekit_program(stackcollapse-recursive stackcollapse_recursive_main.c flamekit_collapse)
+flamekit_program(stackdiff stackdiff_main.c flamekit_collapse)
+flamekit_program(stackexport stackexport_main.c flamekit_collapse)
+flamekit_program(stackfilter stackfilter_main.c flamekit_collapse)
 
 flamekit_program(stackcollapse stackcollapse_main.c flamekit_collapse)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS formats.def)

@@ -103,3 +103,12 @@ struct profile *diff_files(char *before_path, char *after_path,
 	}
 	return after;
 }
+
+bool diff_overlaps(const struct profile *profile)
+{
+	for (node_id node = 0; node < profile->nodes.count; node++)
+		if (!weight_is_zero(profile->nodes.items[node].self) &&
+		    !weight_is_zero(profile_before(profile, node)))
+			return true;
+	return false;
+}

@@ -16,3 +16,6 @@ extern const struct option_spec diff_option_table[];
 struct profile *diff_files(char *before_path, char *after_path,
 			   const struct collapse_options *reading,
 			   const struct diff_options *options, struct error *err);
+
+/* Whether any stack has weight both before and after. */
+bool diff_overlaps(const struct profile *profile);

@@ -16,6 +16,7 @@ flamekit_library(flamekit_core
   option_index.c
   options.c
   output.c
+  process.c
   profile.c
   profile_merge.c
   self.c

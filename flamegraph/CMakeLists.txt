@@ -14,6 +14,7 @@ flamekit_library(flamekit_flamegraph
   render.c
   render_options.c
   report.c
+  report_calls.c
   report_page.c
   report_parts.c
   svg.c
@@ -43,3 +44,5 @@ endfunction()
 # Each module follows those that it imports.
 embed_viewer(viewer_script js settings)
 embed_viewer(viewer_style css theme)
+
+flamekit_program(stackreport stackreport_main.c flamekit_flamegraph)

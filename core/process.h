@@ -1,0 +1,9 @@
+/* Runs another program for its output. No shell is involved. */
+#pragma once
+
+#include "core/buffer.h"
+#include "core/error.h"
+
+/* Looks argv[0] up in PATH, appends its stdout to `out` and waits for it. Its stdin is a file
+ * that holds `input`, and its stderr is ours. False unless it ends with status 0. */
+bool process_capture(char *const *argv, struct span input, struct buffer *out, struct error *err);

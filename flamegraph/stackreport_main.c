@@ -1,0 +1,118 @@
+#include "collapse/origin.h"
+#include "collapse/tool.h"
+#include "flamegraph/report.h"
+#include "flamegraph/report_calls.h"
+
+#include <unistd.h>
+
+#define DEFAULT_LIMIT 20
+
+struct settings {
+	unsigned limit;
+	enum report_order order;
+	const char *callers, *callees;
+	unsigned depth;
+	unsigned width;
+	int color;
+	bool json;
+};
+
+enum {
+	COLOR_AUTO,
+	COLOR_ALWAYS,
+	COLOR_NEVER,
+};
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static const struct option_spec options[] = {
+	{"top|limit", 0, OPTION_UNSIGNED, FIELD(limit), "COUNT",
+	 "show this many rows of each list; 0 shows all (default: 20)"},
+	{"sort", 0, OPTION_CHOICE, FIELD(order), "KEY", "what to order functions by",
+	 (const char *const[]){"auto", "self", "total", "change", NULL}},
+	{"callers", 0, OPTION_TEXT, FIELD(callers), "FUNCTION", "show who calls FUNCTION"},
+	{"callees", 0, OPTION_TEXT, FIELD(callees), "FUNCTION", "show what FUNCTION calls"},
+	{"depth", 0, OPTION_UNSIGNED, FIELD(depth), "LEVELS",
+	 "follow callers and callees this far (default: 1)"},
+	{"json", 0, OPTION_FLAG, FIELD(json), NULL,
+	 "write JSON, with exact weights and whole names"},
+	{"width", 0, OPTION_UNSIGNED, FIELD(width), "COLUMNS",
+	 "fit this width instead of the terminal's"},
+	{"color", 0, OPTION_CHOICE, FIELD(color), "WHEN", "when to use colour",
+	 (const char *const[]){"auto", "always", "never", NULL}},
+	{0},
+};
+
+static const struct program_example examples[] = {
+	{"stackreport perf.data", "list the heaviest functions"},
+	{"stackreport --callers malloc --own-code --depth 2 app.folded", "see who allocates"},
+	{"stackreport --annotate parse --asm perf.data", "find the hot lines and instructions"},
+	{"stackdiff -n old.data new.data | stackreport", "see what changed"},
+	{0},
+};
+
+static struct report report_for(const struct tool *tool, const struct settings *settings)
+{
+	bool to_stdout = !tool->output_path || strcmp(tool->output_path, "-") == 0;
+	struct report report = {
+		.profile = tool->profile,
+		.page = to_stdout ? page_for(STDOUT_FILENO) : (struct page){.width = 0},
+		.json = settings->json,
+		.limit = settings->limit ? settings->limit : SIZE_MAX,
+	};
+	if (settings->width)
+		report.page.width = settings->width;
+	if (settings->color != COLOR_AUTO)
+		report.page.color = settings->color == COLOR_ALWAYS;
+	return report;
+}
+
+static bool write_report(struct tool *tool, const struct settings *settings)
+{
+	bool calls = settings->callers || settings->callees, ok = true;
+	origin_infer(tool->profile);
+	if (calls)
+		tool->profile = report_calls_prepare(tool->profile);
+	struct report report = report_for(tool, settings);
+	report_start(&report);
+	if (settings->callers)
+		ok = report_calls(&report, settings->callers, TO_CALLERS, settings->depth,
+				  &tool->err);
+	if (ok && settings->callees)
+		ok = report_calls(&report, settings->callees, TO_CALLEES, settings->depth,
+				  &tool->err);
+	if (!calls)
+		report_top(&report, settings->order);
+	report_finish(&report);
+	if (ok)
+		output_write(tool->output, buffer_span(&report.page.text));
+	buffer_release(&report.page.text);
+	return ok;
+}
+
+int main(int argc, char **argv)
+{
+	struct tool tool = {0};
+	struct settings settings = {.limit = DEFAULT_LIMIT, .depth = 1};
+	tool_add_group(&tool, "Reports", options, &settings);
+	tool_add_group(&tool, "Filters", filter_option_table, &tool.filter);
+	const struct program program = {
+		.name = "stackreport",
+		.summary = "show a profile's heaviest functions, calls and lines in the terminal",
+		.usage = "[OPTIONS] [FILE...]",
+		.description =
+			"Reads profiles of any format, or stdin. A function's self weight was "
+			"spent "
+			"in its own code, and its total also in what it calls. Its closures and "
+			"generic instances count with it, and recursion counts once.\n\n"
+			"A FUNCTION is a whole name, its last parts, or any piece that only one "
+			"name has. NO_COLOR and COLUMNS are honoured.",
+		.groups = tool_groups(&tool),
+		.examples = examples,
+	};
+	struct arguments arguments = options_parse(&program, argc, argv);
+	if (!settings.depth || settings.depth > REPORT_MAX_DEPTH)
+		options_fail(&program, "--depth goes from 1 to %u", REPORT_MAX_DEPTH);
+	return tool_finish(&tool, tool_open(&tool) && tool_read(&tool, arguments) &&
+					  write_report(&tool, &settings));
+}
