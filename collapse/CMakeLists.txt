@@ -1,7 +1,10 @@
 flamekit_library(flamekit_collapse
+  bpftrace.c
   chunk_source.c
   chunks.c
   collapse.c
+  cpuprofile.c
+  csv.c
   diff.c
   dtrace.c
   embedded_read.c
@@ -16,7 +19,11 @@ flamekit_library(flamekit_collapse
   formats.c
   frame_parts.c
   functions.c
+  gdb.c
+  ghcprof.c
+  jstack.c
   line_cache.c
+  line_format.c
   origin.c
   origin_rules.c
   origin_scopes.c
@@ -25,15 +32,25 @@ flamekit_library(flamekit_collapse
   perf_names.c
   perf_syntax.c
   perf_tally.c
+  pprof.c
+  protobuf.c
   ranking.c
   reader.c
   reshape.c
+  sample.c
+  stap.c
+  svg.c
+  svg_boxes.c
   tool.c
+  vsprof.c
+  vtune.c
   walk.c
+  xctrace.c
+  xml.c
 )
 target_link_libraries(flamekit_collapse
   PUBLIC flamekit_core flamekit_demangle
-  PRIVATE PkgConfig::libpcre2-8 PkgConfig::zlib)
+  PRIVATE PkgConfig::expat PkgConfig::jansson PkgConfig::libpcre2-8 PkgConfig::zlib)
 flamekit_embed(flamekit_collapse origin_rules origin.rules)
 
 flamekit_program(stackcollapse-recursive stackcollapse_recursive_main.c flamekit_collapse)

@@ -29,6 +29,15 @@ struct collapse_options {
 	/* dtrace */
 	bool include_offset;
 
+	/* bpftrace, pprof */
+	const char *map_name, *sample_type;
+
+	/* sample, vtune, jstack */
+	bool no_modules, include_idle, no_thread_names, shorten_packages;
+
+	/* ghcprof, vsprof */
+	bool weigh_time, weigh_bytes, weigh_ticks;
+
 	/* folded */
 	enum folded_columns columns;
 };
