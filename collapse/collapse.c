@@ -42,14 +42,24 @@ void collapse_options_release(struct collapse_options *options)
 	options->skip_after = (struct string_list){0};
 }
 
+static bool is_binary(struct span head)
+{
+	return span_find_char(span_take(head, BINARY_LOOK_BYTES), '\0') != SPAN_NONE;
+}
+
+static bool refuse_program(const char *name, struct span head, struct error *err)
+{
+	if (!span_starts(head, "\177ELF") && !span_starts(head, "#!/"))
+		return true;
+	if (strcmp(name, "stdin") == 0)
+		return error_set(err, "stdin holds a program, not a profile");
+	return error_set(err, "%s is a program, not a profile. To profile it, run: flamegraph -- %s%s",
+			 name, strchr(name, '/') ? "" : "./", name);
+}
+
 static bool explain_unknown(const char *name, struct span head, struct error *err)
 {
-	if (span_starts(head, "\177ELF") || span_starts(head, "#!/"))
-		return error_set(err,
-				 "%s is a program, not a profile. To profile it, run: "
-				 "flamegraph -- %s%s",
-				 name, strchr(name, '/') ? "" : "./", name);
-	if (span_find_char(span_take(head, BINARY_LOOK_BYTES), '\0') != SPAN_NONE)
+	if (is_binary(head))
 		return error_set(err, "%s: a binary file that is no known profile format", name);
 	struct buffer known = {0};
 	format_add_names(&known);
@@ -71,7 +81,7 @@ static const struct format *choose_format(struct input *input, const struct form
 	const struct format *found = NULL;
 	struct span head;
 	for (size_t size = FIRST_LOOK_BYTES; !found && size <= LAST_LOOK_BYTES; size *= 16) {
-		if (!input_peek(input, size, &head, err))
+		if (!input_peek(input, size, &head, err) || !refuse_program(name, head, err))
 			return NULL;
 		if (asked && asked->detect(head) != MATCH_NO)
 			return asked;
@@ -92,8 +102,7 @@ static const struct format *choose_format(struct input *input, const struct form
 			     name, found->summary, asked->summary);
 		return NULL;
 	}
-	bool binary = span_find_char(span_take(head, BINARY_LOOK_BYTES), '\0') != SPAN_NONE;
-	if (!found && (!asked || binary)) {
+	if (!found && (!asked || is_binary(head))) {
 		explain_unknown(name, head, err);
 		return NULL;
 	}

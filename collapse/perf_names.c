@@ -19,13 +19,9 @@ name_id perf_names_thread(struct perf_names *names, const struct perf_header *he
 	return reader_thread(names->reader, buffer_span(text));
 }
 
+/* As in other tools, the vDSO counts as the kernel's code. */
 static bool is_kernel(struct span module)
 {
-	static const char *const user_areas[] = {FRAME_UNKNOWN, "[vdso", "[heap]",
-						 "[stack",	"[anon", "[JIT"};
-	for (size_t i = 0; i < COUNT_OF(user_areas); i++)
-		if (span_starts(module, user_areas[i]))
-			return false;
 	struct span file = span_base_name(module);
 	return span_starts(module, "[") || span_starts(file, "vmlinux") || span_ends(file, ".ko") ||
 	       span_contains(file, ".ko.");
@@ -35,8 +31,7 @@ static bool is_jit(struct span module)
 {
 	struct span file = span_base_name(module);
 	return (span_starts(file, "perf-") && span_ends(file, ".map")) ||
-	       (span_starts(file, "jitted-") && span_ends(file, ".so")) ||
-	       span_starts(module, "[JIT");
+	       (span_starts(file, "jitted-") && span_ends(file, ".so"));
 }
 
 /* "file.c:31" or "file.c:31 (inlined)"; without debug info, "??:0" or "module[12e0]". */

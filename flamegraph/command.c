@@ -1,0 +1,195 @@
+#include "flamegraph/command.h"
+
+#include "collapse/format.h"
+#include "collapse/origin.h"
+#include "core/diag.h"
+#include "flamegraph/external.h"
+#include "flamegraph/report.h"
+
+#include <unistd.h>
+
+#define FIELD(name) offsetof(struct command, name)
+
+static const struct option_spec output_options[] = {
+	{"output", 'o', OPTION_PATH, FIELD(output_path), "FILE",
+	 "write to FILE, which may end in .svg, .png or .pdf (default: flamegraph.svg when "
+	 "recording, otherwise stdout)"},
+	{"open", 0, OPTION_FLAG, FIELD(open), NULL, "show the picture with $BROWSER or xdg-open"},
+	{"post-process", 0, OPTION_TEXT, FIELD(post_process), "COMMAND",
+	 "pass the folded stacks through this shell command before drawing"},
+	{0},
+};
+
+static const struct option_spec input_options[] = {
+	{"perfdata", 0, OPTION_PATH, FIELD(perf_data), "FILE",
+	 "draw this perf.data file, by default to flamegraph.svg"},
+	{"diff", 0, OPTION_FLAG, FIELD(diff), NULL,
+	 "compare two files, BEFORE and AFTER, and colour by the change"},
+	{0},
+};
+
+static void add_group(struct command *command, const char *title, const struct option_spec *options,
+		      void *settings)
+{
+	struct option_group *group = command->groups;
+	while (group->options)
+		group++;
+	*group = (struct option_group){title, options, settings};
+}
+
+void command_init(struct command *command, bool recording)
+{
+	*command = (struct command){.recording = recording, .render = render_defaults()};
+	add_group(command, "Output", output_options, command);
+	/* Both have -c, which stays with the first. */
+	if (!recording)
+		add_group(command, "Picture", render_option_table, &command->render);
+	add_group(command, "Recording", record_option_table, &command->record);
+	if (recording)
+		add_group(command, "Picture", render_option_table, &command->render);
+	add_group(command, "Stacks", record_naming_option_table, &command->record);
+	add_group(command, "Symbols", symbol_option_table, &command->record.symbols);
+	add_group(command, "Filters", filter_option_table, &command->filter);
+}
+
+void command_add_input_groups(struct command *command)
+{
+	add_group(command, "Input", input_options, command);
+	add_group(command, "Reading", collapse_option_table, &command->reading);
+	add_group(command, "With --diff", diff_option_table, &command->difference);
+	add_group(command, "For perf's samples", format_perf.options, &command->reading);
+	add_group(command, "For folded stacks", format_folded.options, &command->reading);
+}
+
+void command_release(struct command *command)
+{
+	record_options_release(&command->record);
+	collapse_options_release(&command->reading);
+	filter_options_release(&command->filter);
+	render_options_release(&command->render);
+}
+
+static bool writes_stdout(const struct command *command)
+{
+	if (command->output_path)
+		return strcmp(command->output_path, "-") == 0;
+	return !command->recording && !command->perf_data;
+}
+
+bool command_check(const struct command *command, struct error *err)
+{
+	if (command->recording && command->input_count)
+		return error_set(err, "cannot both record and read '%s'; the command goes after --",
+				 command->inputs[0]);
+	if (command->recording && (command->perf_data || command->diff))
+		return error_set(err, "%s reads files, so it cannot be used when recording",
+				 command->diff ? "--diff" : "--perfdata");
+	if (command->perf_data && (command->input_count || command->diff))
+		return error_set(err, "--perfdata takes one file; give several as operands instead");
+	if (command->diff && command->input_count != 2)
+		return error_set(err, "--diff needs two files: BEFORE and AFTER");
+	if (command->open && writes_stdout(command))
+		return error_set(err, "--open needs a file to open: add -o flamegraph.svg");
+	if (render_needs_timeline(&command->render) && (command->diff || command->post_process))
+		return error_set(err, "--flamechart needs the order of the samples, which %s loses",
+				 command->diff ? "--diff" : "--post-process");
+	if (command->recording)
+		return record_options_check(&command->record, err);
+	return command->perf_data || !record_options_given(&command->record) ||
+	       error_set(err, "the options for recording need a command after --, or --pid");
+}
+
+static struct profile *read_profile(struct command *command, struct error *err)
+{
+	struct collapse_options reading = command->reading;
+	reading.keep_timeline = render_needs_timeline(&command->render);
+	reading.include_tid |= command->record.split_threads;
+	reading.skip_after = command->record.skip_after;
+	reading.symbols = command->record.symbols;
+	struct profile *profile;
+	if (command->diff)
+		profile = diff_files(command->inputs[0], command->inputs[1], &reading,
+				     &command->difference, err);
+	else if (command->perf_data)
+		profile = collapse_files(&command->perf_data, 1, &reading, err);
+	else
+		profile = collapse_files(command->inputs, command->input_count, &reading, err);
+	if (profile)
+		collapse_print_notes(profile);
+	return profile;
+}
+
+/* Sets `*status` to what the recorded command calls for, whether or not there is a profile. */
+static struct profile *record(struct command *command, int *status, struct error *err)
+{
+	command->record.keep_timeline = render_needs_timeline(&command->render);
+	command->record.stdout_to_stderr = writes_stdout(command);
+	struct recording *recording = record_run(&command->record, status, err);
+	if (!recording)
+		return NULL;
+	struct profile *profile = record_profile(recording, err);
+	if (profile)
+		record_print_summary(recording);
+	*status = record_exit_status(recording);
+	recording_free(recording);
+	return profile;
+}
+
+static const char *output_path_of(const struct command *command)
+{
+	static const char *const defaults[] = {
+		[RENDER_FROM_PATH] = "flamegraph.svg",
+		[RENDER_SVG] = "flamegraph.svg",
+		[RENDER_PNG] = "flamegraph.png",
+		[RENDER_PDF] = "flamegraph.pdf",
+	};
+	if (writes_stdout(command))
+		return NULL;
+	return command->output_path ? command->output_path : defaults[command->render.format];
+}
+
+static void announce(const struct command *command, struct profile *profile, const char *path)
+{
+	if (command->recording || command->perf_data) {
+		report_print_heaviest(profile);
+		if (path)
+			diag_info("wrote %s", path);
+	} else if (!path && isatty(STDOUT_FILENO)) {
+		diag_info("that was the picture; keep it with -o flamegraph.svg");
+	}
+	struct error err;
+	if (command->open && !external_open(path, &err))
+		diag_warn("%s", err.message);
+}
+
+int command_run(struct command *command)
+{
+	struct error err;
+	const char *path = output_path_of(command);
+	struct output *output =
+		render_prepare(&command->render, path, &err) ? output_open(path, 0, &err) : NULL;
+	if (!output)
+		return diag_fail(&err);
+
+	int status = EXIT_OK;
+	struct profile *profile =
+		command->recording ? record(command, &status, &err) : read_profile(command, &err);
+	if (profile)
+		profile = filter_apply(profile, &command->filter, &err);
+	if (profile && command->post_process)
+		profile = external_filter(profile, command->post_process, &err);
+	if (profile)
+		origin_infer(profile);
+
+	bool ok = profile && render_profile(profile, &command->render, output, &err);
+	if (ok)
+		ok = output_commit(output, &err);
+	else
+		output_discard(output);
+	if (ok)
+		announce(command, profile, path);
+	else
+		diag_fail(&err);
+	profile_free(profile);
+	return ok || status != EXIT_OK ? status : EXIT_FAILED;
+}

@@ -1,0 +1,80 @@
+#include "core/diag.h"
+#include "flamegraph/command.h"
+
+#include <unistd.h>
+
+/* The options cannot be parsed before this is known, since it decides what -c means. */
+static bool asks_to_record(char **argv)
+{
+	for (; *argv; argv++) {
+		struct span word = span_of(*argv);
+		if (span_is(word, "--") || span_is(word, "--pid") || span_starts(word, "--pid=") ||
+		    (span_eat(&word, "-p") && (!word.len || !char_is_letter(word.ptr[0]))))
+			return true;
+	}
+	return false;
+}
+
+static bool is_on_path(const char *name)
+{
+	bool found = false;
+	for (struct span rest = span_of(getenv("PATH")); rest.len && !found;) {
+		struct span folder = span_cut(&rest, ':');
+		char *path = mem_format("%.*s/%s", SPAN_ARG(folder), name);
+		found = access(path, X_OK) == 0;
+		free(path);
+	}
+	return found;
+}
+
+int main(int argc, char **argv)
+{
+	struct command command;
+	command_init(&command, asks_to_record(argv));
+	command_add_input_groups(&command);
+	const struct program program = {
+		.name = "flamegraph",
+		.summary = "profile a program, or read a profile, and draw a flame graph",
+		.usage = "[OPTIONS] -- COMMAND [ARGUMENT...]\n"
+			 "[OPTIONS] --pid PID[,PID...]\n"
+			 "[OPTIONS] [FILE...]",
+		.description =
+			"With a command or --pid, records where the time goes and writes "
+			"flamegraph.svg. It needs no perf, no frame pointers and no root. The "
+			"command keeps stdin, stdout and stderr, and its exit status is ours.\n\n"
+			"Otherwise reads the files, or stdin, in any format that stackcollapse "
+			"reads, and writes the picture to stdout.\n\n"
+			"-c is --cmd when recording, and --colors otherwise.",
+		.groups = command.groups,
+		.examples =
+			(const struct program_example[]){
+				{"flamegraph -- ./target/release/app", "profile a program"},
+				{"flamegraph --pid 1234 --duration 10s", "profile a running daemon"},
+				{"flamegraph --wall -- ./app", "include the time spent waiting"},
+				{"flamegraph --heap -- ./app", "show who holds memory"},
+				{"perf script | stackcollapse-perf | flamegraph > out.svg",
+				 "draw what perf recorded"},
+				{"flamegraph --diff before.folded after.folded -o diff.png",
+				 "show what changed"},
+				{0},
+			},
+		.takes_command = true,
+	};
+	struct arguments arguments = options_parse(&program, argc, argv);
+	command.inputs = arguments.operands;
+	command.input_count = arguments.operand_count;
+	command.record.command = arguments.command;
+	command.recording = arguments.command || command.record.pids.count;
+
+	struct error err;
+	if (!command_check(&command, &err))
+		options_fail(&program, "%s", err.message);
+	const char *first = command.input_count ? command.inputs[0] : "";
+	if (*first && !strchr(first, '/') && access(first, F_OK) != 0 && is_on_path(first))
+		options_fail(&program,
+			     "there is no file '%s'. To profile that program, run: flamegraph -- %s",
+			     first, first);
+	int status = command_run(&command);
+	command_release(&command);
+	return status;
+}
