@@ -22,6 +22,7 @@ struct folded {
 	ARRAY(struct caller) callers;
 	ARRAY(struct undecided_line) undecided;
 	struct names *undecided_texts;
+	uint64_t lines, two_number_lines; /* of a plain file */
 };
 
 static void *open_folded(struct reader *reader, const void *first)
@@ -53,6 +54,12 @@ static enum weight_syntax cut_count(struct span *text, struct weight *count)
 	return syntax;
 }
 
+static bool ends_in_count(struct span leaf)
+{
+	struct weight count;
+	return leaf.len && char_is_digit(leaf.ptr[leaf.len - 1]) && cut_count(&leaf, &count) == WEIGHT_VALID && leaf.len;
+}
+
 /* A thread's name may start with `#` too. */
 static bool is_comment(struct span line)
 {
@@ -77,6 +84,9 @@ static void add_line(struct folded *folded, node_id parent, struct span leaf, st
 	bool differential = folded->columns == COLUMNS_DIFFERENTIAL;
 	if (differential)
 		cut_count(&leaf, &before);
+	else
+		folded->two_number_lines += ends_in_count(leaf);
+	folded->lines++;
 	node_id node = leaf_node(folded, parent, leaf);
 	profile_add(profile, node, count);
 	if (differential)
@@ -92,12 +102,6 @@ static void decide(struct folded *folded, enum folded_columns columns)
 			 line->after);
 	}
 	folded->undecided.count = 0;
-}
-
-static bool ends_in_count(struct span leaf)
-{
-	struct weight count;
-	return cut_count(&leaf, &count) == WEIGHT_VALID && leaf.len;
 }
 
 /* Steps through the frames that are not yet in `callers`, and leaves the last one in `stack`. */
@@ -195,23 +199,40 @@ static size_t count_differential_stacks(const struct folded *folded)
 	return count;
 }
 
-/* Every line ended in two numbers. A tool that writes differences gives each stack once, so
- * repeats suggest names such as "worker 1" and "worker 2". */
+static void note_ambiguity(const struct folded *folded, const char *how_many)
+{
+	bool plain = folded->columns == COLUMNS_PLAIN;
+	profile_note(folded->reader->profile,
+		     "%s is ambiguous: %s line ends in two numbers. The first was read as %s; if "
+		     "that is wrong, pass --columns %s.",
+		     input_name(folded->reader->input), how_many,
+		     plain ? "part of a name" : "the earlier count of a differential profile",
+		     plain ? "differential" : "plain");
+}
+
+static void merge_folded(void *first, const void *other)
+{
+	struct folded *into = first;
+	const struct folded *from = other;
+	into->lines += from->lines;
+	into->two_number_lines += from->two_number_lines;
+}
+
 static bool finish_folded(void *state, struct error *err)
 {
 	(void)err;
 	struct folded *folded = state;
-	size_t lines = folded->undecided.count, stacks = count_differential_stacks(folded);
-	bool plain = stacks * 2 <= lines;
-	if (lines == 1 || stacks < lines)
-		profile_note(
-			folded->reader->profile,
-			"%s is ambiguous: every line ends in two numbers. The first was read as "
-			"%s; if that is wrong, pass --columns %s.",
-			input_name(folded->reader->input),
-			plain ? "part of a name" : "the earlier count of a differential profile",
-			plain ? "differential" : "plain");
-	decide(folded, plain ? COLUMNS_PLAIN : COLUMNS_DIFFERENTIAL);
+	if (folded->columns == COLUMNS_DETECT) {
+		/* A tool that writes differences gives each stack once, so repeats suggest names
+		 * such as "worker 1" and "worker 2". */
+		size_t lines = folded->undecided.count, stacks = count_differential_stacks(folded);
+		decide(folded, stacks * 2 <= lines ? COLUMNS_PLAIN : COLUMNS_DIFFERENTIAL);
+		if (lines == 1 || stacks < lines)
+			note_ambiguity(folded, "every");
+	} else if (folded->reader->options->columns == COLUMNS_DETECT &&
+		   folded->two_number_lines * 10 > folded->lines * 9) {
+		note_ambiguity(folded, "nearly every");
+	}
 	return true;
 }
 
@@ -222,6 +243,7 @@ static bool read_folded(struct reader *reader, struct error *err)
 		.last_boundary = last_boundary,
 		.parse = parse_folded,
 		.settled = is_settled,
+		.merge = merge_folded,
 		.finish = finish_folded,
 		.close = close_folded,
 	};

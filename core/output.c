@@ -85,12 +85,12 @@ static int open_file(struct output *output, const char *path)
 	return 0;
 }
 
-struct output *output_to_fd(int fd, const char *name, struct error *err)
+static struct output *open_stdout(struct error *err)
 {
-	struct output *output = output_new(name, 0);
-	output->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	struct output *output = output_new("stdout", 0);
+	output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	if (output->fd < 0) {
-		error_format(err, errno, "cannot write to %s", name);
+		error_format(err, errno, "cannot write to stdout");
 		output_discard(output);
 		return NULL;
 	}
@@ -102,7 +102,7 @@ struct output *output_to_fd(int fd, const char *name, struct error *err)
 struct output *output_open(const char *path, unsigned flags, struct error *err)
 {
 	if (!path || strcmp(path, "-") == 0)
-		return output_to_fd(STDOUT_FILENO, "stdout", err);
+		return open_stdout(err);
 
 	struct output *output = output_new(path, flags);
 	char *target = mem_strdup(path);

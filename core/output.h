@@ -18,8 +18,6 @@ struct output;
 
 /* NULL or "-" is stdout. Open before long work, to fail early. Close-on-exec. */
 struct output *output_open(const char *path, unsigned flags, struct error *err);
-/* Writes directly to a copy of the descriptor. `name` is for messages. */
-struct output *output_to_fd(int fd, const char *name, struct error *err);
 /* Everything that is written collects in `into`. */
 struct output *output_to_buffer(struct buffer *into);
 

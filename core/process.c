@@ -90,3 +90,13 @@ bool process_capture(char *const *argv, struct span input, struct buffer *out, s
 				 strsignal(WTERMSIG(status)));
 	return !status || error_set(err, "%s failed with status %d", argv[0], WEXITSTATUS(status));
 }
+
+bool process_launch(char *const *argv, struct error *err)
+{
+	pid_t pid;
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+	int failure = null < 0 ? errno : spawn(argv, null, null, &pid);
+	if (null >= 0)
+		close(null);
+	return !failure || error_set_errno(err, failure, "cannot run %s", argv[0]);
+}

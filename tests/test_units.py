@@ -8,6 +8,7 @@ def names(kind):
     return sorted(source.stem for source in (ROOT / "tests" / kind).glob("*_*.c"))
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize("name", names("unit"))
 def test_unit(name, tmp_path):
     run(f"unit_{name}", bin_dir=BUILD / "tests", cwd=tmp_path)
