@@ -112,15 +112,25 @@ static void start_sample(struct perf *perf, const struct perf_header *header, bo
 	perf->lines = span_is(header->comm, "java") ? &perf->java_lines : &perf->native_lines;
 }
 
+/* One character of indent, and then an address in 16 columns. */
+static bool has_perf_padding(struct span line, const struct perf_frame *frame)
+{
+	return frame->address.ptr + frame->address.len - line.ptr == 17;
+}
+
 static void take_frame(struct perf *perf, struct span line, const struct perf_frame *frame)
 {
-	if (perf->state == BETWEEN_SAMPLES) {
+	bool headless = perf->state == BETWEEN_SAMPLES;
+	if (headless) {
 		struct perf_header none;
 		perf_parse_header(SPAN(""), &none);
 		start_sample(perf, &none, true);
 		perf->tally.without_header++;
 	}
 	push_frame(perf, line, frame, SPAN(""));
+	/* With neither header fields nor call chains, each line is a sample. */
+	if (headless && line.ptr[0] == ' ' && has_perf_padding(line, frame))
+		end_sample(perf);
 }
 
 static void take_location(struct perf *perf, struct span location)
@@ -277,7 +287,7 @@ static enum format_match detect_perf(struct span head)
 		if (span_find_char(line, '\0') != SPAN_NONE)
 			break;
 		if (span_starts(line, "\t") && perf_parse_frame(line, &frame) &&
-		    (frame.module.len || frame.address.ptr + frame.address.len - line.ptr == 17)) {
+		    (frame.module.len || has_perf_padding(line, &frame))) {
 			/* bpftrace imitates these lines, so only a header makes sure. */
 			match = MATCH_WEAK;
 			continue;

@@ -138,6 +138,8 @@ void weight_describe(struct buffer *out, double amount, enum weight_unit unit, c
 			memmove(out->data + zero, out->data + zero + 1, --out->len - zero);
 		}
 		buffer_add_char(out, ' ');
-		buffer_add_string(out, noun ? noun : unit == UNIT_EVENTS ? "events" : "samples");
+		buffer_add_string(out, noun ? noun : unit == UNIT_EVENTS ? "event" : "sample");
+		if (!noun && weight_compare(rounded, weight_of(1)) != 0)
+			buffer_add_char(out, 's');
 	}
 }
