@@ -21,6 +21,7 @@ include(cmake/Targets.cmake)
 foreach(folder core demangle symbols record collapse flamegraph causal)
   add_subdirectory(${folder})
 endforeach()
+include(cmake/Install.cmake)
 
 if(FLAMEKIT_TESTS)
   add_subdirectory(tests)

@@ -34,6 +34,7 @@ function(flamekit_program name source library)
   target_link_libraries(${name} PRIVATE ${library})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   install(TARGETS ${name})
+  set_property(GLOBAL APPEND PROPERTY FLAMEKIT_PROGRAM_TARGETS ${name})
   set_property(GLOBAL APPEND PROPERTY FLAMEKIT_PROGRAMS ${name})
 endfunction()
 

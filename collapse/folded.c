@@ -2,6 +2,7 @@
 #include "collapse/chunks.h"
 #include "collapse/format.h"
 #include "core/bounds.h"
+#include "core/text.h"
 
 /* A caller in the previous line. Sorted lines share most of theirs. */
 struct caller {
@@ -60,6 +61,13 @@ static bool ends_in_count(struct span leaf)
 	return leaf.len && char_is_digit(leaf.ptr[leaf.len - 1]) && cut_count(&leaf, &count) == WEIGHT_VALID && leaf.len;
 }
 
+/* Files that were joined with cat keep their byte order marks. */
+static struct span drop_indent(struct span line)
+{
+	span_eat(&line, TEXT_BYTE_ORDER_MARK);
+	return span_trim_start(line);
+}
+
 /* A thread's name may start with `#` too. */
 static bool is_comment(struct span line)
 {
@@ -115,20 +123,20 @@ static node_id walk_callers(struct folded *folded, struct span *stack)
 			 folded->callers.count <= MAX_STACK_DEPTH;) {
 		struct span frame = span_take(*stack, len);
 		name_id name =
-			reader_label(folded->reader, last.end ? frame : span_trim_start(frame));
+			reader_label(folded->reader, last.end ? frame : drop_indent(frame));
 		last.node = profile_child(folded->reader->profile, last.node, name);
 		last.end += len + 1;
 		ARRAY_PUSH(&folded->callers, last);
 		*stack = span_drop(*stack, len + 1);
 	}
 	if (!last.end)
-		*stack = span_trim_start(*stack);
+		*stack = drop_indent(*stack);
 	return last.node;
 }
 
 static void parse_line(struct folded *folded, struct chunk *chunk, struct span line)
 {
-	if (is_comment(span_trim_start(line)) || !span_trim_end(line).len)
+	if (is_comment(drop_indent(line)) || !span_trim_end(line).len)
 		return;
 	struct span stack = line;
 	struct weight count;

@@ -5,6 +5,7 @@
 #include "collapse/line_cache.h"
 #include "collapse/perf_names.h"
 #include "collapse/perf_tally.h"
+#include "core/text.h"
 
 enum sample_state {
 	BETWEEN_SAMPLES,
@@ -175,6 +176,8 @@ static bool is_location(struct span line)
 /* A line that is not a frame. `rest` is what follows it. False if it is not perf's. */
 static bool take_other_line(struct perf *perf, struct span line, struct span rest)
 {
+	/* Files that were joined with cat keep theirs. */
+	span_eat(&line, TEXT_BYTE_ORDER_MARK);
 	struct perf_header header;
 	enum perf_header_kind kind = perf_parse_header(line, &header);
 	bool between = perf->state == BETWEEN_SAMPLES;
@@ -192,7 +195,7 @@ static bool take_other_line(struct perf *perf, struct span line, struct span res
 			end_sample(perf);
 	} else {
 		/* The --header, -F +srccode, and the rest of a side-band record on namespaces. */
-		return line.ptr[0] == '#' || line.ptr[0] == '|' || span_starts(line, "\t\t");
+		return !line.len || line.ptr[0] == '#' || line.ptr[0] == '|' || span_starts(line, "\t\t");
 	}
 	return true;
 }

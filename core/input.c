@@ -3,6 +3,7 @@
 #include "core/bounds.h"
 #include "core/decoder.h"
 #include "core/memory.h"
+#include "core/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -141,8 +142,8 @@ static struct input *add_decoders(struct input *input, struct error *err)
 		input_close(input);
 		return NULL;
 	}
-	while (span_starts(pending(input), "\xef\xbb\xbf"))
-		input->start += 3;
+	while (span_starts(pending(input), TEXT_BYTE_ORDER_MARK))
+		input->start += strlen(TEXT_BYTE_ORDER_MARK);
 	return input;
 }
 

@@ -18,13 +18,13 @@ static const char *const shells[] = {"bash", "zsh", "fish", NULL};
 
 #define FIELD(name) offsetof(struct standard_settings, name)
 static const struct option_spec standard_options[] = {
-	{"quiet", 'q', OPTION_FLAG, FIELD(quiet), NULL, "Print errors only"},
-	{"verbose", 'v', OPTION_FLAG, FIELD(verbose), NULL, "Print more about what is done"},
-	{"help", 'h', OPTION_FLAG, FIELD(help), NULL, "Print this help"},
-	{"version", 'V', OPTION_FLAG, FIELD(version), NULL, "Print the version"},
-	{"completions", 0, OPTION_CHOICE, FIELD(shell), "SHELL", "Print completions for a shell",
+	{"quiet", 'q', OPTION_FLAG, FIELD(quiet), NULL, "print errors only"},
+	{"verbose", 'v', OPTION_FLAG, FIELD(verbose), NULL, "print more about what is done"},
+	{"help", 'h', OPTION_FLAG, FIELD(help), NULL, "print this help"},
+	{"version", 'V', OPTION_FLAG, FIELD(version), NULL, "print the version"},
+	{"completions", 0, OPTION_CHOICE, FIELD(shell), "SHELL", "print completions for a shell",
 	 shells},
-	{"man", 0, OPTION_FLAG, FIELD(man), NULL, "Print the manual page"},
+	{"man", 0, OPTION_FLAG, FIELD(man), NULL, "print the manual page"},
 	{0},
 };
 

@@ -4,6 +4,7 @@
 #include "core/buffer.h"
 
 #define TEXT_REPLACEMENT 0xfffdu
+#define TEXT_BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Removes and returns the first code point of a span that is not empty. */
 uint32_t text_next(struct span *text);

@@ -1,0 +1,147 @@
+"""The input layer and whole-file output, with what can go wrong in them."""
+
+import gzip
+import os
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from kit import BIN, need, run
+
+FOLDED = "main;größe 3\nmain;𝒻 4\n"
+LARGE = "".join(f"main;function_{n} 1\n" for n in range(100_000))
+WRITERS = [
+    ["stackcollapse"],
+    ["stackfilter"],
+    ["stackdemangle"],
+    ["stackexport", "--format", "callgrind"],
+    ["flamegraph"],
+]
+
+
+def zstd(data):
+    need("zstd")
+    return subprocess.run(["zstd"], input=data, capture_output=True, check=True).stdout
+
+
+SAVED_AS = {
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "gzip, joined": lambda text: b"".join(gzip.compress(c.encode()) for c in text),
+    "zstd": lambda text: zstd(text.encode()),
+    "BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "joined, with BOMs": lambda text: b"".join(s.encode("utf-8-sig") for s in text.splitlines(True)),
+    "lone CR": lambda text: text.replace("\n", "\r").encode(),
+    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16BE": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "UTF-16, gzipped": lambda text: gzip.compress(text.encode("utf-16")),
+    "no final newline": lambda text: text.rstrip().encode(),
+}
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_a_saved_file_reads_like_a_clean_one(way, tmp_path):
+    data = SAVED_AS[way](FOLDED)
+    (tmp_path / "saved").write_bytes(data)
+    for done in [run("stackcollapse", stdin=data), run("stackcollapse", tmp_path / "saved")]:
+        assert (done.out, done.err) == (FOLDED, "")
+
+
+def test_invalid_utf8_is_replaced():
+    assert run("stackcollapse", stdin=b"caf\xe9;f 1\n").stdout == "caf\ufffd;f 1\n".encode()
+
+
+@pytest.mark.parametrize("way", ["gzip", "zstd"])
+def test_compressed_data_that_is_cut_short_is_an_error(way):
+    data = SAVED_AS[way](LARGE)
+    done = run("stackcollapse", stdin=data[: len(data) // 2], status=1)
+    assert way in done.err and done.out == ""
+
+
+def limit_file_size():
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+
+@pytest.mark.parametrize("writer", WRITERS, ids=lambda words: words[0])
+class TestOutput:
+    def test_a_failed_write_keeps_the_old_file(self, writer, tmp_path):
+        old = tmp_path / "out"
+        old.write_text("old")
+        done = run(*writer, "-o", old, stdin=LARGE, status=1, preexec_fn=limit_file_size)
+        assert "File too large" in done.err
+        assert list(tmp_path.iterdir()) == [old] and old.read_text() == "old"
+
+    def test_bad_input_keeps_the_old_file(self, writer, tmp_path):
+        old = tmp_path / "out"
+        old.write_text("old")
+        assert "No such file" in run(*writer, "-o", old, tmp_path / "missing", status=1).err
+        assert list(tmp_path.iterdir()) == [old] and old.read_text() == "old"
+
+    def test_a_full_disk_is_reported(self, writer):
+        assert "No space left" in run(*writer, "-o", "/dev/full", stdin=FOLDED, status=1).err
+
+    def test_an_unwritable_place_is_reported(self, writer, unprivileged):
+        done = run(*writer, "-o", "/flamekit.out", stdin=FOLDED, status=1, **unprivileged.how)
+        assert "cannot write to /flamekit.out" in done.err
+
+    def test_a_closed_pipe_ends_it_quietly(self, writer):
+        reading, writing = os.pipe()
+        os.close(reading)
+        command = [BIN / writer[0], *writer[1:]]
+        done = subprocess.run(command, input=FOLDED.encode(), stdout=writing, stderr=subprocess.PIPE)
+        os.close(writing)
+        assert (done.returncode, done.stderr) == (-signal.SIGPIPE, b"")
+
+    @pytest.mark.parametrize("kill", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+    def test_a_signal_leaves_nothing_behind(self, writer, kill, tmp_path):
+        command = [BIN / writer[0], *writer[1:], "-o", tmp_path / "out"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+            # More than a pipe holds, so the output is open by the time that it has been taken.
+            process.stdin.write(LARGE.encode())
+            process.stdin.flush()
+            process.send_signal(kill)
+            assert process.wait() == -kill
+        assert not list(tmp_path.iterdir())
+
+
+def test_a_file_can_be_rewritten_in_place(tmp_path):
+    path = tmp_path / "stacks"
+    path.write_text(FOLDED * 2)
+    path.chmod(0o640)
+    run("stackcollapse", path, "-o", path)
+    assert path.read_text() == "main;größe 6\nmain;𝒻 8\n" and path.stat().st_mode & 0o777 == 0o640
+
+
+def bytes_read(pid):
+    return int(Path(f"/proc/{pid}/io").read_text().split()[1])
+
+
+def test_an_input_that_shrinks_is_an_error(tmp_path):
+    if not Path("/proc/self/io").exists():
+        pytest.skip("this kernel does not count the bytes that a process reads")
+    path = tmp_path / "stacks"
+    path.write_bytes(b"a;b 1\nc;d 1\n" * 8_000_000)
+    command = [BIN / "stackcollapse", "-n1", path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        while bytes_read(process.pid) < 2_000_000:
+            time.sleep(0.001)
+        os.truncate(path, 0)
+        out, err = process.communicate()
+    assert (process.returncode, out) == (1, b"") and b"shrank" in err
+
+
+@pytest.mark.parametrize("descriptors", range(4, 8))
+def test_too_few_descriptors_give_an_error_or_the_result(descriptors, tmp_path):
+    need("prlimit")
+    (tmp_path / "in").write_text(FOLDED)
+    prefix = ["prlimit", f"--nofile={descriptors}"]
+    env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
+    done = run("stackcollapse", "in", "-o", "out", prefix=prefix, cwd=tmp_path, env=env, status=None)
+    if done.returncode == 0:
+        assert (tmp_path / "out").read_text() == FOLDED
+    else:
+        assert "Too many open files" in done.err
+        assert [path.name for path in tmp_path.iterdir()] == ["in"]
