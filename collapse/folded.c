@@ -58,7 +58,8 @@ static enum weight_syntax cut_count(struct span *text, struct weight *count)
 static bool ends_in_count(struct span leaf)
 {
 	struct weight count;
-	return leaf.len && char_is_digit(leaf.ptr[leaf.len - 1]) && cut_count(&leaf, &count) == WEIGHT_VALID && leaf.len;
+	return leaf.len && char_is_digit(leaf.ptr[leaf.len - 1]) &&
+	       cut_count(&leaf, &count) == WEIGHT_VALID && leaf.len;
 }
 
 /* Files that were joined with cat keep their byte order marks. */
@@ -122,8 +123,7 @@ static node_id walk_callers(struct folded *folded, struct span *stack)
 	for (size_t len; (len = span_find_char(*stack, ';')) != SPAN_NONE &&
 			 folded->callers.count <= MAX_STACK_DEPTH;) {
 		struct span frame = span_take(*stack, len);
-		name_id name =
-			reader_label(folded->reader, last.end ? frame : drop_indent(frame));
+		name_id name = reader_label(folded->reader, last.end ? frame : drop_indent(frame));
 		last.node = profile_child(folded->reader->profile, last.node, name);
 		last.end += len + 1;
 		ARRAY_PUSH(&folded->callers, last);

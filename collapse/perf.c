@@ -195,7 +195,8 @@ static bool take_other_line(struct perf *perf, struct span line, struct span res
 			end_sample(perf);
 	} else {
 		/* The --header, -F +srccode, and the rest of a side-band record on namespaces. */
-		return !line.len || line.ptr[0] == '#' || line.ptr[0] == '|' || span_starts(line, "\t\t");
+		return !line.len || line.ptr[0] == '#' || line.ptr[0] == '|' ||
+		       span_starts(line, "\t\t");
 	}
 	return true;
 }

@@ -32,7 +32,9 @@ SAVED_AS = {
     "gzip, joined": lambda text: b"".join(gzip.compress(c.encode()) for c in text),
     "zstd": lambda text: zstd(text.encode()),
     "BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-    "joined, with BOMs": lambda text: b"".join(s.encode("utf-8-sig") for s in text.splitlines(True)),
+    "joined, with BOMs": lambda text: b"".join(
+        s.encode("utf-8-sig") for s in text.splitlines(True)
+    ),
     "lone CR": lambda text: text.replace("\n", "\r").encode(),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16BE": lambda text: ("\ufeff" + text).encode("utf-16-be"),
@@ -91,7 +93,9 @@ class TestOutput:
         reading, writing = os.pipe()
         os.close(reading)
         command = [BIN / writer[0], *writer[1:]]
-        done = subprocess.run(command, input=FOLDED.encode(), stdout=writing, stderr=subprocess.PIPE)
+        done = subprocess.run(
+            command, input=FOLDED.encode(), stdout=writing, stderr=subprocess.PIPE
+        )
         os.close(writing)
         assert (done.returncode, done.stderr) == (-signal.SIGPIPE, b"")
 
@@ -139,7 +143,9 @@ def test_too_few_descriptors_give_an_error_or_the_result(descriptors, tmp_path):
     (tmp_path / "in").write_text(FOLDED)
     prefix = ["prlimit", f"--nofile={descriptors}"]
     env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
-    done = run("stackcollapse", "in", "-o", "out", prefix=prefix, cwd=tmp_path, env=env, status=None)
+    done = run(
+        "stackcollapse", "in", "-o", "out", prefix=prefix, cwd=tmp_path, env=env, status=None
+    )
     if done.returncode == 0:
         assert (tmp_path / "out").read_text() == FOLDED
     else:

@@ -50,8 +50,10 @@ static void test_intmap(void)
 static void test_weights(void)
 {
 	static const char *const pairs[][2] = {
-		{"12", "12"},	  {"0.250", "0.25"},
-		{"1.5e3", "1500"}, {"25e-3", "0.025"},
+		{"12", "12"},
+		{"0.250", "0.25"},
+		{"1.5e3", "1500"},
+		{"25e-3", "0.025"},
 		{"18446744073709551615", "18446744073709551615"},
 	};
 	struct buffer out = {0};
@@ -72,7 +74,10 @@ static void test_weights(void)
 	weight_describe(&out, 3 << 19, UNIT_BYTES, NULL);
 	weight_describe(&out, 12345, UNIT_SAMPLES, NULL);
 	weight_describe(&out, 1, UNIT_SAMPLES, NULL);
-	CHECK_TEXT(buffer_span(&out), "1.25 s" "1.50 MiB" "12,345 samples" "1 sample");
+	CHECK_TEXT(buffer_span(&out), "1.25 s"
+				      "1.50 MiB"
+				      "12,345 samples"
+				      "1 sample");
 	buffer_release(&out);
 }
 
