@@ -1,0 +1,34 @@
+flamekit_library(flamekit_record
+  address_space.c
+  event.c
+  event_queue.c
+  launch.c
+  naming.c
+  perf_decode.c
+  perf_names.c
+  perf_plan.c
+  perf_rings.c
+  pipeline.c
+  procfs.c
+  quality.c
+  record.c
+  record_options.c
+  recording.c
+  session.c
+  snapshot.c
+  source.c
+  source_perf_events.c
+  stack_builder.c
+  summary.c
+  tasks.c
+  to_profile.c
+  to_script.c
+  wait_probe.c
+  worker.c
+)
+target_link_libraries(flamekit_record PUBLIC flamekit_core)
+
+if(TARGET flamekit_symbols AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/unwind.c)
+  target_link_libraries(flamekit_record PUBLIC flamekit_symbols)
+  flamekit_program(stackrecord stackrecord_main.c flamekit_record)
+endif()

@@ -53,6 +53,8 @@ extern const struct option_spec record_naming_option_table[];
 /* False if options contradict each other, or name nothing to record: a mistake of usage. */
 bool record_options_check(const struct record_options *options, struct error *err);
 void record_options_release(struct record_options *options);
+/* Whether --skip-after names this function, which may be NULL. */
+bool record_skips_after(const struct record_options *options, const char *function);
 
 /* Runs the command or attaches, until the target exits, --duration is over or a signal such as
  * Ctrl-C arrives, and writes --save. Call it before starting any thread. The options must outlive
@@ -60,6 +62,8 @@ void record_options_release(struct record_options *options);
 struct recording *record_run(const struct record_options *options, int *failure_status,
 			     struct error *err);
 
+/* False, with the likely reason, if the recording is empty. */
+bool record_has_samples(const struct recording *recording, struct error *err);
 /* The caller frees the profile, which has the notes on quality and needs the recording no more.
  * NULL, with the likely reason, if there are no samples. */
 struct profile *record_profile(struct recording *recording, struct error *err);

@@ -34,7 +34,8 @@ struct recording_thread {
 struct recording_stack {
 	uint32_t thread;
 	uint32_t leaf; /* a frame, or RECORDING_NONE if there is none */
-	/* Unless it is UNWIND_ROOT the stack is cut, and its outermost frame is the one at fault. */
+	/* Unless it is UNWIND_ROOT the stack is cut, and its outermost frame is the one at fault.
+	 */
 	enum unwind_end end;
 	bool blocked;
 	struct module *inferred_in; /* as in struct unwind_result */
@@ -75,6 +76,8 @@ struct recording {
 	unsigned frequency; /* in Hz; 0 if samples are not taken by time */
 	uint64_t duration_ns;
 	ARRAY(const char *) notes;
+	/* The notes already tell of lost samples, cut stacks and missing names. */
+	bool notes_are_complete;
 
 	uint64_t sample_count, total_weight, lost_count;
 	/* Of the command: 128 plus the signal if one ended it. 0 if there was no command. */

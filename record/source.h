@@ -3,8 +3,11 @@
  * finish, close. A file needs none of this: its reader pushes events into a pipeline itself. */
 #pragma once
 
+#include "record/event_queue.h"
 #include "record/pipeline.h"
 #include "record/record.h"
+
+#include <time.h>
 
 /* All of it outlives the source. */
 struct source_context {
@@ -36,3 +39,17 @@ struct source_kind {
 
 extern const struct source_kind source_perf_events;
 extern const struct source_kind source_ptrace;
+
+/* What sources share. */
+
+/* Descriptors that a source must leave for opening binaries and the output. */
+#define SOURCE_SPARE_FDS 8
+
+/* In Hz: the user's or the default. */
+unsigned source_frequency(const struct record_options *options);
+/* Lifts an RLIMIT_* as far as we may. Call it in attach(), so that the command keeps its own. */
+void source_raise_limit(int resource);
+bool source_has_spare_fds(void);
+/* Adds the event to the queue, or if unwinding is far behind, counts a sample as lost. */
+void source_enqueue(struct event_queue *queue, const struct event *event);
+struct timespec source_timespec(uint64_t length_ns);

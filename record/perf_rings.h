@@ -1,0 +1,26 @@
+/* The buffers that the kernel writes records to, one for each processor. They belong to idle
+ * counters on our own process, so they last whichever of the target's threads exit. */
+#pragma once
+
+#include "record/perf_names.h"
+
+struct perf_ring {
+	int fd; /* readable when the ring is filling up; the target of PERF_EVENT_IOC_SET_OUTPUT */
+	struct perf_event_mmap_page *page;
+};
+
+/* All zeros is empty. */
+struct perf_rings {
+	ARRAY(struct perf_ring) all; /* in the order of the placements */
+	size_t data_bytes;
+	uint64_t *scratch;
+};
+
+/* Makes them as near to `wanted_bytes` each as the limit on locked memory allows. */
+bool perf_rings_open(struct perf_rings *rings, const struct perf_placements *placements,
+		     size_t wanted_bytes, struct error *err);
+void perf_rings_release(struct perf_rings *rings);
+
+/* Passes on each whole record that has arrived. One thread at a time. */
+void perf_rings_drain(struct perf_rings *rings,
+		      void (*take)(void *context, size_t ring, struct span record), void *context);

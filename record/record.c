@@ -1,0 +1,248 @@
+/* Drives a session: starts or finds the target, and decides when the recording is over. */
+#include "record/record.h"
+
+#include "core/diag.h"
+#include "core/self.h"
+#include "core/text.h"
+#include "record/launch.h"
+#include "record/procfs.h"
+#include "record/session.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#define NS_PER_MS 1000000u
+/* How long a command that was told to end is waited for, before the output is written anyway. */
+#define PARTING_MS 3000
+
+struct run {
+	const struct record_options *options;
+	struct session session;
+	struct launch launch;
+	struct pid_list alive; /* of those attached to */
+
+	sigset_t old_mask;
+	int signal_fd;
+	/* What ended the recording, if the target did not. */
+	struct signalfd_siginfo signal;
+	bool time_is_up;
+};
+
+/* SIGCHLD is blocked as well, for a tracing thread to wait on. */
+static bool catch_signals(struct run *run, struct error *err)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, SIGINT);
+	sigaddset(&set, SIGTERM);
+	struct sigaction on_hangup;
+	if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN)
+		sigaddset(&set, SIGHUP);
+	run->signal_fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	int failure = errno;
+	sigaddset(&set, SIGCHLD);
+	pthread_sigmask(SIG_BLOCK, &set, &run->old_mask);
+	return run->signal_fd >= 0 || error_set_errno(err, failure, "cannot start to record");
+}
+
+static bool take_signal(struct run *run)
+{
+	return read(run->signal_fd, &run->signal, sizeof run->signal) == sizeof run->signal;
+}
+
+static void restore_signals(struct run *run)
+{
+	if (run->signal_fd >= 0) {
+		while (take_signal(run))
+			continue;
+		close(run->signal_fd);
+	}
+	pthread_sigmask(SIG_SETMASK, &run->old_mask, NULL);
+}
+
+static bool add_process(struct run *run, pid_t id, struct buffer *description, struct error *err)
+{
+	struct buffer text = {0};
+	bool found = procfs_read(&text, "/proc/%d/status", id);
+	int failure = errno;
+	/* The id of a thread stands for its process. */
+	pid_t pid = (pid_t)procfs_field_number(buffer_span(&text), "Tgid");
+	bool known = false;
+	for (size_t i = 0; i < run->alive.count; i++)
+		known |= run->alive.items[i] == pid;
+	if (found && !known) {
+		ARRAY_PUSH(&run->alive, pid);
+		ARRAY_PUSH(&run->session.context.pids, pid);
+		buffer_printf(description, "%s%.*s (pid %d)", description->len ? ", " : "",
+			      SPAN_ARG(procfs_field(buffer_span(&text), "Name")), pid);
+	}
+	buffer_release(&text);
+	if (!found && failure != ENOENT && failure != ESRCH)
+		return error_set_errno(err, failure, "cannot look at process %d", id);
+	if (!found)
+		return error_set(err, "there is no process %d", id);
+	if (pid == getpid())
+		return error_set(err, "process %d is this recorder itself", id);
+	return procfs_is_alive(pid) || error_set(err, "process %d has already exited", id);
+}
+
+static bool fork_command(struct run *run, struct buffer *description, struct error *err)
+{
+	struct source_context *context = &run->session.context;
+	struct launch_request request = {run->options->command, context->environment,
+					 run->options->stdout_to_stderr, &run->old_mask};
+	if (!launch_fork(&run->launch, &request, err))
+		return false;
+	ARRAY_PUSH(&context->pids, run->launch.pid);
+	context->launched = true;
+	text_add_command(description, run->options->command);
+	return true;
+}
+
+static bool find_target(struct run *run, struct error *err)
+{
+	const struct pid_list *pids = &run->options->pids;
+	struct buffer description = {0};
+	bool ok = pids->count || fork_command(run, &description, err);
+	for (size_t i = 0; ok && i < pids->count; i++)
+		ok = add_process(run, pids->items[i], &description, err);
+	struct recording *recording = run->session.context.recording;
+	recording->command = recording_keep(recording, buffer_span(&description));
+	buffer_release(&description);
+	return ok;
+}
+
+static bool target_is_gone(struct run *run)
+{
+	if (run->launch.pid)
+		return launch_has_exited(&run->launch);
+	while (run->alive.count && !procfs_is_alive(run->alive.items[run->alive.count - 1]))
+		run->alive.count--;
+	return !run->alive.count;
+}
+
+/* Returns early for a signal or the command's exit. */
+static void pause_for(struct run *run, uint64_t length_ns)
+{
+	struct pollfd fds[] = {{run->signal_fd, POLLIN, 0},
+			       {run->launch.pid ? run->launch.exit_fd : -1, POLLIN, 0}};
+	struct timespec length = source_timespec(length_ns);
+	ppoll(fds, COUNT_OF(fds), &length, NULL);
+}
+
+static void show_status(struct run *run, uint64_t now_ns)
+{
+	const struct source_context *context = &run->session.context;
+	if (now_ns < context->start_ns) {
+		diag_status("recording starts in %.1f s",
+			    (double)(context->start_ns - now_ns) / 1e9);
+		return;
+	}
+	struct buffer line = {0};
+	buffer_printf(&line, "recording: %.1f s, ", (double)(now_ns - context->start_ns) / 1e9);
+	weight_describe(&line, (double)context->recording->sample_count, UNIT_SAMPLES, NULL);
+	if (context->recording->lost_count)
+		buffer_printf(&line, ", %llu lost",
+			      (unsigned long long)context->recording->lost_count);
+	diag_status("%s (Ctrl-C ends it)", buffer_string(&line));
+	buffer_release(&line);
+}
+
+/* Returns the time at which the recording ended. */
+static uint64_t record_until_over(struct run *run)
+{
+	uint64_t deadline_ns;
+	if (!run->options->duration_ns ||
+	    __builtin_add_overflow(run->session.context.start_ns, run->options->duration_ns,
+				   &deadline_ns))
+		deadline_ns = UINT64_MAX;
+	for (;;) {
+		session_collect(&run->session);
+		uint64_t now_ns = self_now_ns(), length_ns = SOURCE_COLLECT_MS * NS_PER_MS;
+		show_status(run, now_ns);
+		if (now_ns < deadline_ns)
+			pause_for(run, deadline_ns - now_ns < length_ns ? deadline_ns - now_ns
+									: length_ns);
+		now_ns = self_now_ns();
+		if (take_signal(run) || target_is_gone(run))
+			return now_ns < deadline_ns ? now_ns : deadline_ns;
+		if ((run->time_is_up = now_ns >= deadline_ns))
+			return deadline_ns;
+	}
+}
+
+static bool wait_for_command(struct run *run, unsigned length_ms)
+{
+	uint64_t deadline_ns = self_now_ns() + (uint64_t)length_ms * NS_PER_MS;
+	while (!launch_has_exited(&run->launch) && self_now_ns() < deadline_ns) {
+		diag_status("waiting for the command to end");
+		pause_for(run, SOURCE_COLLECT_MS * NS_PER_MS);
+		take_signal(run);
+	}
+	return launch_has_exited(&run->launch);
+}
+
+/* Ctrl-C on a terminal has reached the command too. Any other reason to stop is passed on. */
+static void end_command(struct run *run, struct recording *recording)
+{
+	struct launch *launch = &run->launch;
+	int signal = run->time_is_up ? SIGTERM : (int)run->signal.ssi_signo;
+	bool has_it = signal == SIGINT && run->signal.ssi_code == SI_KERNEL &&
+		      getpgid(launch->pid) == getpgrp();
+	if (signal && !has_it && !launch_has_exited(launch))
+		kill(launch->pid, signal);
+	if (!wait_for_command(run, PARTING_MS)) {
+		diag_warn("%s did not end on the signal, and is still running as process %d",
+			  run->options->command[0], launch->pid);
+		recording->exit_status = run->time_is_up ? EXIT_OK : 128 + signal;
+	} else if (!run->time_is_up || launch->exit_status != 128 + SIGTERM) {
+		recording->exit_status = launch->exit_status;
+		if (launch->signal && launch->signal != signal)
+			diag_warn("%s was ended by signal %d (%s)", run->options->command[0],
+				  launch->signal, strsignal(launch->signal));
+		else if (launch->exit_status && !signal)
+			diag_warn("%s exited with status %d", run->options->command[0],
+				  launch->exit_status);
+	}
+}
+
+static struct recording *record_target(struct run *run, int *failure_status, struct error *err)
+{
+	if (!session_open(&run->session, run->options, err) || !find_target(run, err) ||
+	    !session_attach(&run->session, err))
+		return NULL;
+	int status = run->launch.pid ? launch_release(&run->launch, err) : EXIT_OK;
+	if (status != EXIT_OK) {
+		*failure_status = status;
+		return NULL;
+	}
+	if (!run->launch.pid && !run->options->duration_ns)
+		diag_info("recording %s until it exits or you press Ctrl-C",
+			  run->session.context.recording->command);
+	struct recording *recording = session_finish(&run->session, record_until_over(run), err);
+	if (recording && run->launch.pid)
+		end_command(run, recording);
+	diag_status_clear();
+	return recording;
+}
+
+struct recording *record_run(const struct record_options *options, int *failure_status,
+			     struct error *err)
+{
+	struct run run = {.options = options};
+	*failure_status = EXIT_FAILED;
+	struct recording *recording =
+		catch_signals(&run, err) ? record_target(&run, failure_status, err) : NULL;
+	session_close(&run.session);
+	launch_close(&run.launch);
+	restore_signals(&run);
+	free(run.alive.items);
+	return recording;
+}
+
+int record_exit_status(const struct recording *recording)
+{
+	return recording->options->ignore_status ? EXIT_OK : recording->exit_status;
+}

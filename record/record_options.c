@@ -1,0 +1,110 @@
+#include "record/record.h"
+
+#include "core/span.h"
+
+#include <limits.h>
+
+#define MAX_COMPRESSION_LEVEL 22
+
+static bool parse_pids(void *field, const char *text, struct error *err)
+{
+	struct pid_list *pids = field;
+	struct span rest = span_trim(span_of(text));
+	if (!rest.len)
+		return error_set(err, "no process id was given");
+	/* Spaces and line ends separate too, for the sake of "$(pidof app)". */
+	while (rest.len) {
+		struct span part = span_cut(&rest, ',');
+		for (struct span word; (word = span_cut_word(&part)).len;) {
+			uint64_t pid;
+			if (!span_to_u64(word, &pid) || !pid || pid > INT_MAX)
+				return error_set(
+					err, "'%.*s' is not a process id; `pgrep NAME` finds one",
+					SPAN_ARG(word));
+			ARRAY_PUSH(pids, (pid_t)pid);
+		}
+	}
+	return true;
+}
+
+static bool parse_frequency(void *field, const char *text, struct error *err)
+{
+	uint64_t hertz = UINT_MAX;
+	if (strcmp(text, "max") != 0 &&
+	    (!span_to_u64(span_of(text), &hertz) || !hertz || hertz > UINT_MAX))
+		return error_set(err, "'%s' is not a number of samples per second, such as 997",
+				 text);
+	*(unsigned *)field = (unsigned)hertz;
+	return true;
+}
+
+#define FIELD(name) offsetof(struct record_options, name)
+
+const struct option_spec record_option_table[] = {
+	{"pid", 'p', OPTION_CUSTOM, FIELD(pids), "PID[,PID...]",
+	 "attach to running processes, and follow their new threads and children",
+	 .parse = parse_pids},
+	{"duration", 0, OPTION_DURATION, FIELD(duration_ns), "TIME",
+	 "stop after this long, as in 10s or 2m; a command is then sent SIGTERM"},
+	{"delay", 0, OPTION_DURATION, FIELD(delay_ns), "TIME", "leave out this long at the start"},
+	{"freq|frequency", 'F', OPTION_CUSTOM, FIELD(frequency), "HZ",
+	 "samples per second of each running thread (default 997)", .parse = parse_frequency},
+	{"event", 'e', OPTION_TEXT, FIELD(event), "EVENT",
+	 "what to count, by perf's name, as in cache-misses or page-faults (default cycles where "
+	 "there are hardware counters, else cpu-clock)"},
+	{"off-cpu", 0, OPTION_FLAG, FIELD(off_cpu), NULL,
+	 "show where threads are blocked, weighted by time"},
+	{"wall", 0, OPTION_FLAG, FIELD(wall), NULL, "show running and blocked time together"},
+	{"root", 0, OPTION_TEXT, FIELD(sudo_flags), "SUDO_FLAGS",
+	 "record through sudo; the command and the output stay yours", .implied = ""},
+	{"ignore-status", 0, OPTION_FLAG, FIELD(ignore_status), NULL,
+	 "exit with 0 even if the command fails"},
+	{"save", 0, OPTION_PATH, FIELD(save), "FILE",
+	 "also keep the recording, as a perf.data file"},
+	{"compression-level", 'z', OPTION_UNSIGNED, FIELD(compression_level), "LEVEL",
+	 "compress perf.data with zstd, at a level from 1 to 22"},
+	{0},
+};
+
+const struct option_spec record_naming_option_table[] = {
+	{"threads", 0, OPTION_FLAG, FIELD(split_threads), NULL,
+	 "keep threads apart, even those with the same name"},
+	{"skip-after", 0, OPTION_LIST, FIELD(skip_after), "FUNCTION",
+	 "leave out the callers of FUNCTION; may be repeated"},
+	{0},
+};
+
+bool record_options_check(const struct record_options *options, struct error *err)
+{
+	bool has_command = options->command && options->command[0];
+	if (has_command && options->pids.count)
+		return error_set(err,
+				 "give a command or --pid, not both; to end an attachment after "
+				 "some time, use --duration");
+	if (!has_command && !options->pids.count)
+		return error_set(err, "nothing to record: give a command after `--`, or --pid");
+	if (options->wall && options->off_cpu)
+		return error_set(err,
+				 "--wall already includes what --off-cpu shows; give only one");
+	if (options->event && (options->wall || options->off_cpu))
+		return error_set(err,
+				 "--wall and --off-cpu measure time, and cannot count an --event");
+	if (options->compression_level > MAX_COMPRESSION_LEVEL)
+		return error_set(err, "--compression-level is at most %d", MAX_COMPRESSION_LEVEL);
+	return true;
+}
+
+void record_options_release(struct record_options *options)
+{
+	free(options->pids.items);
+	free(options->skip_after.items);
+	free(options->symbols.debug_dirs.items);
+}
+
+bool record_skips_after(const struct record_options *options, const char *function)
+{
+	for (size_t i = 0; function && i < options->skip_after.count; i++)
+		if (strcmp(function, options->skip_after.items[i]) == 0)
+			return true;
+	return false;
+}

@@ -1,0 +1,74 @@
+#include "record/session.h"
+
+#include "core/self.h"
+#include "record/naming.h"
+#include "record/perf_plan.h"
+
+static const struct source_kind *choose_source(const struct record_options *options)
+{
+	(void)options;
+	return &source_perf_events;
+}
+
+bool session_open(struct session *session, const struct record_options *options, struct error *err)
+{
+	struct recording *recording = recording_new(options, err);
+	if (!recording)
+		return false;
+	recording->live = true;
+	session->context = (struct source_context){options, recording, pipeline_new(recording)};
+	session->kind = choose_source(options);
+	session->source = session->kind->open(&session->context, err);
+	return session->source;
+}
+
+static uint64_t after_delay(const struct record_options *options)
+{
+	uint64_t start_ns;
+	return __builtin_add_overflow(self_now_ns(), options->delay_ns, &start_ns) ? UINT64_MAX
+										   : start_ns;
+}
+
+bool session_attach(struct session *session, struct error *err)
+{
+	struct source_context *context = &session->context;
+	context->start_ns = after_delay(context->options);
+	if (!session->kind->attach(session->source, err))
+		return false;
+	context->start_ns = after_delay(context->options);
+	pipeline_set_window(context->pipeline, context->start_ns, UINT64_MAX);
+	return true;
+}
+
+void session_collect(struct session *session)
+{
+	session->kind->collect(session->source);
+	naming_start(session->context.recording->naming);
+}
+
+struct recording *session_finish(struct session *session, uint64_t end_ns, struct error *err)
+{
+	struct source_context *context = &session->context;
+	struct recording *recording = context->recording;
+	recording->duration_ns = end_ns > context->start_ns ? end_ns - context->start_ns : 0;
+	pipeline_set_window(context->pipeline, context->start_ns, end_ns);
+	if (!session->kind->finish(session->source, err))
+		return NULL;
+	pipeline_finish(context->pipeline, end_ns);
+	naming_start(recording->naming);
+	session->kind->close(session->source);
+	session->source = NULL;
+	context->recording = NULL;
+	return recording;
+}
+
+void session_close(struct session *session)
+{
+	if (session->source)
+		session->kind->close(session->source);
+	pipeline_free(session->context.pipeline);
+	recording_free(session->context.recording);
+	free(session->context.environment.items);
+	free(session->context.pids.items);
+	*session = (struct session){0};
+}

@@ -1,0 +1,361 @@
+/* Samples with the kernel's perf events. A thread empties the rings into a queue as they fill, and
+ * collect() unwinds from there, so slow unwinding loses nothing. */
+#include "core/self.h"
+#include "record/event_queue.h"
+#include "record/naming.h"
+#include "record/perf_decode.h"
+#include "record/perf_plan.h"
+#include "record/perf_rings.h"
+#include "record/procfs.h"
+#include "record/source.h"
+#include "record/wait_probe.h"
+#include "record/worker.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define RING_BYTES (16u << 20)
+/* How long a record may take from getting its time to appearing in a ring. */
+#define SETTLING_NS 10000000u
+/* A program that starts threads without pause is left to inheritance after this many rounds. */
+#define MAX_ATTACH_ROUNDS 8
+
+struct perf_source {
+	struct source_context *context;
+	struct perf_plan plan;
+	struct perf_rings rings;
+	struct event_queue *queue;
+	ARRAY(int) counter_fds;
+	/* The tids that have counters of their own, each with whether it was found late. */
+	struct intmap attached;
+
+	struct worker drainer;
+	int stop_fd;
+	/* Guards the reading of the rings and all that follows. */
+	pthread_mutex_t lock;
+	struct wait_probe probe;
+	/* For each counter's id: its tid, doubled, plus one if it samples switches. */
+	struct intmap counters;
+	/* A thread born while we attach may inherit counters and get its own as well. For such a
+	 * thread, ring and kind of counter, this has the owner of the one that is listened to. */
+	struct intmap listened_to;
+	uint64_t reported_lost;
+	bool throttled;
+};
+
+static bool is_doubled(struct perf_source *source, const struct event *event, size_t ring,
+		       uint32_t counter)
+{
+	if (intmap_get(&source->attached, event->tid) != true)
+		return false;
+	uint64_t key = (uint64_t)event->tid << 32 | ring << 1 | (counter & 1);
+	if (intmap_get(&source->listened_to, key) == INTMAP_NONE)
+		intmap_put(&source->listened_to, key, counter);
+	return intmap_get(&source->listened_to, key) != counter;
+}
+
+static void take_record(void *context, size_t ring, struct span record)
+{
+	struct perf_source *source = context;
+	struct event event;
+	if (perf_decode(&source->plan.main, record, &event) != PERF_DECODED_EVENT) {
+		struct perf_event_header header;
+		memcpy(&header, record.ptr, sizeof header);
+		source->throttled |= header.type == PERF_RECORD_THROTTLE;
+		return;
+	}
+	if (event.kind == EVENT_LOST) {
+		source->reported_lost += event.lost_count;
+	} else if (event.kind == EVENT_SWITCH && source->plan.probes_waits) {
+		wait_probe_notice(
+			&source->probe,
+			(struct wait_candidate){event.pid, event.tid, event.time_ns,
+						event.change.out && !event.change.preempted});
+	} else if (event.kind == EVENT_SAMPLE) {
+		uint32_t counter = intmap_get(&source->counters, event.sample.counter_id);
+		if (is_doubled(source, &event, ring, counter))
+			return;
+		if (counter & 1)
+			event.sample.state = SAMPLE_WAIT_BEGINS;
+	}
+	source_enqueue(source->queue, &event);
+}
+
+static void drain(struct perf_source *source)
+{
+	pthread_mutex_lock(&source->lock);
+	perf_rings_drain(&source->rings, take_record, source);
+	wait_probe_look(&source->probe, event_queue_sink(source->queue));
+	pthread_mutex_unlock(&source->lock);
+}
+
+static void drain_until_stopped(void *context)
+{
+	struct perf_source *source = context;
+	worker_hurry();
+	size_t count = source->rings.all.count;
+	struct pollfd *fds = mem_alloc(count + 1, sizeof *fds);
+	for (size_t i = 0; i <= count; i++)
+		fds[i] = (struct pollfd){
+			i < count ? source->rings.all.items[i].fd : source->stop_fd, POLLIN, 0};
+	struct timespec interval = source_timespec(source->plan.interval_ns);
+	while (!fds[count].revents) {
+		ppoll(fds, count + 1, source->plan.probes_waits ? &interval : NULL, NULL);
+		drain(source);
+	}
+	free(fds);
+}
+
+static void stop_draining(struct perf_source *source)
+{
+	if (source->drainer.running)
+		eventfd_write(source->stop_fd, 1);
+	worker_join(&source->drainer);
+}
+
+static void close_source(void *state)
+{
+	struct perf_source *source = state;
+	stop_draining(source);
+	for (size_t i = 0; i < source->counter_fds.count; i++)
+		close(source->counter_fds.items[i]);
+	if (source->stop_fd >= 0)
+		close(source->stop_fd);
+	free(source->counter_fds.items);
+	perf_rings_release(&source->rings);
+	perf_plan_release(&source->plan);
+	event_queue_free(source->queue);
+	wait_probe_release(&source->probe);
+	intmap_release(&source->attached);
+	intmap_release(&source->counters);
+	intmap_release(&source->listened_to);
+	pthread_mutex_destroy(&source->lock);
+	free(source);
+}
+
+static void *open_source(struct source_context *context, struct error *err)
+{
+	struct perf_source *source = mem_zalloc(1, sizeof *source);
+	source->context = context;
+	source->queue = event_queue_new();
+	source->stop_fd = -1;
+	pthread_mutex_init(&source->lock, NULL);
+	if (perf_plan_make(&source->plan, context->recording, err))
+		return source;
+	close_source(source);
+	return NULL;
+}
+
+/* Returns 0 or errno. */
+static int open_counter(struct perf_source *source, pid_t tid, size_t ring, bool for_switches)
+{
+	struct perf_placement place = source->plan.placements.items[ring];
+	struct perf_event_attr attr = for_switches ? source->plan.switches : source->plan.main;
+	if (!for_switches) {
+		attr.type = place.type;
+		attr.config = place.config;
+	}
+	attr.disabled = attr.enable_on_exec = source->context->launched;
+	int fd = perf_counter_open(&attr, tid, place.cpu);
+	if (fd < 0)
+		return errno;
+	ARRAY_PUSH(&source->counter_fds, fd);
+	uint64_t id = 0;
+	if (ioctl(fd, PERF_EVENT_IOC_ID, &id) != 0)
+		return errno;
+	pthread_mutex_lock(&source->lock);
+	intmap_put(&source->counters, id, (uint32_t)tid << 1 | for_switches);
+	pthread_mutex_unlock(&source->lock);
+	return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, source->rings.all.items[ring].fd) ? errno : 0;
+}
+
+static int open_counters(struct perf_source *source, pid_t tid)
+{
+	int failure = 0;
+	for (size_t ring = 0; !failure && ring < source->rings.all.count; ring++) {
+		failure = open_counter(source, tid, ring, false);
+		if (!failure && source->plan.samples_switches)
+			failure = open_counter(source, tid, ring, true);
+	}
+	return failure;
+}
+
+static bool explain_failure(struct perf_source *source, pid_t pid, size_t thread_count, int failure,
+			    struct error *err)
+{
+	size_t each = source->rings.all.count * (1 + source->plan.samples_switches);
+	if (failure == EMFILE || failure == ENFILE)
+		return error_set(err,
+				 "too few file descriptors for process %d: each of its %zu threads "
+				 "takes %zu. Raise the limit with `ulimit -n %zu`, or add --root",
+				 pid, thread_count, each,
+				 source->counter_fds.count + (thread_count + 1) * each +
+					 SOURCE_SPARE_FDS * 2);
+	if ((failure == EACCES || failure == EPERM) && !snapshot_process_is_ours(pid, err))
+		return false;
+	return error_set_errno(err, failure, "cannot sample process %d", pid);
+}
+
+/* Threads that are born later inherit the counters, but one born meanwhile may not have. */
+static bool attach_threads(struct perf_source *source, pid_t pid, struct pid_list *all,
+			   struct error *err)
+{
+	struct pid_list tids = {0};
+	int failure = 0;
+	size_t fresh = 1;
+	for (int round = 0; fresh && !failure && round < MAX_ATTACH_ROUNDS; round++) {
+		fresh = 0;
+		if (!procfs_threads(pid, &tids) && errno != ENOENT)
+			failure = errno;
+		for (size_t i = 0; !failure && i < tids.count; i++) {
+			pid_t tid = tids.items[i];
+			if (intmap_get(&source->attached, (uint64_t)tid) != INTMAP_NONE)
+				continue;
+			fresh++;
+			pthread_mutex_lock(&source->lock);
+			intmap_put(&source->attached, (uint64_t)tid, round > 0);
+			pthread_mutex_unlock(&source->lock);
+			failure = open_counters(source, tid);
+			if (!failure)
+				ARRAY_PUSH(all, tid);
+			if (failure == ESRCH || failure == ENOENT)
+				failure = 0;
+		}
+	}
+	if (!failure && !source_has_spare_fds())
+		failure = EMFILE;
+	bool ok = !failure || explain_failure(source, pid, tids.count, failure, err);
+	free(tids.items);
+	return ok;
+}
+
+/* All is dated before the counters were opened, so that what they report since then overrides it,
+ * even an exec. */
+static void describe_process(struct perf_source *source, pid_t pid, const struct pid_list *tids,
+			     uint64_t time_ns)
+{
+	struct event_sink sink = event_queue_sink(source->queue);
+	for (size_t i = 0; i < tids->count; i++)
+		procfs_emit_name(pid, tids->items[i], time_ns, sink);
+	struct buffer text = {0};
+	procfs_read_maps(&text, pid);
+	struct procfs_mapping mapping;
+	for (struct span maps = buffer_span(&text); procfs_next_mapping(&maps, &mapping);)
+		if (mapping.executable)
+			procfs_emit_mapping(pid, mapping.map, time_ns, sink);
+	buffer_release(&text);
+}
+
+static bool find_waiting_threads(struct perf_source *source, pid_t pid, const struct pid_list *tids,
+				 struct error *err)
+{
+	struct error why_not;
+	if (!snapshot_allowed(pid, &why_not)) {
+		if (source->plan.probes_waits)
+			return error_set(err, "cannot read the stacks of waiting threads.\n%s",
+					 why_not.message);
+		if (!source->context->launched)
+			recording_note(source->context->recording,
+				       "Waits that began before the recording are left out. %s",
+				       why_not.message);
+	}
+	struct wait_probe probe = {0};
+	for (size_t i = 0; !source->context->launched && i < tids->count; i++)
+		wait_probe_notice(
+			&probe,
+			(struct wait_candidate){(uint32_t)pid, (uint32_t)tids->items[i], 0, true});
+	wait_probe_look(&probe, event_queue_sink(source->queue));
+	wait_probe_release(&probe);
+	return true;
+}
+
+static bool attach_process(struct perf_source *source, pid_t pid, struct error *err)
+{
+	uint64_t time_ns = self_now_ns();
+	struct pid_list tids = {0};
+	bool ok = true;
+	if (source->context->launched) {
+		int failure = open_counters(source, pid);
+		if (!failure && !source_has_spare_fds())
+			failure = EMFILE;
+		ok = !failure || explain_failure(source, pid, 1, failure, err);
+	} else if ((ok = attach_threads(source, pid, &tids, err))) {
+		describe_process(source, pid, &tids, time_ns);
+	}
+	if (ok && source->plan.main.context_switch)
+		ok = find_waiting_threads(source, pid, &tids, err);
+	free(tids.items);
+	return ok;
+}
+
+static bool attach(void *state, struct error *err)
+{
+	struct perf_source *source = state;
+	struct source_context *context = source->context;
+	source_raise_limit(RLIMIT_NOFILE);
+	source_raise_limit(RLIMIT_MEMLOCK);
+	size_t ring_bytes = source->plan.samples_switches ? 2 * RING_BYTES : RING_BYTES;
+	if (!perf_rings_open(&source->rings, &source->plan.placements, ring_bytes, err))
+		return false;
+	source->stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (source->stop_fd < 0)
+		return error_set_errno(err, errno, "cannot start to record");
+	if (!worker_start(&source->drainer, "drain", drain_until_stopped, source, err))
+		return false;
+	for (size_t i = 0; i < context->pids.count; i++)
+		if (!attach_process(source, context->pids.items[i], err))
+			return false;
+
+	struct recording *recording = context->recording;
+	if (!source->plan.main.exclude_kernel)
+		naming_prepare(recording->naming,
+			       catalogue_kernel(recording->catalogue, &recording->kernel));
+	return true;
+}
+
+static void collect(void *state)
+{
+	struct perf_source *source = state;
+	uint64_t settled_ns = self_now_ns() - SETTLING_NS;
+	drain(source);
+	event_queue_deliver(source->queue, settled_ns, pipeline_sink(source->context->pipeline));
+}
+
+/* A ring tells of a loss only with its next record, and after the last loss none may come. */
+static void report_last_losses(struct perf_source *source)
+{
+	uint64_t lost = 0;
+	for (size_t i = 0; source->plan.main.read_format && i < source->counter_fds.count; i++) {
+		uint64_t value_and_lost[2];
+		if (read(source->counter_fds.items[i], value_and_lost, sizeof value_and_lost) ==
+		    sizeof value_and_lost)
+			lost += value_and_lost[1];
+	}
+	if (lost > source->reported_lost)
+		event_queue_add(source->queue,
+				&(struct event){EVENT_LOST, .time_ns = self_now_ns(),
+						.lost_count = lost - source->reported_lost});
+}
+
+static bool finish(void *state, struct error *err)
+{
+	(void)err;
+	struct perf_source *source = state;
+	for (size_t i = 0; i < source->counter_fds.count; i++)
+		ioctl(source->counter_fds.items[i], PERF_EVENT_IOC_DISABLE, 0);
+	stop_draining(source);
+	drain(source);
+	report_last_losses(source);
+	event_queue_deliver(source->queue, UINT64_MAX, pipeline_sink(source->context->pipeline));
+	if (source->throttled)
+		recording_note(source->context->recording,
+			       "The kernel paused sampling at times, because it took too long. "
+			       "Lower the rate with -F.");
+	return true;
+}
+
+const struct source_kind source_perf_events = {open_source, attach, collect, finish, close_source};

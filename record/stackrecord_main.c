@@ -1,0 +1,99 @@
+#include "core/diag.h"
+#include "record/record.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool stdout_is_pipe(void)
+{
+	struct stat status;
+	return fstat(STDOUT_FILENO, &status) == 0 &&
+	       (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
+}
+
+static int record_to(const char *path, struct record_options *options)
+{
+	struct error err;
+	bool as_text = path ? strcmp(path, "-") == 0 : stdout_is_pipe();
+	options->stdout_to_stderr = as_text;
+	struct output *output = as_text ? output_open(NULL, 0, &err)
+					: output_open(path ? path : "perf.data",
+						      OUTPUT_PRIVATE | OUTPUT_KEEP_OLD, &err);
+	if (!output)
+		return diag_fail(&err);
+
+	int status;
+	struct recording *recording = record_run(options, &status, &err);
+	bool ok = recording && record_has_samples(recording, &err);
+	if (ok) {
+		record_write_script(recording, output);
+		ok = output_commit(output, &err);
+	} else {
+		output_discard(output);
+	}
+	if (recording)
+		status = record_exit_status(recording);
+	if (ok)
+		record_print_summary(recording);
+	else
+		diag_fail(&err);
+	recording_free(recording);
+	return ok || status != EXIT_OK ? status : EXIT_FAILED;
+}
+
+int main(int argc, char **argv)
+{
+	struct record_options options = {.keep_samples = true};
+	const char *output_path = NULL;
+	const struct option_spec output_options[] = {
+		{"output", 'o', OPTION_PATH, 0, "FILE",
+		 "write to FILE (default perf.data); with -, write `perf script` text to stdout"},
+		{0},
+	};
+	const struct program program = {
+		.name = "stackrecord",
+		.summary = "record a program's call stacks",
+		.usage = "[OPTIONS] -- COMMAND [ARGUMENT...]\n[OPTIONS] --pid PID[,PID...]",
+		.description =
+			"Samples all threads and child processes, and unwinds their stacks while "
+			"they run. It needs neither perf nor frame pointers nor root, and where "
+			"perf events are denied it samples with ptrace.\n\n"
+			"The result is a perf.data file, which flamegraph, stackcollapse and perf "
+			"all open; an existing one is kept as FILE.old. With `-o -`, or when "
+			"stdout "
+			"is a pipe, it is the text that `perf script` would print, and the "
+			"command's own output goes to stderr.\n\n"
+			"The recording is written even if the command fails or you press Ctrl-C. "
+			"The exit status is the command's.",
+		.groups =
+			(const struct option_group[]){
+				{"Output", output_options, &output_path},
+				{"Recording", record_option_table, &options},
+				{"Stacks", record_naming_option_table, &options},
+				{"Symbols", symbol_option_table, &options.symbols},
+				{0},
+			},
+		.examples =
+			(const struct program_example[]){
+				{"stackrecord -- ./app", "record a program into perf.data"},
+				{"stackrecord --pid 1234 --duration 30s",
+				 "record a daemon without restarting it"},
+				{"stackrecord --wall -- ./app | stackcollapse-perf > app.folded",
+				 "fold its running and waiting time"},
+				{0},
+			},
+		.takes_command = true,
+	};
+	struct arguments arguments = options_parse(&program, argc, argv);
+	if (arguments.operand_count)
+		options_fail(&program, "a command comes after `--`, as in `stackrecord -- %s`",
+			     arguments.operands[0]);
+	options.command = arguments.command && arguments.command[0] ? arguments.command : NULL;
+	struct error err;
+	if (!record_options_check(&options, &err))
+		options_fail(&program, "%s", err.message);
+
+	int status = record_to(output_path, &options);
+	record_options_release(&options);
+	return status;
+}

@@ -1,0 +1,205 @@
+/* From a recording's addresses to a profile's names. */
+#include "core/intmap.h"
+#include "record/naming.h"
+#include "record/quality.h"
+#include "record/record.h"
+
+/* The names at one place, outermost first, as a run in converter.names. */
+struct place_names {
+	uint32_t first, count;
+	/* Where in the run the innermost function of --skip-after is, plus one; else 0. */
+	uint32_t skip_mark;
+};
+
+struct converter {
+	const struct recording *recording;
+	struct profile *profile;
+	struct place_names *places;
+	ARRAY(name_id) names;
+	/* With --skip-after: for each frame, whether it or a caller is such a function. */
+	bool *below_skip;
+	struct intmap nodes; /* a root node and a frame, to the frame's node under that root */
+	ARRAY(uint32_t) path;
+	struct buffer text;
+};
+
+static name_id name_frame(struct converter *converter, struct module *module,
+			  const struct symbol_frame *frame)
+{
+	if (!module)
+		return profile_name(converter->profile, SPAN(FRAME_UNKNOWN));
+	converter->text.len = 0;
+	module_add_frame_name(&converter->text, module, frame);
+	name_id name = profile_name(converter->profile, buffer_span(&converter->text));
+	bool in_kernel = module_kind(module) == MODULE_KERNEL;
+	profile_offer_frame(converter->profile, name,
+			    (struct frame_info){module_path(module), frame->file, frame->line,
+						in_kernel ? ORIGIN_KERNEL : ORIGIN_UNKNOWN});
+	return name;
+}
+
+static struct place_names names_of(struct converter *converter, uint32_t frame)
+{
+	const struct recording *recording = converter->recording;
+	uint32_t address = recording->frames.items[frame].address;
+	struct place_names *place = &converter->places[naming_place(recording->naming, address)];
+	if (place->count)
+		return *place;
+	struct address_names found = naming_get(recording->naming, address);
+	place->first = (uint32_t)converter->names.count;
+	for (size_t i = found.count; i-- > 0;) {
+		name_id name = name_frame(converter, recording->addresses.items[address].module,
+					  &found.frames[i]);
+		ARRAY_PUSH(&converter->names, name);
+		place->count++;
+		if (record_skips_after(recording->options, found.frames[i].name))
+			place->skip_mark = place->count;
+	}
+	return *place;
+}
+
+static void find_skips(struct converter *converter)
+{
+	const struct recording *recording = converter->recording;
+	converter->below_skip = mem_alloc(recording->frames.count, sizeof(bool));
+	for (uint32_t i = 0; i < recording->frames.count; i++) {
+		uint32_t caller = recording->frames.items[i].caller;
+		converter->below_skip[i] =
+			names_of(converter, i).skip_mark ||
+			(caller != RECORDING_NONE && converter->below_skip[caller]);
+	}
+}
+
+static node_id thread_node(struct converter *converter, const struct recording_thread *thread)
+{
+	struct buffer *text = &converter->text;
+	text->len = 0;
+	for (const char *at = thread->name; *at; at++)
+		buffer_add_char(text, *at == ' ' ? '_' : *at);
+	if (converter->recording->options->split_threads)
+		buffer_printf(text, "-%d/%d", (int)thread->pid, (int)thread->tid);
+	name_id name = profile_name(converter->profile, buffer_span(text));
+	profile_offer_frame(converter->profile, name, (struct frame_info){.origin = ORIGIN_THREAD});
+	converter->profile->rooted_at_threads = true;
+	return profile_child(converter->profile, PROFILE_ROOT, name);
+}
+
+static uint64_t node_key(node_id root, uint32_t frame)
+{
+	return (uint64_t)root << 32 | frame;
+}
+
+static node_id frame_node(struct converter *converter, node_id root, uint32_t leaf)
+{
+	const struct recording_frame *frames = converter->recording->frames.items;
+	node_id node = root;
+	for (uint32_t at = leaf; at != RECORDING_NONE; at = frames[at].caller) {
+		node_id known = intmap_get(&converter->nodes, node_key(root, at));
+		if (known != INTMAP_NONE) {
+			node = known;
+			break;
+		}
+		ARRAY_PUSH(&converter->path, at);
+		if (converter->below_skip && names_of(converter, at).skip_mark)
+			break;
+	}
+	while (converter->path.count) {
+		uint32_t frame = converter->path.items[--converter->path.count];
+		struct place_names place = names_of(converter, frame);
+		for (uint32_t i = place.skip_mark ? place.skip_mark - 1 : 0; i < place.count; i++)
+			node = profile_child(converter->profile, node,
+					     converter->names.items[place.first + i]);
+		intmap_put(&converter->nodes, node_key(root, frame), node);
+	}
+	return node;
+}
+
+static node_id stack_node(struct converter *converter, const struct recording_stack *stack,
+			  node_id *thread_nodes)
+{
+	struct profile *profile = converter->profile;
+	bool skips = converter->below_skip && stack->leaf != RECORDING_NONE &&
+		     converter->below_skip[stack->leaf];
+	node_id node = PROFILE_ROOT;
+	if (!skips || converter->recording->options->split_threads) {
+		if (!thread_nodes[stack->thread])
+			thread_nodes[stack->thread] = thread_node(
+				converter, &converter->recording->threads.items[stack->thread]);
+		node = thread_nodes[stack->thread];
+	}
+	if (!skips && stack->end != UNWIND_ROOT)
+		node = profile_child(profile, node, profile_name(profile, SPAN(FRAME_TRUNCATED)));
+	node = frame_node(converter, node, stack->leaf);
+	if (stack->blocked) {
+		name_id name = profile_name(profile, SPAN(FRAME_BLOCKED));
+		profile_set_frame(profile, name, (struct frame_info){.origin = ORIGIN_BLOCKED});
+		node = profile_child(profile, node, name);
+	}
+	return node;
+}
+
+static void add_stacks(struct converter *converter)
+{
+	const struct recording *recording = converter->recording;
+	struct profile *profile = converter->profile;
+	node_id *thread_nodes = mem_zalloc(recording->threads.count, sizeof *thread_nodes);
+	node_id *stack_nodes = mem_zalloc(recording->stacks.count, sizeof *stack_nodes);
+	for (size_t i = 0; i < recording->stacks.count; i++) {
+		const struct recording_stack *stack = &recording->stacks.items[i];
+		if (!stack->sample_count)
+			continue;
+		stack_nodes[i] = stack_node(converter, stack, thread_nodes);
+		if (!profile->keep_timeline)
+			profile_add_untimed(profile, stack_nodes[i], weight_of(stack->weight));
+	}
+	for (size_t i = 0; profile->keep_timeline && i < recording->samples.count; i++) {
+		const struct recording_sample *sample = &recording->samples.items[i];
+		uint32_t thread = recording->stacks.items[sample->stack].thread;
+		profile_add_moment(
+			profile, (struct profile_moment){sample->time_ns, weight_of(sample->weight),
+							 stack_nodes[sample->stack],
+							 recording->threads.items[thread].tid});
+	}
+	free(stack_nodes);
+	free(thread_nodes);
+}
+
+static void add_note(void *profile, const char *note)
+{
+	profile_note(profile, "%s", note);
+}
+
+static const char *keep(struct profile *profile, const char *text)
+{
+	return text ? profile_keep(profile, span_of(text)) : NULL;
+}
+
+struct profile *record_profile(struct recording *recording, struct error *err)
+{
+	if (!record_has_samples(recording, err))
+		return NULL;
+	recording_finish(recording);
+	struct profile *profile = profile_new();
+	profile->keep_timeline = recording->options->keep_timeline;
+	profile->unit = recording->unit;
+	profile->event = keep(profile, recording->event);
+	profile->command = keep(profile, recording->command);
+	profile->duration_ns = recording->duration_ns;
+
+	struct converter converter = {.recording = recording, .profile = profile};
+	converter.places =
+		mem_zalloc(naming_place_count(recording->naming), sizeof *converter.places);
+	if (recording->options->skip_after.count)
+		find_skips(&converter);
+	add_stacks(&converter);
+	profile->sample_count = recording->sample_count;
+	quality_notes(recording, add_note, profile);
+
+	free(converter.places);
+	free(converter.names.items);
+	free(converter.below_skip);
+	free(converter.path.items);
+	intmap_release(&converter.nodes);
+	buffer_release(&converter.text);
+	return profile;
+}

@@ -1,0 +1,120 @@
+/* Writes a recording in the form that `perf script` prints. */
+#include "record/naming.h"
+#include "record/quality.h"
+#include "record/record.h"
+
+#include <inttypes.h>
+
+#define MARKER_LINE(name) "\t               0 " name " ([unknown])\n"
+
+/* An address's lines, as a run in writer.lines. */
+struct address_text {
+	size_t start, len;
+	bool ends_stack; /* it holds a function of --skip-after */
+};
+
+struct writer {
+	const struct recording *recording;
+	struct address_text *texts;
+	struct buffer lines, name;
+};
+
+/* A line break in a name would start a frame or a sample of its own. */
+static void add_on_one_line(struct buffer *out, struct span text)
+{
+	for (size_t i = 0; i < text.len; i++)
+		buffer_add_char(out, (unsigned char)text.ptr[i] < ' ' ? ' ' : text.ptr[i]);
+}
+
+static void add_frame_line(struct writer *writer, const struct recording_address *address,
+			   const struct symbol_frame *frame)
+{
+	struct buffer *out = &writer->lines;
+	buffer_printf(out, "\t%16" PRIx64 " ", address->elf_vaddr);
+	writer->name.len = 0;
+	if (frame->name)
+		module_add_frame_name(&writer->name, address->module, frame);
+	else
+		buffer_add_string(&writer->name, FRAME_UNKNOWN);
+	add_on_one_line(out, buffer_span(&writer->name));
+	if (frame->name && frame->symbol_start && frame->symbol_start <= address->elf_vaddr)
+		buffer_printf(out, "+0x%" PRIx64, address->elf_vaddr - frame->symbol_start);
+	buffer_add_string(out, " (");
+	const char *module = address->module ? module_path(address->module) : FRAME_UNKNOWN;
+	add_on_one_line(out, span_of(frame->inlined && frame->name ? "inlined" : module));
+	buffer_add_string(out, ")\n");
+}
+
+static struct address_text text_of(struct writer *writer, uint32_t address)
+{
+	const struct recording *recording = writer->recording;
+	struct address_text *text = &writer->texts[address];
+	if (text->len)
+		return *text;
+	struct address_names names = naming_get(recording->naming, address);
+	text->start = writer->lines.len;
+	for (size_t i = 0; i < names.count && !text->ends_stack; i++) {
+		add_frame_line(writer, &recording->addresses.items[address], &names.frames[i]);
+		text->ends_stack = record_skips_after(recording->options, names.frames[i].name);
+	}
+	text->len = writer->lines.len - text->start;
+	return *text;
+}
+
+static void add_sample(struct writer *writer, struct buffer *out,
+		       const struct recording_sample *sample)
+{
+	const struct recording *recording = writer->recording;
+	const struct recording_stack *stack = &recording->stacks.items[sample->stack];
+	const struct recording_thread *thread = &recording->threads.items[stack->thread];
+	struct span name = span_trim(span_of(thread->name));
+	add_on_one_line(out, name.len ? name : SPAN(FRAME_UNKNOWN));
+	if (recording->options->split_threads)
+		buffer_printf(out, "-%d/%d", (int)thread->pid, (int)thread->tid);
+	buffer_printf(out, " %d/%d %" PRIu64 ".%06" PRIu64 ": %10" PRIu64 " %s: \n",
+		      (int)thread->pid, (int)thread->tid, sample->time_ns / 1000000000,
+		      sample->time_ns % 1000000000 / 1000, sample->weight,
+		      recording->event ? recording->event : "samples");
+
+	if (stack->blocked)
+		buffer_add_string(out, MARKER_LINE(FRAME_BLOCKED));
+	struct address_text text = {0};
+	for (uint32_t at = stack->leaf; at != RECORDING_NONE && !text.ends_stack;) {
+		text = text_of(writer, recording->frames.items[at].address);
+		buffer_add_bytes(out, writer->lines.data + text.start, text.len);
+		at = recording->frames.items[at].caller;
+	}
+	if (stack->end != UNWIND_ROOT && !text.ends_stack)
+		buffer_add_string(out, MARKER_LINE(FRAME_TRUNCATED));
+	buffer_add_char(out, '\n');
+}
+
+static void add_comment(struct buffer *out, const char *key, const char *text)
+{
+	buffer_printf(out, "# %s : ", key);
+	add_on_one_line(out, span_of(text));
+	buffer_add_char(out, '\n');
+}
+
+static void add_note(void *out, const char *note)
+{
+	add_comment(out, "note", note);
+}
+
+void record_write_script(struct recording *recording, struct output *output)
+{
+	recording_finish(recording);
+	if (recording->command)
+		add_comment(output_buffer(output), "command", recording->command);
+	quality_notes(recording, add_note, output_buffer(output));
+
+	struct writer writer = {.recording = recording};
+	writer.texts = mem_zalloc(recording->addresses.count, sizeof *writer.texts);
+	for (size_t i = 0; i < recording->samples.count; i++) {
+		add_sample(&writer, output_buffer(output), &recording->samples.items[i]);
+		output_drain(output);
+	}
+	free(writer.texts);
+	buffer_release(&writer.lines);
+	buffer_release(&writer.name);
+}
