@@ -18,12 +18,15 @@ flamekit_library(flamekit_record
   snapshot.c
   source.c
   source_perf_events.c
+  source_ptrace.c
   stack_builder.c
   summary.c
   tasks.c
   to_profile.c
   to_script.c
+  tracer.c
   wait_probe.c
+  watch.c
   worker.c
 )
 target_link_libraries(flamekit_record PUBLIC flamekit_core)

@@ -7,7 +7,8 @@
 static const struct source_kind *choose_source(const struct record_options *options)
 {
 	(void)options;
-	return &source_perf_events;
+	struct error why_not;
+	return perf_events_allowed(&why_not) ? &source_perf_events : &source_ptrace;
 }
 
 bool session_open(struct session *session, const struct record_options *options, struct error *err)

@@ -1,0 +1,417 @@
+/* Samples without perf events. At each tick a thread of ours looks at every thread of the target
+ * that has run since the last. One that is running is stopped for a moment; a blocked one never.
+ *
+ * Ticks can be late, so samples are weighted by the scheduler's own clocks: a thread's time is
+ * owed until it is next caught running. */
+#include "core/self.h"
+#include "record/perf_names.h"
+#include "record/perf_plan.h"
+#include "record/snapshot.h"
+#include "record/source.h"
+#include "record/tracer.h"
+#include "record/watch.h"
+#include "record/worker.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define MAX_FREQUENCY 10000
+/* With many threads a tick is slow. We then rest this many times as long as it took. */
+#define REST_FACTOR 4
+#define MAX_NAP_NS 20000000u
+/* How long a thread that has been asked to stop is waited for at the end. */
+#define PARTING_NS 1000000000u
+
+struct account {
+	struct thread_clock clock; /* when it was last read */
+	uint64_t owed_ns;	   /* running time that is in no sample yet */
+	uint64_t settled_ns;	   /* its time is accounted for up to here */
+	uint64_t sleeps;	   /* at its last sample */
+	bool running, waiting, held;
+};
+
+struct pending_stop {
+	struct hold hold;
+	struct watched_thread *thread;
+};
+
+struct ptrace_source {
+	struct source_context *context;
+	struct event_queue *queue;
+	uint64_t interval_ns;
+	bool wants_running, wants_waits;
+
+	struct worker sampler;
+	atomic_bool stopping, stopped;
+	struct watch watch;
+	struct snapshot snapshot;
+	uint64_t looked_ns;
+	bool was_refused, saw_foreign_code;
+
+	/* The sampler changes the list under the lock, and reads it without. */
+	pthread_mutex_t lock;
+	ARRAY(struct pending_stop) pending;
+};
+
+static void emit(struct ptrace_source *source, const struct watched_thread *thread,
+		 struct event event)
+{
+	event.pid = (uint32_t)thread->process->pid;
+	event.tid = (uint32_t)thread->tid;
+	source_enqueue(source->queue, &event);
+}
+
+static uint64_t gain(uint64_t before, uint64_t after)
+{
+	return after > before ? after - before : 0;
+}
+
+/* In wall time, a thread that is ready to run counts as running. Returns whether it has run. */
+static bool advance(struct ptrace_source *source, struct account *account, struct thread_clock clock)
+{
+	account->owed_ns += gain(account->clock.running_ns, clock.running_ns);
+	if (source->wants_waits)
+		account->owed_ns += gain(account->clock.ready_ns, clock.ready_ns);
+	bool ran = clock.slices != account->clock.slices ||
+		   clock.running_ns != account->clock.running_ns;
+	account->clock = clock;
+	return ran || !source->watch.has_clocks;
+}
+
+/* A wait lasts until now, but for the time that the thread is known to have run. */
+static void end_wait(struct ptrace_source *source, struct watched_thread *thread, uint64_t now_ns)
+{
+	struct account *account = thread->user;
+	if (!account->waiting)
+		return;
+	account->waiting = false;
+	account->settled_ns += gain(account->owed_ns, gain(account->settled_ns, now_ns));
+	emit(source, thread, (struct event){EVENT_SWITCH, .time_ns = account->settled_ns});
+}
+
+static uint64_t settle_running_time(struct account *account, uint64_t now_ns)
+{
+	uint64_t unsettled_ns = gain(account->settled_ns, now_ns);
+	uint64_t length_ns = account->owed_ns < unsettled_ns ? account->owed_ns : unsettled_ns;
+	account->settled_ns += length_ns;
+	account->owed_ns -= length_ns;
+	return length_ns;
+}
+
+static struct thread_details refresh(struct ptrace_source *source, struct watched_thread *thread,
+				     uint64_t time_ns)
+{
+	const struct arch *arch = arch_native();
+	const struct registers *registers = &source->snapshot.registers;
+	bool known = arch && registers_has(registers, arch->pc);
+	return watch_refresh(&source->watch, thread, known ? registers->value[arch->pc] : 0,
+			     known ? registers->value[arch->sp] : 0, time_ns);
+}
+
+static void sample_blocked(struct ptrace_source *source, struct watched_thread *thread)
+{
+	struct account *account = thread->user;
+	struct event event = {EVENT_SAMPLE, .time_ns = account->settled_ns};
+	struct thread_details details = refresh(source, thread, event.time_ns);
+	event.sample = snapshot_sample(&source->snapshot, thread->tid, details.stack_bytes);
+	event.sample.state = SAMPLE_WAIT_BEGINS;
+	account->waiting =
+		snapshot_still_blocked(&source->snapshot, thread->process->pid, thread->tid);
+	if (account->waiting)
+		emit(source, thread, event);
+}
+
+static void sample_stopped(struct ptrace_source *source, const struct pending_stop *stop)
+{
+	struct watched_thread *thread = stop->thread;
+	struct account *account = thread->user;
+	uint64_t now_ns = self_now_ns(), slices_before = account->clock.slices;
+	struct thread_clock clock;
+	if (stop->hold.tid != thread->tid || !watch_clock(&source->watch, thread, &clock))
+		return;
+	advance(source, account, clock);
+	source->saw_foreign_code |= !tracer_registers(&stop->hold, &source->snapshot.registers);
+
+	end_wait(source, thread, now_ns);
+	struct event event = {EVENT_SAMPLE,
+			      .time_ns = source->wants_waits ? account->settled_ns : now_ns};
+	struct thread_details details = refresh(source, thread, event.time_ns);
+	bool has_slept = details.sleeps != account->sleeps + 1;
+	account->sleeps = details.sleeps;
+	/* Just woken and still without a processor: its CPU time was spent somewhere else. */
+	if (!source->wants_waits && has_slept && clock.slices != slices_before &&
+	    tracer_in_system_call(&stop->hold))
+		return;
+	/* The clocks stand still while we hold the thread, but its wall time does not. */
+	if (source->wants_waits && !has_slept)
+		account->owed_ns = gain(account->settled_ns, now_ns);
+
+	event.sample = snapshot_sample(&source->snapshot, thread->tid, details.stack_bytes);
+	event.sample.weight = settle_running_time(account, now_ns);
+	if (event.sample.weight)
+		emit(source, thread, event);
+}
+
+static void ask_to_stop(struct ptrace_source *source, struct watched_thread *thread)
+{
+	const struct source_context *context = source->context;
+	pid_t pid = thread->process->pid;
+	struct pending_stop stop = {
+		{pid, thread->tid, context->launched && pid == context->pids.items[0]}, thread};
+	int failure = tracer_hold(&stop.hold);
+	if (failure) {
+		/* The answer is the same for a thread that has just exited. */
+		source->was_refused |= failure == EPERM &&
+				       snapshot_find_blocked(&source->snapshot, pid, thread->tid) ==
+					       SNAPSHOT_DENIED;
+		return;
+	}
+	((struct account *)thread->user)->held = true;
+	pthread_mutex_lock(&source->lock);
+	ARRAY_PUSH(&source->pending, stop);
+	pthread_mutex_unlock(&source->lock);
+}
+
+static void serve_stops(struct ptrace_source *source)
+{
+	for (size_t i = source->pending.count; i-- > 0;) {
+		struct pending_stop stop = source->pending.items[i];
+		enum hold_state state = tracer_poll(&stop.hold);
+		if (state == HOLD_STOPPED && !source->stopping)
+			sample_stopped(source, &stop);
+		if (state == HOLD_PENDING || (state == HOLD_STOPPED && !tracer_release(&stop.hold)))
+			continue;
+		((struct account *)stop.thread->user)->held = false;
+		pthread_mutex_lock(&source->lock);
+		source->pending.items[i] = source->pending.items[--source->pending.count];
+		pthread_mutex_unlock(&source->lock);
+	}
+}
+
+/* Time before the recording is nobody's. A thread that was born during it owes all its time. */
+static void open_account(struct ptrace_source *source, struct watched_thread *thread,
+			 struct thread_clock clock, uint64_t now_ns)
+{
+	struct account *account = thread->user = mem_zalloc(1, sizeof *account);
+	bool is_new = thread->found_after_ns >= source->context->start_ns;
+	account->running = true;
+	account->settled_ns = is_new ? thread->found_after_ns : now_ns;
+	if (!is_new)
+		account->clock = clock;
+}
+
+static void look_at(struct ptrace_source *source, struct watched_thread *thread, uint64_t now_ns)
+{
+	struct account *account = thread->user;
+	struct thread_clock clock;
+	if (account && account->held)
+		return;
+	thread->gone = !watch_clock(&source->watch, thread, &clock);
+	if (!account)
+		open_account(source, thread, clock, now_ns);
+	account = thread->user;
+	bool ran = !thread->gone && advance(source, account, clock);
+	if (!ran && !account->running && !thread->gone)
+		return;
+
+	enum snapshot_state state =
+		thread->gone ? SNAPSHOT_GONE
+			     : snapshot_find_blocked(&source->snapshot, thread->process->pid,
+						     thread->tid);
+	source->was_refused |= state == SNAPSHOT_DENIED && procfs_is_alive(thread->tid);
+	account->running = state == SNAPSHOT_RUNNING;
+	if (account->running && !source->watch.has_clocks)
+		account->owed_ns += gain(source->looked_ns, now_ns);
+	if (account->running && source->wants_running) {
+		if (ran)
+			ask_to_stop(source, thread);
+		return;
+	}
+	end_wait(source, thread, now_ns);
+	if (!source->wants_running)
+		settle_running_time(account, now_ns);
+	if (state == SNAPSHOT_BLOCKED && source->wants_waits) {
+		sample_blocked(source, thread);
+		account->running = !account->waiting;
+	}
+}
+
+static uint64_t own_time_ns(void)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+/* Returns how long to rest at least. */
+static uint64_t tick(struct ptrace_source *source)
+{
+	uint64_t began_ns = own_time_ns(), now_ns = self_now_ns();
+	struct watch *watch = &source->watch;
+	watch_search(watch, now_ns);
+	for (size_t i = 0; i < watch->threads.count && now_ns >= source->context->start_ns; i++) {
+		look_at(source, watch->threads.items[i], self_now_ns());
+		/* A thread that has stopped must not wait for a long round to end. */
+		if (i % 16 == 15)
+			serve_stops(source);
+	}
+	watch_forget(watch, self_now_ns());
+	source->looked_ns = now_ns;
+	return (own_time_ns() - began_ns) * REST_FACTOR;
+}
+
+static void nap(uint64_t length_ns)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, SIGCHLD);
+	struct timespec length = source_timespec(length_ns < MAX_NAP_NS ? length_ns : MAX_NAP_NS);
+	sigtimedwait(&set, NULL, &length);
+}
+
+static void sample_until_stopped(void *context)
+{
+	struct ptrace_source *source = context;
+	worker_hurry();
+	uint64_t due_ns = source->looked_ns = self_now_ns();
+	while (!source->stopping) {
+		if (self_now_ns() >= due_ns) {
+			uint64_t rested_ns = tick(source) + self_now_ns();
+			due_ns += source->interval_ns;
+			due_ns = due_ns > rested_ns ? due_ns : rested_ns;
+		}
+		nap(gain(self_now_ns(), due_ns));
+		serve_stops(source);
+	}
+	/* Whatever has still not stopped by then is let go by the kernel, as this thread ends. */
+	for (due_ns = self_now_ns() + PARTING_NS; source->pending.count && self_now_ns() < due_ns;) {
+		nap(MAX_NAP_NS);
+		serve_stops(source);
+	}
+	source->stopped = true;
+}
+
+static void collect_the_dead(struct ptrace_source *source)
+{
+	pthread_mutex_lock(&source->lock);
+	for (size_t i = 0; i < source->pending.count; i++)
+		tracer_collect_if_dead(&source->pending.items[i].hold);
+	pthread_mutex_unlock(&source->lock);
+}
+
+static void stop_sampling(struct ptrace_source *source)
+{
+	source->stopping = true;
+	while (source->sampler.running && !source->stopped) {
+		collect_the_dead(source);
+		usleep(500);
+	}
+	worker_join(&source->sampler);
+}
+
+static void close_source(void *state)
+{
+	struct ptrace_source *source = state;
+	stop_sampling(source);
+	watch_release(&source->watch);
+	snapshot_release(&source->snapshot);
+	event_queue_free(source->queue);
+	free(source->pending.items);
+	pthread_mutex_destroy(&source->lock);
+	free(source);
+}
+
+static bool can_count(const char *name, struct error *err)
+{
+	struct perf_named_event event;
+	if (!perf_name_parse(name, &event, err))
+		return false;
+	if (perf_name_is_clock(&event))
+		return true;
+	perf_events_allowed(err);
+	return error_set(err, "cannot count %s.\n%s", name, err->message);
+}
+
+static void *open_source(struct source_context *context, struct error *err)
+{
+	const struct record_options *options = context->options;
+	if (options->event && !can_count(options->event, err))
+		return NULL;
+	struct recording *recording = context->recording;
+	unsigned frequency = source_frequency(options);
+	recording->frequency = frequency < MAX_FREQUENCY ? frequency : MAX_FREQUENCY;
+	recording->unit = UNIT_NANOSECONDS;
+	recording->event = options->wall ? "wall" : options->off_cpu ? "off-cpu" : "cpu-clock";
+
+	struct ptrace_source *source = mem_zalloc(1, sizeof *source);
+	source->context = context;
+	source->queue = event_queue_new();
+	source->watch.sink = event_queue_sink(source->queue);
+	source->interval_ns = 1000000000 / recording->frequency;
+	source->wants_running = !options->off_cpu;
+	source->wants_waits = options->off_cpu || options->wall;
+	pthread_mutex_init(&source->lock, NULL);
+	return source;
+}
+
+static bool attach(void *state, struct error *err)
+{
+	struct ptrace_source *source = state;
+	struct source_context *context = source->context;
+	struct error why_no_events = {""};
+	perf_events_allowed(&why_no_events);
+	for (size_t i = 0; i < context->pids.count; i++) {
+		pid_t pid = context->pids.items[i];
+		if (!(source->wants_running ? tracer_allowed(pid, err) : snapshot_allowed(pid, err)))
+			return error_set(err, "cannot record: either perf events or ptrace must be "
+					      "allowed.\n%s\n%s",
+					 why_no_events.message, err->message);
+	}
+	source_raise_limit(RLIMIT_NOFILE);
+	if (!source_has_spare_fds())
+		return error_set(err, "too few file descriptors; raise the limit with `ulimit -n 256`");
+	/* While SIGCHLD is ignored, a stop does not send it. */
+	signal(SIGCHLD, SIG_DFL);
+	watch_start(&source->watch, &context->pids, self_now_ns());
+	recording_note(context->recording,
+		       "Sampled with ptrace, which shows no kernel frames and slows the program a "
+		       "little. %s",
+		       why_no_events.message);
+	if (source->wants_running && !tracer_restarts_calls)
+		recording_note(context->recording, "On this processor, ptrace can make epoll_wait() "
+						   "fail with EINTR, as a signal would.");
+	return true;
+}
+
+/* Sampling starts here, since until now a launched process was a copy of ourselves. */
+static void collect(void *state)
+{
+	struct ptrace_source *source = state;
+	struct error err;
+	if (!source->sampler.running &&
+	    !worker_start(&source->sampler, "sampler", sample_until_stopped, source, &err))
+		recording_note(source->context->recording, "Nothing was sampled: %s.", err.message);
+	collect_the_dead(source);
+	event_queue_deliver(source->queue, UINT64_MAX, pipeline_sink(source->context->pipeline));
+}
+
+static bool finish(void *state, struct error *err)
+{
+	(void)err;
+	struct ptrace_source *source = state;
+	struct recording *recording = source->context->recording;
+	stop_sampling(source);
+	event_queue_deliver(source->queue, UINT64_MAX, pipeline_sink(source->context->pipeline));
+	if (source->was_refused)
+		recording_note(recording, "Some processes are left out, because they gained "
+					  "privileges or forbid being inspected. Add --root.");
+	if (source->saw_foreign_code)
+		recording_note(recording, "Some samples have no stack, because ptrace sampling "
+					  "cannot unwind 32-bit code or this processor's.");
+	return true;
+}
+
+const struct source_kind source_ptrace = {open_source, attach, collect, finish, close_source};

@@ -1,0 +1,151 @@
+#include "record/tracer.h"
+
+#include "record/procfs.h"
+#include "record/snapshot.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+
+#if defined(__x86_64__)
+
+/* The kernel's own code for "start the call again, unless a signal handler runs first". */
+#define RESTART_UNLESS_HANDLED 514
+#define CODE_SEGMENT_32_BIT 0x23
+#define CLOSE_32_BIT 6
+
+const bool tracer_restarts_calls = true;
+
+static bool get_call(const struct hold *hold, struct user_regs_struct *regs)
+{
+	return ptrace(PTRACE_GETREGS, hold->tid, NULL, regs) == 0 && (int)regs->orig_rax >= 0;
+}
+
+bool tracer_in_system_call(const struct hold *hold)
+{
+	struct user_regs_struct regs;
+	return get_call(hold, &regs);
+}
+
+/* Most calls start again by themselves after a stop. epoll_wait(), sigtimedwait(), semop() and
+ * calls on a socket with a timeout fail with EINTR instead, though no handler has run. The thread
+ * was running just now, so the timeout that starts afresh had hardly begun. */
+static void restart_failed_call(const struct hold *hold)
+{
+	struct user_regs_struct regs;
+	if (!get_call(hold, &regs) || (long)regs.rax != -EINTR)
+		return;
+	/* The descriptor is gone even so, and its number may have been used again. */
+	if (regs.orig_rax == (regs.cs == CODE_SEGMENT_32_BIT ? CLOSE_32_BIT : SYS_close))
+		return;
+	ptrace(PTRACE_POKEUSER, hold->tid, (void *)offsetof(struct user, regs.rax),
+	       (void *)-RESTART_UNLESS_HANDLED);
+}
+
+#else
+
+/* By the time of the stop, aarch64 has overwritten the call's first argument with its result. */
+const bool tracer_restarts_calls = false;
+
+bool tracer_in_system_call(const struct hold *hold)
+{
+	(void)hold;
+	return false;
+}
+
+static void restart_failed_call(const struct hold *hold)
+{
+	(void)hold;
+}
+
+#endif
+
+bool tracer_allowed(pid_t pid, struct error *why_not)
+{
+	/* There is no process 0, so any other answer comes from a filter. */
+	if (ptrace(PTRACE_SEIZE, 0, NULL, NULL) != 0 && errno != ESRCH)
+		return error_set(why_not, "ptrace is denied by a seccomp filter. In Docker, add "
+					  "`--cap-add SYS_PTRACE`.");
+	if (!snapshot_allowed(pid, why_not))
+		return false;
+	struct buffer status = {0};
+	procfs_read(&status, "/proc/%d/status", pid);
+	pid_t tracer = (pid_t)procfs_field_number(buffer_span(&status), "TracerPid");
+	buffer_release(&status);
+	return !tracer || error_set(why_not,
+				    "Process %d is already traced by process %d, such as a "
+				    "debugger. Detach that first.",
+				    pid, tracer);
+}
+
+int tracer_hold(struct hold *hold)
+{
+	if (ptrace(PTRACE_SEIZE, hold->tid, NULL, NULL) != 0)
+		return errno;
+	/* It fails only if the thread has just become the leader, by an exec. */
+	if (ptrace(PTRACE_INTERRUPT, hold->tid, NULL, NULL) != 0) {
+		hold->tid = hold->pid;
+		ptrace(PTRACE_INTERRUPT, hold->tid, NULL, NULL);
+	}
+	return 0;
+}
+
+/* Leaves the news where it is. A signal that has not been taken is still delivered if we die. */
+static bool peek(pid_t tid, int flags, siginfo_t *info)
+{
+	info->si_pid = 0;
+	return waitid(P_PID, (id_t)tid, info,
+		      WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL | flags) == 0;
+}
+
+static bool is_death(const siginfo_t *info)
+{
+	return info->si_pid && info->si_code != CLD_TRAPPED && info->si_code != CLD_STOPPED;
+}
+
+void tracer_collect_if_dead(const struct hold *hold)
+{
+	siginfo_t info;
+	if (!(hold->is_our_child && hold->tid == hold->pid) && peek(hold->tid, 0, &info) &&
+	    is_death(&info))
+		waitpid(hold->tid, NULL, WNOHANG | __WALL);
+}
+
+enum hold_state tracer_poll(struct hold *hold)
+{
+	siginfo_t info;
+	if (!peek(hold->tid, __WNOTHREAD, &info)) {
+		/* A thread that calls exec goes on under the leader's id. */
+		hold->tid = hold->pid;
+		if (!peek(hold->tid, __WNOTHREAD, &info))
+			return HOLD_GONE;
+	}
+	if (!info.si_pid)
+		return HOLD_PENDING;
+	if (is_death(&info)) {
+		tracer_collect_if_dead(hold);
+		return HOLD_GONE;
+	}
+	/* A signal of the program's own may have stopped it first, and must be handed back. */
+	hold->signal = info.si_status >> 8 ? 0 : info.si_status;
+	restart_failed_call(hold);
+	return HOLD_STOPPED;
+}
+
+bool tracer_registers(const struct hold *hold, struct registers *registers)
+{
+	uint64_t words[ARCH_MAX_PTRACE_WORDS];
+	struct iovec into = {words, sizeof words};
+	*registers = (struct registers){0};
+	return arch_native() && ptrace(PTRACE_GETREGSET, hold->tid, (void *)NT_PRSTATUS, &into) == 0 &&
+	       registers_from_ptrace(registers, arch_native(), words, into.iov_len);
+}
+
+bool tracer_release(const struct hold *hold)
+{
+	return ptrace(PTRACE_DETACH, hold->tid, NULL, (void *)(intptr_t)hold->signal) == 0;
+}

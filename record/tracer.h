@@ -1,0 +1,44 @@
+/* Stops a thread for a moment with ptrace. The thread is attached for that moment only, so its
+ * signals, job control and debuggers work as ever, and the kernel lets it go if we die.
+ * Except where noted, all calls for one hold must come from one thread, which gets SIGCHLD when
+ * there is something to poll for. */
+#pragma once
+
+#include "core/error.h"
+#include "record/arch.h"
+
+#include <sys/types.h>
+
+struct hold {
+	pid_t pid, tid;
+	bool is_our_child; /* the process's exit status is not ours to take */
+
+	/* Private. */
+	int signal;
+};
+
+enum hold_state {
+	HOLD_PENDING,
+	HOLD_STOPPED, /* call tracer_release() soon */
+	HOLD_GONE,
+};
+
+/* False, with the cause and its remedy as a sentence, if threads of the process cannot be held. */
+bool tracer_allowed(pid_t pid, struct error *why_not);
+
+/* Asks the thread to stop. Returns 0 or errno. It waits while the process is in an exec. */
+int tracer_hold(struct hold *hold);
+enum hold_state tracer_poll(struct hold *hold);
+/* An exec waits for its dead siblings to be collected, and tracer_hold() for the exec. So another
+ * of our threads must call this now and then for each pending hold. */
+void tracer_collect_if_dead(const struct hold *hold);
+
+/* False for a thread that we cannot unwind, such as a 32-bit one. */
+bool tracer_registers(const struct hold *hold, struct registers *registers);
+/* Whether the stop came during a system call. */
+bool tracer_in_system_call(const struct hold *hold);
+/* False if the thread has been killed meanwhile: go on polling, to collect it. */
+bool tracer_release(const struct hold *hold);
+
+/* Whether a call such as epoll_wait() is started again when a stop has made it fail. */
+extern const bool tracer_restarts_calls;
