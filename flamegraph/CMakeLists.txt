@@ -42,7 +42,39 @@ function(embed_viewer name extension)
 endfunction()
 
 # Each module follows those that it imports.
-embed_viewer(viewer_script js settings)
-embed_viewer(viewer_style css theme)
+embed_viewer(viewer_script js
+  settings
+  names
+  tree
+  profile
+  reshape
+  chart
+  scene
+  layout
+  generics
+  label
+  format
+  colors
+  search
+  ranking
+  state
+  session
+  dom
+  theme
+  painter
+  opening
+  tooltip
+  graph
+  pointer
+  searchbox
+  leaders
+  header
+  footer
+  table
+  help
+  keys
+  main
+)
+embed_viewer(viewer_style css page header panels)
 
 flamekit_program(stackreport stackreport_main.c flamekit_flamegraph)

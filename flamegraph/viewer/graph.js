@@ -1,0 +1,193 @@
+// The graph in its window: what is in view, and scrolling.
+
+import { html } from './dom.js';
+import { Layout } from './layout.js';
+import { mostReadableRow } from './opening.js';
+import { AXIS_HEIGHT, MARGIN, Painter } from './painter.js';
+
+const EDGE = 6;
+/** Rows grow by up to this factor when there is room for all of them. */
+const MOST_ROW_GROWTH = 1.5;
+/** How many callers of a zoomed frame stay in view. */
+const CONTEXT_ROWS = 3;
+
+/** @typedef {import('./layout.js').Box} Box */
+
+export class Graph {
+  /**
+   * @param {import('./session.js').Session} session
+   * @param {import('./theme.js').Theme} theme
+   */
+  constructor(session, theme) {
+    this.session = session;
+    const canvas = html('canvas');
+    this.painter = new Painter(session, theme, canvas);
+    // The canvas stays put. An empty element above it gives the browser something to scroll.
+    this.spacer = html('div');
+    this.scroller = html('div', { id: 'scroller', tabindex: '-1' }, this.spacer);
+    this.element = html('div', { id: 'graph' }, canvas, this.scroller);
+    this.width = 0;
+    this.height = 0;
+    this.rowHeight = session.settings.rowHeight;
+    this.contentHeight = 0;
+    this.paintedAt = -1;
+    this.layout = new Layout({ parts: [], extent: 1, hasClock: false }, this.viewport());
+    /** @type {Box | undefined} */
+    this.hovered = undefined;
+    /** What the last update saw, to tell what has changed. */
+    this.last = { scene: {}, zoom: session.zoom, selected: session.selected, icicle: false };
+    this.scroller.addEventListener('scroll', () => {
+      if (this.scroller.scrollTop !== this.paintedAt) this.paint();
+    });
+    new ResizeObserver(() => {
+      const { clientWidth, clientHeight } = this.element;
+      if (clientWidth !== this.width || clientHeight !== this.height) this.update();
+    }).observe(this.element);
+  }
+
+  /** @returns {import('./layout.js').Viewport} */
+  viewport() {
+    const { settings, zoom, spotlight, search } = this.session;
+    const [low, high] = this.session.range();
+    const width = Math.max(1, this.width - 2 * MARGIN);
+    const minWidth = settings.minWidth * (settings.minWidthIsPercent ? width / 100 : 1);
+    const marks = spotlight ?? (search?.matches.length ? search.marks : null);
+    return { low, high, width, minWidth, crowds: settings.crowds, zoom, marks };
+  }
+
+  topEdge() {
+    return EDGE + (this.session.scene.hasClock ? AXIS_HEIGHT : 0);
+  }
+
+  rowsInView() {
+    return Math.floor((this.height - this.topEdge() - EDGE) / this.rowHeight);
+  }
+
+  /** The scroll position, as the row at the root's side of the window; not a whole number. */
+  nearestRow() {
+    const { scrollTop } = this.scroller;
+    const fromRoot = this.last.icicle ? scrollTop : this.contentHeight - this.height - scrollTop;
+    return this.layout.firstRow + fromRoot / this.rowHeight;
+  }
+
+  /** @param {number} row */
+  scrollToRow(row) {
+    const fromRoot = Math.round((row - this.layout.firstRow) * this.rowHeight);
+    this.scroller.scrollTop = this.last.icicle
+      ? fromRoot
+      : this.contentHeight - this.height - fromRoot;
+  }
+
+  /**
+   * The top of a row, in the window.
+   * @param {number} row
+   * @param {number} scrollTop
+   */
+  yOf(row, scrollTop = this.scroller.scrollTop) {
+    const fromRoot = (row - this.layout.firstRow) * this.rowHeight;
+    const flameTop = this.contentHeight - EDGE - this.rowHeight - fromRoot;
+    return (this.last.icicle ? this.topEdge() + fromRoot : flameTop) - Math.round(scrollTop);
+  }
+
+  /**
+   * @param {number} clientX
+   * @param {number} clientY
+   */
+  boxAt(clientX, clientY) {
+    const { left, top } = this.element.getBoundingClientRect();
+    if (clientY - top < this.topEdge() - EDGE) return undefined;
+    const rowsDown = Math.floor((clientY - top - this.yOf(0)) / this.rowHeight);
+    return this.layout.boxAt(clientX - left - MARGIN, this.last.icicle ? rowsDown : -rowsDown);
+  }
+
+  /**
+   * In the window.
+   * @param {Box} box
+   */
+  centerOf(box) {
+    const { left, top } = this.element.getBoundingClientRect();
+    return [left + MARGIN + box.x + box.width / 2, top + this.yOf(box.row) + this.rowHeight / 2];
+  }
+
+  /** Where a new scene or zoom starts out. */
+  openingRow() {
+    const { zoom, profile, scene } = this.session;
+    const box = zoom && this.layout.boxOf(zoom);
+    const rows = this.rowsInView();
+    if (box)
+      return box.row - (box.part.role === 'callers' ? rows - 1 - CONTEXT_ROWS : CONTEXT_ROWS);
+    if (scene.parts.some((part) => part.role === 'callers')) {
+      return -Math.max(Math.round(rows / 3), rows - this.layout.endRow);
+    }
+    return mostReadableRow(this.layout, profile.names, rows);
+  }
+
+  /**
+   * The nearest scroll position that shows the selected frame.
+   * @param {number} row
+   */
+  revealingRow(row) {
+    const box = this.session.selected && this.layout.boxOf(this.session.selected);
+    if (!box) return row;
+    const rows = this.rowsInView();
+    const slack = Math.min(CONTEXT_ROWS, Math.floor(rows / 3));
+    return Math.min(box.row - slack, Math.max(row, box.row + 1 + slack - rows));
+  }
+
+  fitRows() {
+    const { rowHeight, fixedRowHeight } = this.session.settings;
+    const room =
+      (this.height - this.topEdge() - EDGE) / (this.layout.endRow - this.layout.firstRow);
+    const most = fixedRowHeight ? rowHeight : rowHeight * MOST_ROW_GROWTH;
+    this.rowHeight = Math.floor(Math.max(rowHeight, Math.min(room, most)));
+  }
+
+  update() {
+    const { scene, zoom, selected, state } = this.session;
+    const { last } = this;
+    let row = this.nearestRow();
+    const resized = this.height !== this.element.clientHeight;
+    const wasUnseen = !this.height;
+    this.width = this.element.clientWidth;
+    this.height = this.element.clientHeight;
+    this.layout = new Layout(scene, this.viewport());
+    this.hovered = undefined;
+    this.last = { scene, zoom, selected, icicle: state.icicle };
+
+    const moved = wasUnseen || scene !== last.scene || zoom !== last.zoom;
+    if (moved || resized) this.fitRows();
+    const rows = this.layout.endRow - this.layout.firstRow;
+    this.contentHeight = Math.max(this.height, this.topEdge() + rows * this.rowHeight + EDGE);
+    this.spacer.style.height = `${this.contentHeight}px`;
+    if (moved) row = this.openingRow();
+    if (selected !== last.selected) row = this.revealingRow(row);
+    this.scrollToRow(row);
+    this.paint();
+  }
+
+  /** @param {Box | undefined} box */
+  hover(box) {
+    if (box === this.hovered) return;
+    this.hovered = box;
+    this.scroller.style.cursor = box ? 'pointer' : '';
+    this.paint();
+  }
+
+  paint() {
+    const { painter, layout, rowHeight, session } = this;
+    const { scrollTop } = this.scroller;
+    const height = rowHeight - Number(rowHeight > 2);
+    this.paintedAt = scrollTop;
+    painter.begin(this.width, this.height);
+    if (session.scene.hasClock) painter.paintGrid(layout.viewport, this.height);
+    for (const box of layout.boxes) {
+      const y = this.yOf(box.row, scrollTop);
+      if (y > -rowHeight && y < this.height) painter.paintBox(box, y, height, layout.viewport);
+    }
+    const selected = session.selected && layout.boxOf(session.selected);
+    if (selected) painter.outline(selected, this.yOf(selected.row), height, painter.ink(0), 1.5);
+    const { hovered } = this;
+    if (hovered) painter.outline(hovered, this.yOf(hovered.row), height, painter.ink(0.2), 1);
+    if (session.scene.hasClock) painter.paintAxis(layout.viewport);
+  }
+}

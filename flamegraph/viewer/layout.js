@@ -1,0 +1,138 @@
+// Where each frame goes, by the rules of flamegraph/layout.c.
+
+/** A frame that only rounding brings into view is narrower than this. */
+const HAIRLINE = 1e-6;
+
+/**
+ * @typedef {object} Box
+ * @property {import('./scene.js').Part} part
+ * @property {number} node of a crowd, its widest frame
+ * @property {number} x in pixels
+ * @property {number} width
+ * @property {number} row
+ * @property {number} weight
+ * @property {number} crowd how many thin frames it stands for, or 0
+ * @property {boolean} marked
+ */
+
+/**
+ * @typedef {object} Viewport
+ * @property {number} low the start of what is in view
+ * @property {number} high
+ * @property {number} width in pixels
+ * @property {number} minWidth
+ * @property {boolean} crowds
+ * @property {import('./scene.js').Frame | null} zoom
+ * @property {import('./search.js').Marks | null} marks
+ */
+
+export class Layout {
+  /**
+   * @param {import('./scene.js').Scene} scene
+   * @param {Viewport} viewport
+   */
+  constructor(scene, viewport) {
+    this.viewport = viewport;
+    /** @type {Box[]} */
+    this.boxes = [];
+    /** The rows run from `firstRow`, which callers make negative, up to `endRow`. */
+    this.firstRow = 0;
+    this.endRow = 0;
+    /** @type {Box | null} */
+    this.crowd = null;
+    this.widestInCrowd = 0;
+
+    const { zoom } = viewport;
+    for (const part of scene.parts) {
+      if (part.role === 'lane') this.place(part, this.endRow && this.endRow + 1);
+      else if (!zoom?.node || zoom.part === part) this.place(part, 0);
+    }
+  }
+
+  /** @param {Box} box */
+  add(box) {
+    this.boxes.push(box);
+    this.firstRow = Math.min(this.firstRow, box.row);
+    this.endRow = Math.max(this.endRow, box.row + 1);
+  }
+
+  endCrowd() {
+    const { crowd, viewport } = this;
+    if (crowd && (crowd.marked || (viewport.crowds && crowd.width >= viewport.minWidth))) {
+      this.add(crowd);
+    }
+    this.crowd = null;
+  }
+
+  /** @param {Box} box */
+  joinCrowd(box) {
+    const last = this.crowd;
+    if (last && (last.row !== box.row || box.x - (last.x + last.width) >= this.viewport.minWidth)) {
+      this.endCrowd();
+    }
+    if (!this.crowd) {
+      this.crowd = { ...box, weight: 0 };
+      this.widestInCrowd = 0;
+    }
+    const { crowd } = this;
+    if (box.width > this.widestInCrowd) {
+      this.widestInCrowd = box.width;
+      crowd.node = box.node;
+    }
+    crowd.crowd++;
+    crowd.weight += box.weight;
+    crowd.width = box.x + box.width - crowd.x;
+    crowd.marked ||= box.marked;
+  }
+
+  /**
+   * @param {import('./scene.js').Part} part
+   * @param {number} rootRow
+   */
+  place(part, rootRow) {
+    const { low, high, width: fullWidth, minWidth, marks, zoom } = this.viewport;
+    const { tree, start, size } = part;
+    const scale = fullWidth / (high - low);
+    const direction = part.role === 'callers' ? -1 : 1;
+    // Callers hang from the root of the callees, if that is shown.
+    let node = direction < 0 && zoom?.part !== part ? 1 : 0;
+    while (node < tree.count) {
+      const left = (start[node] - low) * scale;
+      const whole = size[node] * scale;
+      const x = Math.max(0, left);
+      const width = Math.min(fullWidth, left + whole) - x;
+      if (width < HAIRLINE) {
+        node = tree.after[node];
+        continue;
+      }
+      const thin = node > 0 && whole < minWidth;
+      const next = thin ? tree.after[node] : node + 1;
+      const row = rootRow + direction * tree.depth[node];
+      const marked = marks !== null && marks.anyAmong(tree, node, next);
+      const box = { part, node, x, width, row, weight: part.weight[node], crowd: 0, marked };
+      if (thin) {
+        this.joinCrowd(box);
+      } else {
+        this.endCrowd();
+        this.add(box);
+      }
+      node = next;
+    }
+    this.endCrowd();
+  }
+
+  /**
+   * @param {number} x
+   * @param {number} row
+   */
+  boxAt(x, row) {
+    return this.boxes.find(
+      (box) => box.row === row && x >= box.x && x < box.x + Math.max(box.width, 1),
+    );
+  }
+
+  /** @param {import('./scene.js').Frame} frame */
+  boxOf({ part, node }) {
+    return this.boxes.find((box) => box.node === node && box.part === part && !box.crowd);
+  }
+}

@@ -1,0 +1,195 @@
+// Draws boxes on a canvas, as flamegraph/picture.c draws them in the still picture.
+
+import { frameColor, hex, isDark, mix } from './colors.js';
+import { formatInstant, formatShare } from './format.js';
+import { clip, shorten } from './label.js';
+
+export const MARGIN = 16;
+export const AXIS_HEIGHT = 20;
+const LABEL_INSET = 4;
+const COLUMNS_FOR_SHARE = 24;
+const SHARE_COLUMNS = 7;
+const TICK_SPACING = 90;
+/** How far each kind of box is faded into the paper. */
+const Fading = { NONE: 0, CROWD: 0.5, CALLER: 0.55, UNMARKED: 0.7 };
+
+/** @typedef {import('./layout.js').Box} Box */
+
+/**
+ * The next of 1, 2, 5, 10, 20...
+ * @param {number} least
+ */
+function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return power * ([1, 2, 5].find((step) => step * power >= least) ?? 10);
+}
+
+export class Painter {
+  /**
+   * @param {import('./session.js').Session} session
+   * @param {import('./theme.js').Theme} theme
+   * @param {HTMLCanvasElement} canvas
+   */
+  constructor(session, theme, canvas) {
+    this.session = session;
+    this.theme = theme;
+    this.canvas = canvas;
+    this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
+    /** @type {Map<number, {fill: string, ink: string, faintInk: string}>} */
+    this.styles = new Map();
+    this.stylesPaper = -1;
+  }
+
+  /**
+   * @param {number} width
+   * @param {number} height
+   */
+  begin(width, height) {
+    const { canvas, context, theme } = this;
+    const [across, down] = [width, height].map((length) => Math.round(length * devicePixelRatio));
+    if (canvas.width !== across || canvas.height !== down) {
+      canvas.width = across;
+      canvas.height = down;
+    }
+    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    context.clearRect(0, 0, width, height);
+    const { fontSize, fonts } = this.session.settings;
+    context.font = `${fontSize}px monospace`;
+    context.font = `${fontSize}px ${fonts}`;
+    if (this.stylesPaper !== theme.paper) this.styles.clear();
+    this.stylesPaper = theme.paper;
+  }
+
+  /**
+   * @param {number} color
+   * @param {number} fading
+   */
+  styleOf(color, fading) {
+    const key = color + Math.round(fading * 100) * 0x1000000;
+    let style = this.styles.get(key);
+    if (!style) {
+      const fill = mix(this.theme.adapt(color), this.theme.paper, fading);
+      const ink = mix(isDark(fill) ? 0xf2f4f7 : 0x1d2129, fill, fading * 0.6);
+      style = { fill: hex(fill), ink: hex(ink), faintInk: hex(mix(ink, fill, 0.3)) };
+      this.styles.set(key, style);
+    }
+    return style;
+  }
+
+  /**
+   * @param {Box} box
+   * @param {import('./layout.js').Viewport} viewport
+   */
+  boxStyle(box, { marks, zoom, width }) {
+    const { settings, profile } = this.session;
+    if (box.marked && marks?.recolors) return this.styleOf(settings.searchColor, Fading.NONE);
+    const color = frameColor(settings, profile.names, box, box.width / width);
+    if (marks) return this.styleOf(color, box.marked ? Fading.NONE : Fading.UNMARKED);
+    if (box.crowd) return this.styleOf(color, Fading.CROWD);
+    const isCaller = zoom?.part === box.part && box.node < zoom.node;
+    return this.styleOf(color, isCaller ? Fading.CALLER : Fading.NONE);
+  }
+
+  /**
+   * The name and the share that a box has room for.
+   * @param {Box} box
+   */
+  labelsOf(box) {
+    const { session } = this;
+    const { fontSize, fontWidth, truncateRight } = session.settings;
+    const columns = Math.floor((box.width - 2 * LABEL_INSET) / (fontSize * fontWidth));
+    if (columns < 1 || box.crowd) return [];
+    const fit = truncateRight ? clip : shorten;
+    if (columns < COLUMNS_FOR_SHARE) return [fit(session.nameOf(box), columns)];
+    const share = formatShare(box.weight, session.wholeOf(box));
+    return [fit(session.nameOf(box), columns - SHARE_COLUMNS), share];
+  }
+
+  /**
+   * @param {Box} box
+   * @param {number} y
+   * @param {number} height
+   * @param {import('./layout.js').Viewport} viewport
+   */
+  paintBox(box, y, height, viewport) {
+    const { context } = this;
+    const { strokeColor, fontSize } = this.session.settings;
+    const x = MARGIN + box.x;
+    const width = Math.max(box.width - Math.min(1, box.width / 5), box.marked ? 1 : 0);
+    const style = this.boxStyle(box, viewport);
+    context.fillStyle = style.fill;
+    if (box.width > 6 && context.roundRect) {
+      context.beginPath();
+      context.roundRect(x, y, width, height, 2);
+      context.fill();
+    } else {
+      context.fillRect(x, y, width, height);
+    }
+    if (strokeColor >= 0) this.outline(box, y, height, hex(strokeColor), 0.5);
+
+    const [name, share] = height < 0.8 * fontSize ? [] : this.labelsOf(box);
+    const baseline = y + Math.round(height / 2 + 0.35 * fontSize);
+    if (name) {
+      context.fillStyle = style.ink;
+      context.textAlign = 'left';
+      context.fillText(name, Math.round(x) + LABEL_INSET, baseline, width - LABEL_INSET);
+    }
+    if (share) {
+      context.fillStyle = style.faintInk;
+      context.textAlign = 'right';
+      context.fillText(share, x + width - LABEL_INSET, baseline);
+    }
+  }
+
+  /**
+   * @param {Box} box
+   * @param {number} y
+   * @param {number} height
+   * @param {string} color
+   * @param {number} thickness
+   */
+  outline(box, y, height, color, thickness) {
+    this.context.strokeStyle = color;
+    this.context.lineWidth = thickness;
+    this.context.strokeRect(MARGIN + box.x, y, Math.max(1, box.width - 1), height);
+  }
+
+  /** @param {number} fading */
+  ink(fading) {
+    return hex(mix(this.theme.dark ? 0xf2f4f7 : 0x1d2129, this.theme.paper, fading));
+  }
+
+  /** @param {import('./layout.js').Viewport} viewport */
+  ticks({ low, high, width }) {
+    const scale = width / (high - low);
+    const step = roundStep(Math.max(1, TICK_SPACING / scale));
+    const first = Math.ceil(low / step);
+    return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => ({
+      x: Math.round(MARGIN + ((first + i) * step - low) * scale),
+      label: formatInstant((first + i) * step, step),
+    }));
+  }
+
+  /**
+   * @param {import('./layout.js').Viewport} viewport
+   * @param {number} height
+   */
+  paintGrid(viewport, height) {
+    this.context.fillStyle = this.ink(0.91);
+    for (const { x } of this.ticks(viewport)) this.context.fillRect(x, 0, 1, height);
+  }
+
+  /** @param {import('./layout.js').Viewport} viewport */
+  paintAxis(viewport) {
+    const { context } = this;
+    context.clearRect(0, 0, viewport.width + 2 * MARGIN, AXIS_HEIGHT);
+    this.paintGrid(viewport, AXIS_HEIGHT);
+    context.font = '11px system-ui, sans-serif';
+    context.textAlign = 'left';
+    context.fillStyle = this.ink(0.35);
+    for (const { x, label } of this.ticks(viewport)) {
+      const fits = x + context.measureText(label).width < viewport.width + MARGIN;
+      if (fits) context.fillText(label, x + 5, 14);
+    }
+  }
+}
