@@ -1,5 +1,10 @@
 flamekit_library(flamekit_record
   address_space.c
+  arch.c
+  arch_aarch64.c
+  arch_x86_64.c
+  cfi.c
+  cfi_step.c
   event.c
   event_queue.c
   launch.c
@@ -25,13 +30,14 @@ flamekit_library(flamekit_record
   to_profile.c
   to_script.c
   tracer.c
+  unwind.c
+  unwind_rules.c
   wait_probe.c
   watch.c
   worker.c
 )
-target_link_libraries(flamekit_record PUBLIC flamekit_core)
+target_link_libraries(flamekit_record
+  PUBLIC flamekit_symbols
+  PRIVATE PkgConfig::libdw PkgConfig::libelf)
 
-if(TARGET flamekit_symbols AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/unwind.c)
-  target_link_libraries(flamekit_record PUBLIC flamekit_symbols)
-  flamekit_program(stackrecord stackrecord_main.c flamekit_record)
-endif()
+flamekit_program(stackrecord stackrecord_main.c flamekit_record)

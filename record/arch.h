@@ -14,10 +14,19 @@ struct registers {
 	uint64_t value[ARCH_MAX_REGISTERS];
 };
 
+/* How far a function has got with its frame pointer. */
+enum frame_state {
+	FP_UNKNOWN, /* it does not start like a function that keeps one */
+	FP_NOT_SET, /* the stack is as the call left it */
+	FP_PUSHED,  /* the caller's is on top of the stack */
+	FP_SET,
+};
+
 struct arch {
 	const char *name; /* as uname and perf.data spell it */
 	unsigned elf_machine;
-	/* DWARF numbers. `link` holds the return address on entry, or is `pc` if the stack does. */
+	/* DWARF numbers, of which `pc` is the highest. `link` holds the return address on entry, or
+	 * is `pc` if the stack does. */
 	uint8_t pc, sp, fp, link;
 	uint64_t callee_saved; /* a bit per DWARF number */
 	uint64_t address_mask; /* clears the signature from a return address */
@@ -32,12 +41,16 @@ struct arch {
 
 	/* Whether the bytes that end at a supposed return address are a call. */
 	bool (*ends_in_call)(struct span before);
+	/* If that call is direct, how far its target lies from the return address. */
+	bool (*direct_call)(struct span before, int64_t *distance);
 	/* Whether this is the kernel's or the C library's return from a signal handler. */
 	bool (*is_signal_return)(struct span code);
 	/* How many bytes a stub of the PLT has pushed, at `offset` in its section. */
 	unsigned (*plt_pushed)(struct span section, size_t offset);
 	/* The bytes that a prologue reserves for variables, read from just after it sets `fp`. */
 	uint32_t (*reserved_bytes)(struct span code);
+	/* At `offset` in a function, judging by its prologue. */
+	enum frame_state (*frame_state)(struct span function, size_t offset);
 	/* Where a signal frame keeps each register, in words from `sp`, by DWARF number. */
 	const uint8_t *signal_slots;
 };

@@ -33,6 +33,19 @@ unsigned module_machine(const struct module *module);
 uint64_t module_elf_vaddr(const struct module *module, uint64_t file_offset);
 /* The machine code from this address to the end of its segment; empty if we do not have it. */
 struct span module_code(const struct module *module, uint64_t elf_vaddr);
+/* The whole ELF file; empty if we do not have its code. */
+struct span module_file_bytes(const struct module *module);
+/* Where a program or the dynamic loader starts to run; 0 for any other module. */
+uint64_t module_entry_vaddr(const struct module *module);
+/* The section of PLT stubs that holds an address, and the offset in it; empty if there is none. */
+struct span module_plt_at(const struct module *module, uint64_t elf_vaddr, size_t *offset);
+
+/* For the unwinder. Both may look for a debug file, but neither waits for the names' lock. */
+
+/* The content of .debug_frame; empty if there is none. */
+struct span module_debug_frame(struct module *module);
+/* The symbol that holds an address in a binary, as it is stored; or NULL. */
+const char *module_symbol_at(struct module *module, uint64_t elf_vaddr, uint64_t *start);
 
 struct symbol_frame {
 	const char *name; /* demangled and without arguments; NULL if unknown */
@@ -76,6 +89,7 @@ enum module_status module_status(struct module *module);
 /* Appends what is wrong and how to fix it, as whole sentences on one line that name the module.
  * Appends nothing for MODULE_COMPLETE. */
 void module_explain(struct module *module, struct buffer *out);
-/* Whether a binary or a debug file was refused for belonging to another build. The user should
- * hear of that, through module_explain(), even if every frame has a name. */
+/* Whether a binary or a debug file was refused for belonging to another build, and nothing made up
+ * for it. The user should hear of that, through module_explain(), even if every frame has a name.
+ */
 bool module_refused_a_file(struct module *module);

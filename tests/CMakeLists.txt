@@ -1,6 +1,6 @@
 # unit/FOLDER_WHAT.c and fuzz/FOLDER_WHAT.c each become a program linked with FOLDER's library.
-# pytest runs them all: see test_units.py.
-foreach(kind unit fuzz)
+# pytest runs them all: see test_units.py. driver/ holds programs that other tests feed.
+foreach(kind unit fuzz driver)
   file(GLOB sources CONFIGURE_DEPENDS ${kind}/*_*.c)
   foreach(source IN LISTS sources)
     get_filename_component(name ${source} NAME_WE)

@@ -1,0 +1,198 @@
+#include "record/unwind_rules.h"
+
+#define WORD ((int32_t)sizeof(uint64_t))
+#define VADDR_BITS 40
+#define MAX_CACHED_MODULES (1u << (63 - VADDR_BITS))
+/* glibc's loader has no tables for its entry, which also calls the constructors. */
+#define ENTRY_CODE_BYTES 96
+#define MAX_PROLOGUE_ROWS 64
+#define MAX_BYTES_BEFORE_PROLOGUE 24
+
+struct module_tables {
+	bool has_eh_frame, has_debug_frame; /* whether we have looked */
+	struct cfi_table *eh_frame, *debug_frame;
+};
+
+static const struct site frame_pointer_site = {SITE_FRAME_POINTER};
+static const struct site unknown_site = {SITE_UNKNOWN};
+
+void unwind_rules_release(struct unwind_rules *rules)
+{
+	for (size_t i = 0; i < rules->modules.count; i++) {
+		cfi_table_free(rules->modules.items[i].eh_frame);
+		cfi_table_free(rules->modules.items[i].debug_frame);
+	}
+	free(rules->modules.items);
+	free(rules->sites.items);
+	intmap_release(&rules->by_place);
+	arena_release(&rules->arena);
+}
+
+static bool compile(struct unwind_rules *rules, struct unwind_place place, struct cfi_rule *rule)
+{
+	while (rules->modules.count <= module_index(place.module))
+		ARRAY_PUSH(&rules->modules, (struct module_tables){0});
+	struct module_tables *tables = &rules->modules.items[module_index(place.module)];
+	if (!tables->has_eh_frame)
+		tables->eh_frame = cfi_table_of_file(rules->arch, module_file_bytes(place.module));
+	tables->has_eh_frame = true;
+	if (cfi_compile(tables->eh_frame, place.elf_vaddr, rule))
+		return true;
+	if (!tables->has_debug_frame)
+		tables->debug_frame =
+			cfi_table_of_debug_frame(rules->arch, module_debug_frame(place.module));
+	tables->has_debug_frame = true;
+	return cfi_compile(tables->debug_frame, place.elf_vaddr, rule);
+}
+
+static void add_slot(struct cfi_rule *rule, unsigned number, int32_t offset)
+{
+	rule->saved[rule->saved_count++] = (struct cfi_saved){number, CFI_AT_OFFSET, offset};
+}
+
+/* For code that has only pushed some bytes since it was called. */
+static struct cfi_rule rule_after_call(const struct arch *arch, unsigned pushed)
+{
+	struct cfi_rule rule = {
+		.cfa_register = arch->sp, .cfa_offset = pushed, .return_register = arch->link};
+	if (arch->link == arch->pc) {
+		rule.cfa_offset += WORD;
+		add_slot(&rule, arch->pc, -WORD);
+	}
+	return rule;
+}
+
+static struct cfi_rule rule_of_signal_frame(const struct arch *arch)
+{
+	struct cfi_rule rule = {
+		.cfa_register = arch->sp, .return_register = arch->pc, .is_signal_frame = true};
+	for (unsigned number = 0; number <= arch->pc; number++)
+		add_slot(&rule, number, arch->signal_slots[number] * WORD);
+	return rule;
+}
+
+bool unwind_place_is_start(struct unwind_place place)
+{
+	static const char *const starts[] = {
+		"_start",
+		"_start_c",
+		"__libc_start_main",
+		"start_thread",
+		"__libc_start_call_main",
+		"libc_start_main_stage2",
+		"clone",
+		"__clone",
+		"__start_context",
+		"runtime.goexit",
+		"runtime.goexit.abi0",
+		"runtime.mstart.abi0",
+		"runtime.rt0_go.abi0",
+	};
+	uint64_t start;
+	struct span name = span_of(
+		place.module ? module_symbol_at(place.module, place.elf_vaddr, &start) : NULL);
+	name = span_cut(&name, '@');
+	for (size_t i = 0; i < COUNT_OF(starts); i++)
+		if (span_is(name, starts[i]))
+			return true;
+	return false;
+}
+
+static void infer_from_prologue(const struct arch *arch, struct unwind_place place,
+				bool interrupted, struct site *site)
+{
+	uint64_t start;
+	enum frame_state state = FP_UNKNOWN;
+	if (module_symbol_at(place.module, place.elf_vaddr, &start))
+		state = arch->frame_state(module_code(place.module, start),
+					  place.elf_vaddr + !interrupted - start);
+	site->kind = state == FP_SET ? SITE_FRAME_POINTER : SITE_UNKNOWN;
+	site->rule = rule_after_call(arch, state == FP_PUSHED ? WORD : 0);
+	if (interrupted && (state == FP_NOT_SET || state == FP_PUSHED))
+		site->kind = SITE_LIKELY_RULE;
+}
+
+static void work_out(struct unwind_rules *rules, struct unwind_place place, bool interrupted,
+		     struct site *site)
+{
+	const struct arch *arch = rules->arch;
+	uint64_t entry = module_entry_vaddr(place.module);
+	size_t plt_offset;
+	struct span plt = module_plt_at(place.module, place.elf_vaddr, &plt_offset);
+
+	site->kind = SITE_RULE;
+	/* These come before the tables: aarch64's describe only part of a signal frame, musl's
+	 * cover it with another function's, and mold's stubs do not fit those of other linkers. */
+	if (arch->is_signal_return(module_code(place.module, place.elf_vaddr + !interrupted)))
+		site->rule = rule_of_signal_frame(arch);
+	else if (plt.len && interrupted)
+		site->rule = rule_after_call(arch, arch->plt_pushed(plt, plt_offset));
+	else if (compile(rules, place, &site->rule))
+		return;
+	else if (entry && place.elf_vaddr - entry < ENTRY_CODE_BYTES &&
+		 !compile(rules, (struct unwind_place){place.module, entry}, &site->rule))
+		site->rule = (struct cfi_rule){.is_root = true};
+	else
+		infer_from_prologue(arch, place, interrupted, site);
+}
+
+const struct site *unwind_rules_find(struct unwind_rules *rules, struct unwind_place place,
+				     bool interrupted)
+{
+	if (!place.module || module_kind(place.module) == MODULE_JIT)
+		return &frame_pointer_site;
+	/* No binary spans a terabyte, so the low bits tell its addresses apart. */
+	uint64_t index = module_index(place.module);
+	uint64_t key = (index << VADDR_BITS | place.elf_vaddr % (UINT64_C(1) << VADDR_BITS)) << 1;
+	uint32_t found = intmap_get(&rules->by_place, key | interrupted);
+	if (found != INTMAP_NONE)
+		return rules->sites.items[found];
+	if (index >= MAX_CACHED_MODULES || module_machine(place.module) != rules->arch->elf_machine)
+		return &unknown_site;
+
+	struct site site = {0};
+	work_out(rules, place, interrupted, &site);
+	size_t size =
+		offsetof(struct site, rule.saved) + site.rule.saved_count * sizeof *site.rule.saved;
+	const struct site *kept = memcpy(arena_alloc(&rules->arena, size), &site, size);
+	intmap_put(&rules->by_place, key | interrupted, rules->sites.count);
+	ARRAY_PUSH(&rules->sites, kept);
+	return kept;
+}
+
+int32_t unwind_rule_slot(const struct cfi_rule *rule, unsigned number)
+{
+	for (size_t i = 0; i < rule->saved_count; i++)
+		if (rule->saved[i].number == number && rule->saved[i].location == CFI_AT_OFFSET)
+			return rule->saved[i].offset;
+	return 0;
+}
+
+/* The prologue is where the tables change from the stack pointer to the frame pointer. */
+struct prologue unwind_rules_prologue(struct unwind_rules *rules, struct unwind_place place,
+				      const struct cfi_rule *rule)
+{
+	const struct arch *arch = rules->arch;
+	int64_t pushed = rule->cfa_offset;
+	for (size_t i = 0; i < rule->saved_count; i++)
+		if (rule->saved[i].location == CFI_AT_OFFSET &&
+		    -(int64_t)rule->saved[i].offset > pushed)
+			pushed = -(int64_t)rule->saved[i].offset;
+
+	for (int row = 0; row < MAX_PROLOGUE_ROWS; row++) {
+		uint64_t start = rule->start_vaddr;
+		struct unwind_place before = {place.module, start - 1};
+		const struct site *site = unwind_rules_find(rules, before, true);
+		if (site->kind != SITE_RULE || site->rule.start_vaddr >= start)
+			break;
+		rule = &site->rule;
+		/* An epilogue goes back to the stack pointer too, but with nothing pushed. */
+		if (rule->cfa_register != arch->sp || rule->cfa_offset <= WORD)
+			continue;
+		pushed = rule->cfa_offset > pushed ? rule->cfa_offset : pushed;
+		return (struct prologue){
+			pushed + arch->reserved_bytes(module_code(place.module, start)),
+			start > MAX_BYTES_BEFORE_PROLOGUE ? start - MAX_BYTES_BEFORE_PROLOGUE : 0};
+	}
+	return (struct prologue){pushed};
+}
