@@ -68,21 +68,27 @@ static bool is_skip_target(const struct string_list *targets, struct span name)
 	return false;
 }
 
-/* Finishes the name in `text`, and adds it to the result. */
-static void push_frame(struct perf_names *names, const char *suffix, struct frame_info info)
+static void push_frame(struct perf_names *names, name_id name, const char *suffix,
+		       struct frame_info info)
 {
 	const struct collapse_options *options = names->reader->options;
-	if (is_skip_target(&options->skip_after, buffer_span(&names->text))) {
+	struct profile *profile = names->reader->profile;
+	if (options->skip_after.count &&
+	    is_skip_target(&options->skip_after, names_text(profile->names, name))) {
 		names->frames.count = 0;
 		names->ends_stack = true;
 	}
-	if (options->include_srcline && info.file)
-		buffer_printf(&names->text, ":%s:%u", info.file, info.line);
-	buffer_add_string(&names->text, suffix);
-	name_id name = profile_name(names->reader->profile, buffer_span(&names->text));
-	profile_offer_frame(names->reader->profile, name, info);
+	bool located = options->include_srcline && info.file;
+	if (located || *suffix) {
+		names->text.len = 0;
+		buffer_add(&names->text, names_text(profile->names, name));
+		if (located)
+			buffer_printf(&names->text, ":%s:%u", info.file, info.line);
+		buffer_add_string(&names->text, suffix);
+		name = profile_name(profile, buffer_span(&names->text));
+	}
+	profile_offer_frame(profile, name, info);
 	ARRAY_PUSH(&names->frames, name);
-	names->text.len = 0;
 }
 
 void perf_names_frame(struct perf_names *names, const struct perf_frame *frame,
@@ -106,7 +112,8 @@ void perf_names_frame(struct perf_names *names, const struct perf_frame *frame,
 	struct span rest = function_name_drop_offset(frame->symbol);
 	if (!rest.len || span_is(rest, FRAME_UNKNOWN)) {
 		add_placeholder(&names->text, frame, module, options->include_addresses);
-		push_frame(names, suffix, info);
+		push_frame(names, profile_name(names->reader->profile, buffer_span(&names->text)),
+			   suffix, info);
 		return;
 	}
 	for (; rest.len; suffix = "_[i]") {
@@ -114,9 +121,7 @@ void perf_names_frame(struct perf_names *names, const struct perf_frame *frame,
 		/* The JVM writes a class as "Ljava/io/File;". */
 		if (in_java && span_find_char(symbol, '/') != SPAN_NONE)
 			span_eat(&symbol, "L");
-		buffer_add(&names->text, names_text(names->reader->profile->names,
-						    reader_symbol(names->reader, symbol)));
-		push_frame(names, suffix, info);
+		push_frame(names, reader_symbol(names->reader, symbol), suffix, info);
 	}
 }
 

@@ -26,7 +26,10 @@ static bool only_of(struct span word, const char *allowed)
 /* Where the parenthesis before the module is, in text that ends in `)`. */
 static size_t find_module(struct span text)
 {
-	size_t open = text.len;
+	size_t open = span_find_last_char(text, '(');
+	if (open != SPAN_NONE && open && span_starts(span_drop(text, open - 1), " (/"))
+		return open;
+	open = text.len;
 	for (size_t depth = 0; open > 0;) {
 		char c = text.ptr[--open];
 		depth += (c == ')') - (c == '(');
@@ -104,24 +107,38 @@ static size_t last_width(struct span text)
 	return text.len - before.len - (before.len > 0);
 }
 
+/* Removes "[CPU] MISC DATE", or those of them that are there. */
+static struct span drop_fields_after_ids(struct span text)
+{
+	struct span rest = text, word = span_cut_last_word(&rest);
+	if (only_of(word, "0123456789:.") && span_contains(word, ":") &&
+	    only_of(span_cut_last_word(&rest), "0123456789-")) {
+		text = rest;
+		word = span_cut_last_word(&rest);
+	}
+	if (only_of(word, "KUHGgMESp") && is_id_or_cpu(last_word(rest))) {
+		text = rest;
+		word = span_cut_last_word(&rest);
+	}
+	return is_cpu(word) ? rest : text;
+}
+
 /* Reads "COMM PID/TID [CPU] MISC DATE" from the right, since a name may hold anything. */
 static void parse_thread(struct span text, struct perf_header *header)
 {
-	struct span rest = text;
-	if (only_of(span_cut_last_word(&rest), "0123456789:.") &&
-	    span_contains(last_word(text), ":") &&
-	    only_of(span_cut_last_word(&rest), "0123456789-"))
+	struct span rest = text, word = span_cut_last_word(&rest);
+	if (!span_is_digits(word)) {
+		text = drop_fields_after_ids(text);
+		rest = text;
+		word = span_cut_last_word(&rest);
+	}
+	if (is_id(word)) {
+		header->tid = word;
 		text = rest;
-	rest = text;
-	if (only_of(span_cut_last_word(&rest), "KUHGgMESp") && is_id_or_cpu(last_word(rest)))
+	} else if (is_id_pair(word)) {
+		header->pid = span_cut(&word, '/');
+		header->tid = word;
 		text = rest;
-	if (is_cpu(last_word(text)))
-		span_cut_last_word(&text);
-	if (is_id_pair(last_word(text))) {
-		header->tid = span_cut_last_word(&text);
-		header->pid = span_cut(&header->tid, '/');
-	} else if (is_id(last_word(text))) {
-		header->tid = span_cut_last_word(&text);
 	}
 	header->comm = span_trim(text);
 }
@@ -130,8 +147,7 @@ static void parse_after_time(struct span text, struct perf_header *header)
 {
 	header->rest = text;
 	struct span word = span_cut_word(&text);
-	size_t width = last_width(span_take(header->rest, header->rest.len - text.len));
-	if (width < ADDRESS_WIDTH && span_to_u64(word, &header->period)) {
+	if (header->rest.len - text.len <= ADDRESS_WIDTH && span_to_u64(word, &header->period)) {
 		header->has_period = true;
 		header->rest = text;
 		word = span_cut_word(&text);

@@ -31,11 +31,19 @@ static inline uint64_t hash_bytes(struct span text)
 {
 	uint64_t even = 0x93198a2e03707345 + text.len, odd = 0x882efa98ec4e6c89;
 	if (text.len < 16) {
-		for (size_t i = 0; i < text.len; i++) {
-			uint64_t *word = i < 8 ? &even : &odd;
-			*word ^= (uint64_t)(unsigned char)text.ptr[i] << (i % 8 * 8);
+		/* Two loads that overlap cover every byte. */
+		uint64_t head = 0, tail = 0;
+		if (text.len >= 8) {
+			head = hash_load(text.ptr);
+			tail = hash_load(text.ptr + text.len - 8);
+		} else if (text.len >= 4) {
+			memcpy(&head, text.ptr, 4);
+			memcpy(&tail, text.ptr + text.len - 4, 4);
+		} else {
+			for (size_t i = 0; i < text.len; i++)
+				head = head << 8 | (unsigned char)text.ptr[i];
 		}
-		return hash_u64(hash_mix(even, odd));
+		return hash_u64(hash_mix(even ^ head, odd ^ tail));
 	}
 	/* Two chains, so that one multiplication need not wait for the other. */
 	const char *at = text.ptr, *end = text.ptr + text.len;

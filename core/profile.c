@@ -6,6 +6,14 @@
 /* The root is nobody's child, so its id marks a free slot. */
 #define FREE_SLOT PROFILE_ROOT
 
+/* A new stack makes a run of nodes, each the child of the one before. Only the other nodes, the
+ * first of each run, need a slot to be found by. */
+struct child_slot {
+	node_id parent;
+	name_id name;
+	node_id child;
+};
+
 struct profile *profile_new(void)
 {
 	struct profile *profile = mem_zalloc(1, sizeof *profile);
@@ -76,47 +84,46 @@ void profile_set_frame(struct profile *profile, name_id name, struct frame_info 
 	profile->frames.items[name] = info;
 }
 
-static size_t child_hash(node_id parent, name_id name)
+/* The child's slot, or the free one where it belongs. */
+static struct child_slot *find_slot(const struct profile *profile, node_id parent, name_id name)
 {
-	return hash_u64((uint64_t)parent << 32 | name);
+	for (size_t at = hash_u64((uint64_t)parent << 32 | name);; at++) {
+		struct child_slot *slot = &profile->slots[at & (profile->slot_count - 1)];
+		if (slot->child == FREE_SLOT || (slot->parent == parent && slot->name == name))
+			return slot;
+	}
 }
 
 static void grow_slots(struct profile *profile)
 {
-	free(profile->slots);
-	profile->slot_count *= 4;
+	struct child_slot *old = profile->slots;
+	size_t old_count = profile->slot_count;
+	profile->slot_count *= 2;
 	profile->slots = mem_zalloc(profile->slot_count, sizeof *profile->slots);
-	size_t mask = profile->slot_count - 1;
-	for (node_id id = 1; id < profile->nodes.count; id++) {
-		const struct profile_node *node = &profile->nodes.items[id];
-		size_t at = child_hash(node->parent, node->name);
-		while (profile->slots[at & mask] != FREE_SLOT)
-			at++;
-		profile->slots[at & mask] = id;
-	}
+	for (size_t i = 0; i < old_count; i++)
+		if (old[i].child != FREE_SLOT)
+			*find_slot(profile, old[i].parent, old[i].name) = old[i];
+	free(old);
 }
 
 node_id profile_child(struct profile *profile, node_id parent, name_id name)
 {
-	/* A new stack makes a run of nodes, so the child is often the very next one. */
-	const struct profile_node *nodes = profile->nodes.items;
-	node_id id = parent + 1;
-	if (id < profile->nodes.count && nodes[id].parent == parent && nodes[id].name == name)
-		return id;
-
-	size_t mask = profile->slot_count - 1, at = child_hash(parent, name);
-	for (; (id = profile->slots[at & mask]) != FREE_SLOT; at++)
-		if (nodes[id].parent == parent && nodes[id].name == name)
-			return id;
-
-	id = profile->nodes.count;
-	if (id == NODE_NONE)
+	node_id next = parent + 1, fresh = profile->nodes.count;
+	if (next < fresh) {
+		const struct profile_node *node = &profile->nodes.items[next];
+		if (node->parent == parent && node->name == name)
+			return next;
+		struct child_slot *slot = find_slot(profile, parent, name);
+		if (slot->child != FREE_SLOT)
+			return slot->child;
+		*slot = (struct child_slot){parent, name, fresh};
+		if (++profile->slots_used * 8 > profile->slot_count * 5)
+			grow_slots(profile);
+	}
+	if (fresh == NODE_NONE)
 		mem_exhausted();
-	profile->slots[at & mask] = id;
 	ARRAY_PUSH(&profile->nodes, (struct profile_node){parent, name});
-	if (profile->nodes.count * 2 > profile->slot_count)
-		grow_slots(profile);
-	return id;
+	return fresh;
 }
 
 node_id profile_stack_from_leaf(struct profile *profile, node_id parent, const name_id *frames,
@@ -129,7 +136,11 @@ node_id profile_stack_from_leaf(struct profile *profile, node_id parent, const n
 
 void profile_add(struct profile *profile, node_id node, struct weight weight)
 {
-	profile_add_moment(profile, (struct profile_moment){.weight = weight, .node = node});
+	if (profile->keep_timeline)
+		profile_add_moment(profile,
+				   (struct profile_moment){.weight = weight, .node = node});
+	else
+		profile_add_untimed(profile, node, weight);
 }
 
 void profile_add_untimed(struct profile *profile, node_id node, struct weight weight)

@@ -88,8 +88,8 @@ struct profile {
 	ARRAY(struct weight) before;
 	ARRAY(struct frame_info) frames;
 	struct names *strings;
-	node_id *slots;
-	size_t slot_count;
+	struct child_slot *slots;
+	size_t slot_count, slots_used;
 };
 
 struct profile *profile_new(void);

@@ -38,9 +38,19 @@ size_t span_find_last_char(struct span text, char c)
 
 size_t span_find(struct span text, const char *needle)
 {
-	if (!text.len)
-		return SPAN_NONE;
-	return offset_in(text, memmem(text.ptr, text.len, needle, strlen(needle)));
+	/* memmem() first builds a table, which takes longer than most of our searches. It is for
+	 * when the needle's first byte turns out to be common. */
+	size_t len = strlen(needle), at = 0;
+	for (int tries = 0; len && tries < 8; tries++, at++) {
+		size_t skipped = span_find_char(span_drop(text, at), needle[0]);
+		if (skipped == SPAN_NONE || (at += skipped) + len > text.len)
+			return SPAN_NONE;
+		if (text.ptr[at + len - 1] == needle[len - 1] &&
+		    memcmp(text.ptr + at, needle, len) == 0)
+			return at;
+	}
+	return text.len ? offset_in(text, memmem(text.ptr + at, text.len - at, needle, len))
+			: SPAN_NONE;
 }
 
 struct span span_cut(struct span *rest, char separator)
