@@ -21,6 +21,7 @@ flamekit_library(flamekit_collapse
   functions.c
   gdb.c
   ghcprof.c
+  json_input.c
   jstack.c
   line_cache.c
   line_format.c

@@ -275,5 +275,5 @@ const struct format format_bpftrace = {
 	.options = options,
 	.detect = detect,
 	.read = read_bpftrace,
-	.empty_hint = "expected a map of counts or sums with kstack or ustack in its key",
+	.empty_hint = "Expected a map of counts or sums with kstack or ustack in its key.",
 };

@@ -1,11 +1,10 @@
 /* V8's profiles, in JSON: a .cpuprofile or .heapprofile of node, Deno or Chrome, and the trace that
  * the Performance panel of DevTools saves, which holds a profile in chunks for each thread. */
 #include "collapse/format.h"
+#include "collapse/json_input.h"
 #include "core/intmap.h"
-#include "core/text.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 
 /* A node of V8's call tree. */
 struct call {
@@ -110,7 +109,8 @@ static void add_call(struct v8_profile *tree, json_t *json, uint32_t parent)
 
 static uint32_t find_call(const struct v8_profile *tree, const json_t *id)
 {
-	return json_is_number(id) ? intmap_get(&tree->by_id, (uint64_t)integer(id)) : INTMAP_NONE;
+	bool known = json_is_number(id) && tree->calls.count;
+	return known ? intmap_get(&tree->by_id, (uint64_t)integer(id)) : INTMAP_NONE;
 }
 
 /* A node names its parent or its children, or holds its children. */
@@ -234,64 +234,9 @@ static bool add_trace(struct v8_reader *v8, const json_t *events)
 	return ok;
 }
 
-/* Whether `text` starts with the escape of a surrogate: 0xd800 for a high one, 0xdc00 for a low. */
-static bool starts_surrogate(struct span text, uint64_t kind)
-{
-	uint64_t unit;
-	return span_eat(&text, "\\u") && span_hex_to_u64(span_take(text, 4), &unit) &&
-	       (unit & 0xfc00) == kind;
-}
-
-/* JavaScript allows half a surrogate pair, and editors break UTF-8. jansson refuses both, so they
- * become question marks. */
-static void repair_text(struct buffer *json)
-{
-	const size_t escape_bytes = strlen("\\ud800");
-	for (struct span rest = buffer_span(json); rest.len;) {
-		char *at = json->data + (json->len - rest.len);
-		if (*at == '\\') {
-			bool high = starts_surrogate(rest, 0xd800);
-			bool pair = high && starts_surrogate(span_drop(rest, escape_bytes), 0xdc00);
-			if (!pair && (high || starts_surrogate(rest, 0xdc00)))
-				memset(at, '?', escape_bytes);
-			rest = span_drop(rest, pair ? 2 * escape_bytes : 2);
-		} else if (!(*at & 0x80)) {
-			rest = span_drop(rest, 1);
-		} else if (span_eat(&rest, "\ufffd")) {
-			continue;
-		} else if (text_next(&rest) == TEXT_REPLACEMENT) {
-			memset(at, '?', (size_t)(json->data + (json->len - rest.len) - at));
-		}
-	}
-}
-
-static json_t *parse(struct reader *reader, struct error *err)
-{
-	struct buffer text = {0};
-	json_t *document = NULL;
-	json_error_t cause;
-	if (input_read_all(reader->input, &text, err)) {
-		repair_text(&text);
-		document = json_loadb(buffer_span(&text).ptr, text.len,
-				      JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &cause);
-		uint64_t line = !document && cause.line > 0 ? (uint64_t)cause.line : 0;
-		if (!document && json_error_code(&cause) == json_error_stack_overflow)
-			reader_set_error(reader, err, line,
-					 "the JSON nests deeper than the limit of %d",
-					 JSON_PARSER_MAX_DEPTH);
-		else if (!document && json_error_code(&cause) == json_error_premature_end_of_input)
-			reader_set_error(reader, err, line,
-					 "the JSON ends too soon; was the file cut short?");
-		else if (!document)
-			reader_set_error(reader, err, line, "invalid JSON: %s", cause.text);
-	}
-	buffer_release(&text);
-	return document;
-}
-
 static bool read_cpuprofile(struct reader *reader, struct error *err)
 {
-	json_t *document = parse(reader, err);
+	json_t *document = json_input_read(reader, err);
 	if (!document)
 		return false;
 	struct v8_reader v8 = {reader, err};
@@ -308,16 +253,14 @@ static bool read_cpuprofile(struct reader *reader, struct error *err)
 
 static enum format_match detect(struct span head)
 {
-	head = span_trim_start(head);
-	if (span_eat(&head, "["))
-		head = span_trim_start(head);
-	if (!span_eat(&head, "{") || !span_starts(span_trim_start(head), "\""))
+	if (json_input_start(head) == SPAN_NONE)
 		return MATCH_NO;
 	return span_contains(head, "\"functionName\"") || span_contains(head, "\"traceEvents\"") ||
 			       span_contains(head, "\"ph\"") ||
 			       span_contains(head, "\"timeDeltas\"")
 		       ? MATCH_SURE
-		       : MATCH_WEAK;
+	       : span_starts(head, "{") ? MATCH_WEAK
+					: MATCH_NO;
 }
 
 const struct format format_cpuprofile = {
@@ -326,5 +269,5 @@ const struct format format_cpuprofile = {
 	.example = "node --cpu-prof app.js && stackcollapse-cpuprofile CPU.*.cpuprofile",
 	.detect = detect,
 	.read = read_cpuprofile,
-	.empty_hint = "expected JSON with the samples of V8's profiler",
+	.empty_hint = "Expected JSON with the samples of V8's profiler.",
 };

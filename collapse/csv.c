@@ -29,6 +29,7 @@ bool csv_split(struct csv *csv, struct span line)
 			blank = false;
 		} else if (c == csv->delimiter && !quoted && csv->cells.count < MAX_COLUMNS) {
 			ARRAY_PUSH(&csv->cells, (struct span){cell, (size_t)(out - cell)});
+			*out++ = ',';
 			cell = out;
 			blank = true;
 		} else {
@@ -42,12 +43,13 @@ bool csv_split(struct csv *csv, struct span line)
 
 static struct span skip_spacing(struct span text)
 {
-	while (span_eat(&text, " ") || span_eat(&text, "_") || span_eat(&text, "\u00a0"))
+	while (span_eat(&text, " ") || span_eat(&text, "_"))
 		;
 	return text;
 }
 
-static bool starts_with_title(struct span cell, struct span title)
+/* A unit may follow the title, as in "Self CPU [unit, %]". */
+static bool has_title(struct span cell, struct span title)
 {
 	for (; (title = skip_spacing(title)).len; title = span_drop(title, 1)) {
 		cell = skip_spacing(cell);
@@ -56,13 +58,14 @@ static bool starts_with_title(struct span cell, struct span title)
 			return false;
 		cell = span_drop(cell, 1);
 	}
-	return true;
+	cell = skip_spacing(cell);
+	return !cell.len || span_starts(cell, "[");
 }
 
 size_t csv_column(const struct csv *csv, const char *title)
 {
 	for (size_t i = 0; i < csv->cells.count; i++)
-		if (starts_with_title(csv_cell(csv, i), span_of(title)))
+		if (has_title(csv_cell(csv, i), span_of(title)))
 			return i;
 	return CSV_NO_COLUMN;
 }
@@ -71,10 +74,8 @@ bool csv_take_header(struct csv *csv, struct span line, const char *title)
 {
 	for (const char *delimiter = ",;\t|"; *delimiter; delimiter++) {
 		csv->delimiter = *delimiter;
-		if (!csv_split(csv, line) || csv_filled_cells(csv) < 2)
-			continue;
-		struct span cell = csv_cell(csv, csv_column(csv, title));
-		if (cell.len && starts_with_title(span_of(title), cell))
+		if (span_find_char(line, *delimiter) != SPAN_NONE && csv_split(csv, line) &&
+		    csv_filled_cells(csv) > 1 && csv_column(csv, title) != CSV_NO_COLUMN)
 			return true;
 	}
 	csv->delimiter = 0;
@@ -83,12 +84,28 @@ bool csv_take_header(struct csv *csv, struct span line, const char *title)
 
 struct span csv_cell(const struct csv *csv, size_t column)
 {
-	if (column >= csv->cells.count)
-		return SPAN("");
-	struct span cell = span_trim(csv->cells.items[column]);
-	while (span_eat(&cell, "\u00a0") || span_eat_end(&cell, "\u00a0"))
-		cell = span_trim(cell);
-	return cell;
+	return column < csv->cells.count ? span_trim(csv->cells.items[column]) : SPAN("");
+}
+
+void csv_mend_quoted(struct csv *csv, size_t column)
+{
+	if (!span_starts(csv_cell(csv, column), "\""))
+		return;
+	struct span *cells = csv->cells.items;
+	size_t last = column;
+	while (last < csv->cells.count && !span_ends(csv_cell(csv, last), "\""))
+		last++;
+	if (last == csv->cells.count || (last == column && csv_cell(csv, last).len < 2))
+		return;
+	/* The cells lie in `text` with a comma between them. The spaces move over the first quote.
+	 */
+	char *start = csv->text.data + (cells[column].ptr - csv->text.data);
+	start[span_find_char(cells[column], '"')] = ' ';
+	const char *end = cells[last].ptr + span_find_last_char(cells[last], '"');
+	cells[column] = (struct span){start + 1, (size_t)(end - start - 1)};
+	memmove(cells + column + 1, cells + last + 1,
+		(csv->cells.count - last - 1) * sizeof *cells);
+	csv->cells.count -= last - column;
 }
 
 size_t csv_filled_cells(const struct csv *csv)
@@ -123,8 +140,8 @@ static size_t find_decimal_mark(struct span cell, bool whole)
 /* Windows code pages give a no-break space that is not UTF-8. */
 static bool is_group_mark(uint32_t c)
 {
-	return c == ',' || c == '.' || c == ' ' || c == '\'' || c == 0xa0 || c == 0x2019 ||
-	       c == 0x202f || c == TEXT_REPLACEMENT;
+	return c == ',' || c == '.' || c == ' ' || c == '\'' || c == 0x2019 || c == 0x202f ||
+	       c == TEXT_REPLACEMENT;
 }
 
 static bool parse_number(struct span cell, bool whole, struct weight *value)

@@ -24,8 +24,11 @@ bool csv_take_header(struct csv *csv, struct span line, const char *title);
 /* Makes `line` the current row. Quotes are removed; spaces before and inside them stay. False if
  * a quote is never closed. */
 bool csv_split(struct csv *csv, struct span line);
+/* A spreadsheet takes a quote that follows spaces for text, and splits the quoted cell at its
+ * commas. If that happened in this column, joins the pieces again. */
+void csv_mend_quoted(struct csv *csv, size_t column);
 
-/* The first cell that starts with `title`, in any case and spacing; or CSV_NO_COLUMN. */
+/* The first cell that reads `title`, in any case and spacing; or CSV_NO_COLUMN. */
 size_t csv_column(const struct csv *csv, const char *title);
 /* Without white space at either end. Empty if the row has no such cell. */
 struct span csv_cell(const struct csv *csv, size_t column);

@@ -298,5 +298,5 @@ const struct format format_gdb = {
 	.detect = detect,
 	.read = read_gdb,
 	.empty_hint =
-		"expected lines such as \"#0  main () at app.c:3\"; could the debugger attach?",
+		"Expected lines such as \"#0  main () at app.c:3\"; could the debugger attach?",
 };

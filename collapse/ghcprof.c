@@ -123,5 +123,5 @@ const struct format format_ghcprof = {
 	.options = options,
 	.detect = detect,
 	.read = read_ghcprof,
-	.empty_hint = "a short run has no time in its cost centres; --bytes shows allocation",
+	.empty_hint = "A short run has no time in its cost centres; --bytes shows allocation.",
 };

@@ -208,5 +208,5 @@ const struct format format_jstack = {
 	.options = options,
 	.detect = detect,
 	.read = read_jstack,
-	.empty_hint = "only running threads count; --include-idle keeps those that were waiting",
+	.empty_hint = "Only running threads count; --include-idle keeps those that were waiting.",
 };

@@ -5,17 +5,44 @@
 
 #include <inttypes.h>
 
+/* Undoes what a terminal or a web page adds: colour codes and no-break spaces. */
+static struct span plain_text(struct buffer *scratch, struct span line)
+{
+	if (span_find_char(line, '\033') == SPAN_NONE && span_find_char(line, '\xa0') == SPAN_NONE)
+		return line;
+	scratch->len = 0;
+	while (line.len) {
+		if (span_eat(&line, "\033[")) {
+			while (line.len && !char_is_letter(line.ptr[0]))
+				line = span_drop(line, 1);
+			line = span_drop(line, 1);
+		} else if (span_eat(&line, "\u00a0")) {
+			buffer_add_char(scratch, ' ');
+		} else {
+			buffer_add_char(scratch, line.ptr[0]);
+			line = span_drop(line, 1);
+		}
+	}
+	return buffer_span(scratch);
+}
+
 bool line_format_read(struct reader *reader, line_handler *on_line, line_handler *on_end,
 		      void *context, struct error *err)
 {
 	struct line_parser parser = {.reader = reader, .err = err};
 	struct lines lines = {.input = reader->input};
+	struct buffer scratch = {0};
 	bool ok = true;
 	for (struct span line; ok && lines_next(&lines, &line);) {
 		parser.number = lines.number;
-		ok = on_line(&parser, span_trim_end(line), context);
+		line = span_trim_end(plain_text(&scratch, line));
+		if (span_starts(line, "```")) /* copied from Markdown */
+			line_skip(&parser, line);
+		else
+			ok = on_line(&parser, line, context);
 	}
 	ok = lines_finish(&lines, err) && ok && (!on_end || on_end(&parser, SPAN(""), context));
+	buffer_release(&scratch);
 	free(parser.frames.items);
 	free(parser.callers.items);
 	return ok;
@@ -23,10 +50,12 @@ bool line_format_read(struct reader *reader, line_handler *on_line, line_handler
 
 bool line_format_any(struct span head, bool (*test)(struct span line))
 {
-	while (head.len)
-		if (test(span_trim(span_cut(&head, '\n'))))
-			return true;
-	return false;
+	struct buffer scratch = {0};
+	bool found = false;
+	while (head.len && !found)
+		found = test(span_trim(plain_text(&scratch, span_cut(&head, '\n'))));
+	buffer_release(&scratch);
+	return found;
 }
 
 void line_skip(struct line_parser *parser, struct span line)

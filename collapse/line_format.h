@@ -16,8 +16,8 @@ struct line_parser {
 
 typedef bool line_handler(struct line_parser *parser, struct span line, void *context);
 
-/* Passes each line to `on_line`, without its trailing white space, and at the end an empty line to
- * `on_end`, if there is one. Stops when either fails. */
+/* Passes each line to `on_line`, without colour codes or trailing white space, and at the end an
+ * empty line to `on_end`, if there is one. Stops when either fails. */
 bool line_format_read(struct reader *reader, line_handler *on_line, line_handler *on_end,
 		      void *context, struct error *err);
 

@@ -348,5 +348,5 @@ const struct format format_pprof = {
 	.options = options,
 	.detect = detect,
 	.read = read_pprof,
-	.empty_hint = "if the profile has several types of sample, --sample-index takes another",
+	.empty_hint = "If the profile has several types of sample, --sample-index takes another.",
 };

@@ -183,5 +183,6 @@ const struct format format_sample = {
 	.options = options,
 	.detect = detect,
 	.read = read_sample,
-	.empty_hint = "expected a \"Call graph:\"; if every thread was waiting, try --include-idle",
+	.empty_hint =
+		"Expected a \"Call graph:\"; if every thread was waiting, try --include-idle.",
 };

@@ -86,5 +86,5 @@ const struct format format_stap = {
 	.detect = detect,
 	.read = read_stap,
 	.empty_hint =
-		"expected print_stack() of each backtrace, then its count on a line of its own",
+		"Expected print_stack() of each backtrace, then its count on a line of its own.",
 };

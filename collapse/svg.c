@@ -207,5 +207,5 @@ const struct format format_svg = {
 	.example = "stackcollapse-svg flamegraph.svg",
 	.detect = detect,
 	.read = read_svg,
-	.empty_hint = "the picture is not a flame graph",
+	.empty_hint = "The picture is not a flame graph.",
 };

@@ -164,7 +164,7 @@ static enum format_match detect(struct span head)
 
 static const struct option_spec options[] = {
 	{"time", 0, OPTION_FLAG, offsetof(struct collapse_options, weigh_time), NULL,
-	 "weigh by the share of time, not by calls or the like"},
+	 "weigh by the share of time"},
 	{0},
 };
 
@@ -175,5 +175,5 @@ const struct format format_vsprof = {
 	.options = options,
 	.detect = detect,
 	.read = read_vsprof,
-	.empty_hint = "expected a call tree whose header has \"Level\" and \"Function Name\"",
+	.empty_hint = "Expected a call tree whose header has \"Level\" and \"Function Name\".",
 };

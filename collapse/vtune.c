@@ -32,6 +32,7 @@ static bool parse_milliseconds(struct span cell, uint64_t *milliseconds)
 
 static bool add_row(struct line_parser *parser, struct vtune *table)
 {
+	csv_mend_quoted(&table->csv, table->function);
 	struct span function = csv_cell(&table->csv, table->function);
 	struct span time = csv_cell(&table->csv, table->time);
 	uint64_t milliseconds;
@@ -106,5 +107,5 @@ const struct format format_vtune = {
 	.options = options,
 	.detect = detect,
 	.read = read_vtune,
-	.empty_hint = "expected a header with \"Function Stack\" and \"CPU Time:Self\", and rows",
+	.empty_hint = "It needs a header with \"Function Stack\" and \"CPU Time:Self\", and rows.",
 };

@@ -133,5 +133,5 @@ const struct format format_xctrace = {
 	.example = EXPORT " | stackcollapse-xctrace",
 	.detect = detect,
 	.read = read_xctrace,
-	.empty_hint = "export the table that has the backtraces: " EXPORT,
+	.empty_hint = "Export the table that has the backtraces: " EXPORT,
 };

@@ -4,7 +4,6 @@
 #include "core/text.h"
 
 #include <expat.h>
-#include <stdio.h>
 
 enum {
 	PIECE_BYTES = 64 << 10,
@@ -18,7 +17,8 @@ struct xml {
 	const struct xml_handlers *handlers;
 	void *context;
 	struct error *err;
-	bool failed;
+	bool failed, root_closed;
+	uint64_t parsed_bytes; /* before the current piece */
 	unsigned depth;
 	uint64_t preamble_lines;
 	size_t unparsed_bytes; /* passed to expat since it last reported anything */
@@ -27,15 +27,16 @@ struct xml {
 
 bool xml_fail(struct xml *xml, const char *format, ...)
 {
-	char cause[sizeof xml->err->message];
+	struct buffer cause = {0};
 	va_list arguments;
 	va_start(arguments, format);
-	vsnprintf(cause, sizeof cause, format, arguments);
+	buffer_vprintf(&cause, format, arguments);
 	va_end(arguments);
 	if (!xml->failed)
 		reader_set_error(xml->reader, xml->err,
 				 xml->preamble_lines + XML_GetCurrentLineNumber(xml->parser), "%s",
-				 cause);
+				 buffer_string(&cause));
+	buffer_release(&cause);
 	xml->failed = true;
 	XML_StopParser(xml->parser, XML_FALSE);
 	return false;
@@ -65,7 +66,7 @@ static void on_end(void *data, const char *name)
 	struct xml *xml = data;
 	if (!xml->failed)
 		xml->handlers->on_end(xml, name, buffer_span(&xml->text), xml->context);
-	xml->depth--;
+	xml->root_closed = --xml->depth == 0;
 	xml->text.len = xml->unparsed_bytes = 0;
 }
 
@@ -158,13 +159,29 @@ static bool fill(struct xml *xml, struct buffer *raw, size_t size, bool *last)
 	return true;
 }
 
+/* What follows the root element is the producer's messages, unless it holds more XML. */
+static bool skip_trailer(struct xml *xml, struct span piece)
+{
+	uint64_t at = (uint64_t)XML_GetCurrentByteIndex(xml->parser);
+	struct span rest = span_drop(piece, at > xml->parsed_bytes ? at - xml->parsed_bytes : 0);
+	if (span_contains(rest, "<"))
+		return xml_fail(xml, "a second document follows; give each as a file of its own");
+	reader_skip(xml->reader, xml->preamble_lines + XML_GetCurrentLineNumber(xml->parser),
+		    span_cut(&rest, '\n'));
+	return true;
+}
+
 static bool parse_piece(struct xml *xml, struct span piece, bool last)
 {
 	xml->unparsed_bytes += piece.len;
 	if (xml->unparsed_bytes > MAX_LINE_BYTES)
 		return xml_fail(xml, "a tag is over the limit of %u MiB", MAX_LINE_BYTES >> 20);
-	if (XML_Parse(xml->parser, piece.ptr, (int)piece.len, last) == XML_STATUS_OK)
+	if (XML_Parse(xml->parser, piece.ptr, (int)piece.len, last) == XML_STATUS_OK) {
+		xml->parsed_bytes += piece.len;
 		return !xml->failed;
+	}
+	if (xml->root_closed && last)
+		return !xml->failed && skip_trailer(xml, piece);
 	enum XML_Error code = XML_GetErrorCode(xml->parser);
 	if (code == XML_ERROR_NO_ELEMENTS || code == XML_ERROR_UNCLOSED_TOKEN ||
 	    code == XML_ERROR_UNCLOSED_CDATA_SECTION)
@@ -195,7 +212,8 @@ bool xml_read(struct reader *reader, const struct xml_handlers *handlers, void *
 			skip_preamble(&xml, &text);
 		piece.len = 0;
 		repair(&piece, &text, last);
-		memmove(raw.data, text.ptr, text.len);
+		if (raw.data)
+			memmove(raw.data, text.ptr, text.len);
 		raw.len = text.len;
 		ok = parse_piece(&xml, buffer_span(&piece), last);
 	}
