@@ -11,6 +11,7 @@ struct evidence {
 	uint8_t scope_count;
 	struct verdict name, module, file;
 	bool has_module, has_file;
+	bool named_module;  /* known only from the frame's name, so it may be one of the kernel's */
 	bool nameless;	    /* an address, or a module in brackets */
 	bool qualified;	    /* <Type as Trait>::f */
 	bool called;	    /* somewhere it is not a root frame */
@@ -73,6 +74,7 @@ static void gather_module(struct inference *in, struct evidence *evidence,
 	} else if (module) {
 		evidence->module = judge_path(in, FIELD_MODULE, module);
 	} else if (parts->module.len) {
+		evidence->named_module = true;
 		evidence->module = origin_rules_match(in->rules, FIELD_MODULE, parts->module);
 		/* With no path to go by, a version number suggests an installed library. */
 		if (!evidence->module.class && span_contains(parts->module, ".so."))
@@ -199,7 +201,8 @@ static enum code_class decide(const struct inference *in, const struct evidence 
 								: CLASS_NONE;
 	if (evidence->has_file)
 		return evidence->file.class ? evidence->file.class : CLASS_OWN;
-	return evidence->has_module && !in->rust ? CLASS_OWN : CLASS_NONE;
+	return evidence->has_module && !evidence->named_module && !in->rust ? CLASS_OWN
+									    : CLASS_NONE;
 }
 
 /* The `main` of a Rust program is a stub that the compiler writes. */
@@ -215,7 +218,7 @@ static void demote_rust_main(struct inference *in)
 static enum code_class inherit(const struct inference *in, const struct evidence *evidence,
 			       enum code_class caller)
 {
-	if (caller == CLASS_KERNEL && !evidence->has_module)
+	if (caller == CLASS_KERNEL && (!evidence->has_module || evidence->named_module))
 		return CLASS_KERNEL;
 	if (evidence->nameless)
 		return evidence->has_module ? CLASS_OWN : CLASS_NONE;

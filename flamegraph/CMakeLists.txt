@@ -1,6 +1,13 @@
 flamekit_library(flamekit_flamegraph
+  annotation.c
+  cargo_build.c
+  cargo_call.c
+  cargo_choose.c
+  cargo_options.c
+  cargo_profile.c
   color.c
   coloring.c
+  disassembly.c
   heading.c
   image.c
   label.c
@@ -17,12 +24,15 @@ flamekit_library(flamekit_flamegraph
   report_calls.c
   report_page.c
   report_parts.c
+  report_source.c
+  source_file.c
   svg.c
+  toml_keys.c
   viewer.c
   viewpoint.c
 )
-target_link_libraries(flamekit_flamegraph PUBLIC flamekit_collapse
-  PRIVATE PkgConfig::zlib ${CMAKE_DL_LIBS})
+target_link_libraries(flamekit_flamegraph PUBLIC flamekit_collapse flamekit_record
+  PRIVATE PkgConfig::jansson PkgConfig::zlib ${CMAKE_DL_LIBS})
 
 flamekit_module(flamekit-cairo cairo_module.c)
 target_link_libraries(flamekit-cairo PRIVATE PkgConfig::cairo m)
