@@ -19,17 +19,20 @@ flamekit_library(flamekit_record
   record.c
   record_options.c
   recording.c
+  root_helper.c
   session.c
   snapshot.c
   source.c
   source_perf_events.c
   source_ptrace.c
+  source_root.c
   stack_builder.c
   summary.c
   tasks.c
   to_profile.c
   to_script.c
   tracer.c
+  transfer.c
   unwind.c
   unwind_rules.c
   wait_probe.c

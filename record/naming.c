@@ -120,10 +120,9 @@ static struct address_names copy_names(struct arena *arena, struct address_names
 	return names;
 }
 
-void naming_supply(struct naming *naming, struct address_names names)
+void naming_supply(struct naming *naming, uint32_t address, struct address_names names)
 {
-	uint32_t last = (uint32_t)naming->place_of_address.count - 1;
-	struct place *place = naming->places.items[naming_place(naming, last)];
+	struct place *place = naming->places.items[naming_place(naming, address)];
 	if (!place->names.count)
 		place->names = copy_names(&naming->arena, names);
 }

@@ -18,9 +18,9 @@ void naming_free(struct naming *naming);
 
 /* Addresses are numbered from 0 in the order of these calls. `module` may be NULL. */
 void naming_add(struct naming *naming, struct module *module, uint64_t elf_vaddr);
-/* Gives the names of the address that was added last, so that they are not looked up. Their
- * strings must outlive the naming. */
-void naming_supply(struct naming *naming, struct address_names names);
+/* Gives the names of an address that was just added, so that they are not looked up. Their strings
+ * must outlive the naming. */
+void naming_supply(struct naming *naming, uint32_t address, struct address_names names);
 /* Has a module's tables built before its first address turns up. */
 void naming_prepare(struct naming *naming, struct module *module);
 /* Hands what has been added to the thread. Cheap if there is nothing. */

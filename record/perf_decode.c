@@ -1,5 +1,7 @@
 #include "record/perf_decode.h"
 
+#include "record/cursor.h"
+
 #include <sys/mman.h>
 
 /* Newer than some of the kernel headers that we build with. */
@@ -10,48 +12,10 @@
 
 #define WORD sizeof(uint64_t)
 
-/* Reading past the end gives zeros and sets `overrun`, so it is checked once, at the end. */
-struct cursor {
-	struct span rest;
-	bool overrun;
-};
-
-static struct span take_items(struct cursor *cursor, uint64_t count, size_t size)
-{
-	if (count > cursor->rest.len / size) {
-		cursor->overrun = true;
-		count = 0;
-	}
-	struct span taken = span_take(cursor->rest, count * size);
-	cursor->rest = span_drop(cursor->rest, taken.len);
-	return taken;
-}
-
-static void take_into(struct cursor *cursor, void *into, size_t size)
-{
-	struct span bytes = take_items(cursor, 1, size);
-	if (bytes.len)
-		memcpy(into, bytes.ptr, size);
-}
-
-static uint64_t take_u64(struct cursor *cursor)
-{
-	uint64_t value = 0;
-	take_into(cursor, &value, sizeof value);
-	return value;
-}
-
-static uint32_t take_u32(struct cursor *cursor)
-{
-	uint32_t value = 0;
-	take_into(cursor, &value, sizeof value);
-	return value;
-}
-
 static const uint64_t *take_words(struct cursor *cursor, uint64_t count)
 {
 	cursor->overrun |= (uintptr_t)cursor->rest.ptr % WORD != 0;
-	return cursor->overrun ? NULL : (const void *)take_items(cursor, count, WORD).ptr;
+	return cursor->overrun ? NULL : (const void *)cursor_items(cursor, count, WORD).ptr;
 }
 
 static struct span take_string(struct cursor *cursor)
@@ -61,8 +25,8 @@ static struct span take_string(struct cursor *cursor)
 
 static void take_task(struct cursor *cursor, struct event *event)
 {
-	event->pid = take_u32(cursor);
-	event->tid = take_u32(cursor);
+	event->pid = cursor_u32(cursor);
+	event->tid = cursor_u32(cursor);
 }
 
 static size_t count_bits(uint64_t bits)
@@ -72,33 +36,33 @@ static size_t count_bits(uint64_t bits)
 
 static void skip_counter_values(struct cursor *cursor, uint64_t format)
 {
-	uint64_t count = format & PERF_FORMAT_GROUP ? take_u64(cursor) : 1;
+	uint64_t count = format & PERF_FORMAT_GROUP ? cursor_u64(cursor) : 1;
 	uint64_t times = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
-	take_items(cursor, count_bits(format & times), WORD);
-	take_items(cursor, count, WORD * (1 + count_bits(format & (PERF_FORMAT_ID | FORMAT_LOST))));
+	cursor_items(cursor, count_bits(format & times), WORD);
+	cursor_items(cursor, count, WORD * (1 + count_bits(format & (PERF_FORMAT_ID | FORMAT_LOST))));
 }
 
 static void skip_branches(struct cursor *cursor, uint64_t branch_type)
 {
-	uint64_t count = take_u64(cursor);
+	uint64_t count = cursor_u64(cursor);
 	if (branch_type & BRANCH_HW_INDEX)
-		take_u64(cursor);
-	take_items(cursor, count, (branch_type & BRANCH_COUNTERS ? 4 : 3) * WORD);
+		cursor_u64(cursor);
+	cursor_items(cursor, count, (branch_type & BRANCH_COUNTERS ? 4 : 3) * WORD);
 }
 
 static void take_user_state(struct cursor *cursor, const struct perf_event_attr *attr,
 			    struct event_sample *sample)
 {
-	uint64_t abi = attr->sample_type & PERF_SAMPLE_REGS_USER ? take_u64(cursor) : 0;
+	uint64_t abi = attr->sample_type & PERF_SAMPLE_REGS_USER ? cursor_u64(cursor) : 0;
 	if (abi != PERF_SAMPLE_REGS_ABI_NONE) {
 		sample->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
 		sample->register_mask = attr->sample_regs_user;
 		sample->registers = take_words(cursor, count_bits(sample->register_mask));
 	}
-	uint64_t slot_size = attr->sample_type & PERF_SAMPLE_STACK_USER ? take_u64(cursor) : 0;
+	uint64_t slot_size = attr->sample_type & PERF_SAMPLE_STACK_USER ? cursor_u64(cursor) : 0;
 	if (slot_size) {
-		struct span slot = take_items(cursor, slot_size, 1);
-		uint64_t filled = take_u64(cursor);
+		struct span slot = cursor_items(cursor, slot_size, 1);
+		uint64_t filled = cursor_u64(cursor);
 		cursor->overrun |= filled > slot_size;
 		sample->stack = span_take(slot, filled);
 		sample->stack_is_cut = filled == slot_size;
@@ -115,28 +79,28 @@ static void take_sample(struct cursor *cursor, const struct perf_event_attr *att
 	sample->weight = !attr->freq && attr->sample_period ? attr->sample_period : 1;
 
 	if (type & PERF_SAMPLE_IDENTIFIER)
-		sample->counter_id = take_u64(cursor);
+		sample->counter_id = cursor_u64(cursor);
 	if (type & PERF_SAMPLE_IP)
-		sample->ip = take_u64(cursor);
+		sample->ip = cursor_u64(cursor);
 	if (type & PERF_SAMPLE_TID)
 		take_task(cursor, event);
 	if (type & PERF_SAMPLE_TIME)
-		event->time_ns = take_u64(cursor);
+		event->time_ns = cursor_u64(cursor);
 	if (type & PERF_SAMPLE_ADDR)
-		take_u64(cursor);
+		cursor_u64(cursor);
 	if (type & PERF_SAMPLE_ID)
-		sample->counter_id = take_u64(cursor);
-	take_items(cursor, count_bits(type & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU)), WORD);
+		sample->counter_id = cursor_u64(cursor);
+	cursor_items(cursor, count_bits(type & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU)), WORD);
 	if (type & PERF_SAMPLE_PERIOD)
-		sample->weight = take_u64(cursor);
+		sample->weight = cursor_u64(cursor);
 	if (type & PERF_SAMPLE_READ)
 		skip_counter_values(cursor, attr->read_format);
 	if (type & PERF_SAMPLE_CALLCHAIN) {
-		sample->chain_length = take_u64(cursor);
+		sample->chain_length = cursor_u64(cursor);
 		sample->chain = take_words(cursor, sample->chain_length);
 	}
 	if (type & PERF_SAMPLE_RAW)
-		take_items(cursor, take_u32(cursor), 1);
+		cursor_items(cursor, cursor_u32(cursor), 1);
 	if (type & PERF_SAMPLE_BRANCH_STACK)
 		skip_branches(cursor, attr->branch_sample_type);
 	take_user_state(cursor, attr, sample);
@@ -159,7 +123,7 @@ static void take_trailer(struct cursor *cursor, const struct perf_event_attr *at
 	if (type & PERF_SAMPLE_TID)
 		take_task(&trailer, event);
 	if (type & PERF_SAMPLE_TIME)
-		event->time_ns = take_u64(&trailer);
+		event->time_ns = cursor_u64(&trailer);
 }
 
 /* False for a mapping that holds no code. */
@@ -169,25 +133,25 @@ static bool take_mmap(struct cursor *cursor, struct perf_event_header header, st
 	bool is_code = !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
 	event->kind = EVENT_MMAP;
 	take_task(cursor, event);
-	map->start = take_u64(cursor);
-	if (__builtin_add_overflow(map->start, take_u64(cursor), &map->end))
+	map->start = cursor_u64(cursor);
+	if (__builtin_add_overflow(map->start, cursor_u64(cursor), &map->end))
 		map->end = UINT64_MAX;
-	map->file_offset = take_u64(cursor);
+	map->file_offset = cursor_u64(cursor);
 	if (header.type == PERF_RECORD_MMAP2) {
 		if (header.misc & MISC_MMAP_BUILD_ID) {
 			uint8_t size[4] = {0};
-			take_into(cursor, size, sizeof size);
-			take_into(cursor, map->build_id, EVENT_BUILD_ID_MAX);
+			cursor_into(cursor, size, sizeof size);
+			cursor_into(cursor, map->build_id, EVENT_BUILD_ID_MAX);
 			map->build_id_size = size[0] <= EVENT_BUILD_ID_MAX ? size[0] : 0;
 		} else {
-			take_u64(cursor); /* the device */
-			map->inode = take_u64(cursor);
-			take_u64(cursor); /* the inode's generation */
+			cursor_u64(cursor); /* the device */
+			map->inode = cursor_u64(cursor);
+			cursor_u64(cursor); /* the inode's generation */
 		}
 		/* perf leaves the protection at 0 in some records that it makes up. */
-		uint32_t protection = take_u32(cursor);
+		uint32_t protection = cursor_u32(cursor);
 		is_code = is_code && (!protection || protection & PROT_EXEC);
-		take_u32(cursor);
+		cursor_u32(cursor);
 	}
 	map->path = take_string(cursor);
 	return is_code;
@@ -196,11 +160,11 @@ static bool take_mmap(struct cursor *cursor, struct perf_event_header header, st
 static void take_life_event(struct cursor *cursor, enum event_kind kind, struct event *event)
 {
 	event->kind = kind;
-	event->pid = take_u32(cursor);
-	event->parent.pid = take_u32(cursor);
-	event->tid = take_u32(cursor);
-	event->parent.tid = take_u32(cursor);
-	take_u64(cursor); /* the time again; it is ordered by the trailer's, like the rest */
+	event->pid = cursor_u32(cursor);
+	event->parent.pid = cursor_u32(cursor);
+	event->tid = cursor_u32(cursor);
+	event->parent.tid = cursor_u32(cursor);
+	cursor_u64(cursor); /* the time again; it is ordered by the trailer's, like the rest */
 }
 
 /* False if the record is of no use. */
@@ -228,8 +192,8 @@ static bool take_side_band(struct cursor *cursor, const struct perf_event_attr *
 	case PERF_RECORD_LOST_SAMPLES:
 		event->kind = EVENT_LOST;
 		if (header.type == PERF_RECORD_LOST)
-			take_u64(cursor); /* the counter's id */
-		event->lost_count = take_u64(cursor);
+			cursor_u64(cursor); /* the counter's id */
+		event->lost_count = cursor_u64(cursor);
 		/* At the end perf sums up the losses once more, in records without a time. */
 		return header.type == PERF_RECORD_LOST || event->time_ns;
 	case PERF_RECORD_SWITCH:
@@ -249,7 +213,7 @@ enum perf_decoded perf_decode(const struct perf_event_attr *attr, struct span re
 {
 	struct cursor cursor = {record, false};
 	struct perf_event_header header = {0};
-	take_into(&cursor, &header, sizeof header);
+	cursor_into(&cursor, &header, sizeof header);
 	if (cursor.overrun)
 		return PERF_DECODED_DAMAGED;
 

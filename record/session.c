@@ -4,9 +4,12 @@
 #include "record/naming.h"
 #include "record/perf_plan.h"
 
+#include <unistd.h>
+
 static const struct source_kind *choose_source(const struct record_options *options)
 {
-	(void)options;
+	if (options->sudo_flags && geteuid() != 0)
+		return &source_root;
 	struct error why_not;
 	return perf_events_allowed(&why_not) ? &source_perf_events : &source_ptrace;
 }
@@ -51,6 +54,7 @@ struct recording *session_finish(struct session *session, uint64_t end_ns, struc
 {
 	struct source_context *context = &session->context;
 	struct recording *recording = context->recording;
+	context->end_ns = end_ns;
 	recording->duration_ns = end_ns > context->start_ns ? end_ns - context->start_ns : 0;
 	pipeline_set_window(context->pipeline, context->start_ns, end_ns);
 	if (!session->kind->finish(session->source, err))

@@ -20,6 +20,7 @@ struct source_context {
 	struct pid_list pids;
 	bool launched;
 	uint64_t start_ns; /* when --delay is over; the pipeline drops earlier samples */
+	uint64_t end_ns;   /* set before finish() */
 };
 
 struct source_kind {
@@ -39,6 +40,7 @@ struct source_kind {
 
 extern const struct source_kind source_perf_events;
 extern const struct source_kind source_ptrace;
+extern const struct source_kind source_root;
 
 /* What sources share. */
 

@@ -16,6 +16,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define MAX_FREQUENCY 10000
@@ -43,6 +44,7 @@ struct ptrace_source {
 	struct event_queue *queue;
 	uint64_t interval_ns;
 	bool wants_running, wants_waits;
+	pid_t our_child; /* or 0 */
 
 	struct worker sampler;
 	atomic_bool stopping, stopped;
@@ -157,10 +159,8 @@ static void sample_stopped(struct ptrace_source *source, const struct pending_st
 
 static void ask_to_stop(struct ptrace_source *source, struct watched_thread *thread)
 {
-	const struct source_context *context = source->context;
 	pid_t pid = thread->process->pid;
-	struct pending_stop stop = {
-		{pid, thread->tid, context->launched && pid == context->pids.items[0]}, thread};
+	struct pending_stop stop = {{pid, thread->tid, pid == source->our_child}, thread};
 	int failure = tracer_hold(&stop.hold);
 	if (failure) {
 		/* The answer is the same for a thread that has just exited. */
@@ -370,6 +370,9 @@ static bool attach(void *state, struct error *err)
 					      "allowed.\n%s\n%s",
 					 why_no_events.message, err->message);
 	}
+	/* With --root, a launched process is the child of our caller. */
+	if (context->launched && waitpid(context->pids.items[0], NULL, WNOHANG) == 0)
+		source->our_child = context->pids.items[0];
 	source_raise_limit(RLIMIT_NOFILE);
 	if (!source_has_spare_fds())
 		return error_set(err, "too few file descriptors; raise the limit with `ulimit -n 256`");

@@ -1,5 +1,6 @@
 #include "core/diag.h"
 #include "record/record.h"
+#include "record/root_helper.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -43,6 +44,9 @@ static int record_to(const char *path, struct record_options *options)
 
 int main(int argc, char **argv)
 {
+	if (argc == 2 && strcmp(argv[1], ROOT_HELPER_FLAG) == 0)
+		return root_helper_serve();
+
 	struct record_options options = {.keep_samples = true};
 	const char *output_path = NULL;
 	const struct option_spec output_options[] = {

@@ -1,0 +1,119 @@
+#include "record/root_helper.h"
+
+#include "core/diag.h"
+#include "record/session.h"
+#include "record/transfer.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define READ_BYTES (1u << 20)
+
+/* sudo may put pipes between us and the caller's socket. */
+static bool send_bytes(int fd, struct span bytes)
+{
+	while (bytes.len) {
+		ssize_t sent = send(fd, bytes.ptr, bytes.len, MSG_NOSIGNAL);
+		if (sent < 0 && errno == ENOTSOCK)
+			sent = write(fd, bytes.ptr, bytes.len);
+		if (sent < 0 && errno != EINTR)
+			return false;
+		bytes = span_drop(bytes, sent > 0 ? (size_t)sent : 0);
+	}
+	return true;
+}
+
+bool root_send(int fd, enum root_message kind, struct span body)
+{
+	uint64_t header[] = {kind, body.len};
+	return send_bytes(fd, (struct span){(const char *)header, sizeof header}) &&
+	       send_bytes(fd, body);
+}
+
+static bool receive_bytes(int fd, struct buffer *into, uint64_t count)
+{
+	for (into->len = 0; into->len < count;) {
+		size_t wanted = count - into->len < READ_BYTES ? count - into->len : READ_BYTES;
+		ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(into, wanted), wanted));
+		if (got <= 0)
+			return false;
+		into->len += (size_t)got;
+	}
+	return true;
+}
+
+enum root_message root_receive(int fd, struct buffer *body)
+{
+	uint64_t header[2];
+	if (!receive_bytes(fd, body, sizeof header))
+		return ROOT_CLOSED;
+	memcpy(header, body->data, sizeof header);
+	return header[0] <= ROOT_FAILURE && receive_bytes(fd, body, header[1])
+		       ? (enum root_message)header[0]
+		       : ROOT_CLOSED;
+}
+
+bool root_has_message(int fd, int timeout_ms)
+{
+	return poll(&(struct pollfd){fd, POLLIN, 0}, 1, timeout_ms) > 0;
+}
+
+static bool record_until_told(struct session *session, struct buffer *message, struct error *err)
+{
+	const struct recording *live = session->context.recording;
+	root_send(STDOUT_FILENO, ROOT_READY, SPAN(""));
+	while (!root_has_message(STDIN_FILENO, SOURCE_COLLECT_MS)) {
+		session_collect(session);
+		/* A caller that is stopped reads nothing, and must not hold us up. */
+		uint64_t counts[] = {live->sample_count, live->lost_count};
+		if (poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, 0) > 0)
+			root_send(STDOUT_FILENO, ROOT_PROGRESS,
+				  (struct span){(const char *)counts, sizeof counts});
+	}
+	uint64_t end_ns;
+	if (root_receive(STDIN_FILENO, message) != ROOT_END || message->len != sizeof end_ns)
+		return error_set(err, "the caller has gone");
+	memcpy(&end_ns, message->data, sizeof end_ns);
+
+	struct recording *recording = session_finish(session, end_ns, err);
+	if (!recording)
+		return false;
+	message->len = 0;
+	transfer_put_recording(message, recording);
+	recording_free(recording);
+	return root_send(STDOUT_FILENO, ROOT_RESULT, buffer_span(message));
+}
+
+int root_helper_serve(void)
+{
+	/* Ctrl-C reaches us too, but it is for the caller to say when to stop. */
+	sigset_t set;
+	sigemptyset(&set);
+	static const int held[] = {SIGINT, SIGHUP, SIGTERM, SIGPIPE, SIGCHLD};
+	for (size_t i = 0; i < COUNT_OF(held); i++)
+		sigaddset(&set, held[i]);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+
+	struct buffer request = {0}, message = {0};
+	struct record_options options = {0};
+	struct session session = {0};
+	struct error err = {"no request"};
+	bool launched = false;
+	bool ok = root_receive(STDIN_FILENO, &request) == ROOT_REQUEST &&
+		  transfer_get_request(buffer_span(&request), &options, &launched, &err) &&
+		  session_open(&session, &options, &err);
+	for (size_t i = 0; ok && i < options.pids.count; i++)
+		ARRAY_PUSH(&session.context.pids, options.pids.items[i]);
+	session.context.launched = launched;
+	ok = ok && session_attach(&session, &err) && record_until_told(&session, &message, &err);
+	if (!ok)
+		root_send(STDOUT_FILENO, ROOT_FAILURE, span_of(err.message));
+	session_close(&session);
+	record_options_release(&options);
+	buffer_release(&request);
+	buffer_release(&message);
+	return ok ? EXIT_OK : EXIT_FAILED;
+}
