@@ -178,6 +178,8 @@ static bool take_other_line(struct perf *perf, struct span line, struct span res
 {
 	/* Files that were joined with cat keep theirs. */
 	span_eat(&line, TEXT_BYTE_ORDER_MARK);
+	if (perf_tally_comment(&perf->tally, line))
+		return true;
 	struct perf_header header;
 	enum perf_header_kind kind = perf_parse_header(line, &header);
 	bool between = perf->state == BETWEEN_SAMPLES;

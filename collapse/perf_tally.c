@@ -1,11 +1,14 @@
 #include "collapse/perf_tally.h"
 
 #define MAX_LISTED_EVENTS 8
+#define MAX_RECORDED_NOTES 50
 
 void perf_tally_init(struct perf_tally *tally, const struct collapse_options *options,
 		     const struct perf_tally *first)
 {
 	*tally = (struct perf_tally){options, .event_names = names_new(), .first_ns = UINT64_MAX};
+	tally->commands = names_new();
+	tally->notes = names_new();
 	const char *wanted = first ? first->wanted : options->event_filter;
 	tally->wanted = wanted ? mem_strdup(wanted) : NULL;
 }
@@ -15,6 +18,8 @@ void perf_tally_release(struct perf_tally *tally)
 	free(tally->wanted);
 	names_free(tally->event_names);
 	free(tally->events.items);
+	names_free(tally->commands);
+	names_free(tally->notes);
 }
 
 static struct perf_event_tally *find_event(struct perf_tally *tally, struct span event)
@@ -59,8 +64,26 @@ void perf_tally_side_band(struct perf_tally *tally, const struct perf_header *he
 		tally->lost += count;
 }
 
+bool perf_tally_comment(struct perf_tally *tally, struct span line)
+{
+	struct names *kind = span_eat(&line, "# command : ") ? tally->commands
+			     : span_eat(&line, "# note : ")  ? tally->notes
+							     : NULL;
+	if (kind)
+		names_intern(kind, line);
+	return kind;
+}
+
+static void merge_texts(struct names *into, const struct names *from)
+{
+	for (name_id id = 0; id < names_count(from); id++)
+		names_intern(into, names_text(from, id));
+}
+
 void perf_tally_merge(struct perf_tally *into, const struct perf_tally *from)
 {
+	merge_texts(into->commands, from->commands);
+	merge_texts(into->notes, from->notes);
 	for (name_id id = 0; id < from->events.count; id++)
 		find_event(into, names_text(from->event_names, id))->samples +=
 			from->events.items[id].samples;
@@ -78,10 +101,10 @@ struct other_event {
 	uint64_t samples;
 };
 
-static int compare_events(const void *a, const void *b)
+/* For items that are spans or start with one. */
+static int compare_texts(const void *a, const void *b)
 {
-	return span_compare(((const struct other_event *)a)->name,
-			    ((const struct other_event *)b)->name);
+	return span_compare(*(const struct span *)a, *(const struct span *)b);
 }
 
 static void note_other_events(const struct perf_tally *tally, struct profile *profile)
@@ -94,7 +117,7 @@ static void note_other_events(const struct perf_tally *tally, struct profile *pr
 				   (struct other_event){name.len ? name : SPAN("no event name"),
 							tally->events.items[id].samples});
 	}
-	mem_sort(others.items, others.count, sizeof *others.items, compare_events);
+	mem_sort(others.items, others.count, sizeof *others.items, compare_texts);
 	struct buffer list = {0};
 	for (size_t i = 0; i < others.count && i < MAX_LISTED_EVENTS; i++) {
 		buffer_printf(&list, "%s%.*s (", i ? ", " : "", SPAN_ARG(others.items[i].name));
@@ -109,6 +132,21 @@ static void note_other_events(const struct perf_tally *tally, struct profile *pr
 			     tally->wanted, buffer_string(&list));
 	buffer_release(&list);
 	free(others.items);
+}
+
+/* Sorted, since several threads may have read them. */
+static void add_recorded_notes(const struct perf_tally *tally, struct profile *profile)
+{
+	ARRAY(struct span) notes = {0};
+	for (name_id id = 0; id < names_count(tally->notes); id++)
+		ARRAY_PUSH(&notes, names_text(tally->notes, id));
+	mem_sort(notes.items, notes.count, sizeof *notes.items, compare_texts);
+	for (size_t i = 0; i < notes.count && i < MAX_RECORDED_NOTES; i++)
+		profile_note(profile, "%.*s", SPAN_ARG(notes.items[i]));
+	if (notes.count > MAX_RECORDED_NOTES)
+		profile_note(profile, "The input has %zu more notes.",
+			     notes.count - MAX_RECORDED_NOTES);
+	free(notes.items);
 }
 
 static enum weight_unit unit_of(const struct perf_tally *tally, struct span event)
@@ -132,6 +170,9 @@ void perf_tally_describe(const struct perf_tally *tally, struct profile *profile
 	profile->duration_ns =
 		tally->last_ns > tally->first_ns ? tally->last_ns - tally->first_ns : 0;
 
+	if (names_count(tally->commands) == 1)
+		profile->command = profile_keep(profile, names_text(tally->commands, 0));
+	add_recorded_notes(tally, profile);
 	note_other_events(tally, profile);
 	if (tally->lost)
 		profile_note(profile,

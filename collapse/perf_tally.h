@@ -21,6 +21,7 @@ struct perf_tally {
 	uint64_t samples, with_period, with_frames, with_call_chain, without_header;
 	uint64_t first_ns, last_ns;
 	uint64_t lost;
+	struct names *commands, *notes; /* from stackrecord's comments */
 };
 
 /* `first` is the tally that has chosen the event, or NULL. */
@@ -31,6 +32,8 @@ void perf_tally_release(struct perf_tally *tally);
 /* Tallies a sample, and says whether it counts. */
 bool perf_tally_sample(struct perf_tally *tally, const struct perf_header *header);
 void perf_tally_side_band(struct perf_tally *tally, const struct perf_header *header);
+/* False unless the line is a comment that stackrecord writes. */
+bool perf_tally_comment(struct perf_tally *tally, struct span line);
 void perf_tally_merge(struct perf_tally *into, const struct perf_tally *from);
 /* Sets the profile's unit, event, duration and notes. */
 void perf_tally_describe(const struct perf_tally *tally, struct profile *profile);

@@ -133,6 +133,8 @@ static void apply(struct parser *parser, const struct option_entry *entry, struc
 	}
 	text = text ? text : spec->implied;
 
+	if (entry->group->given)
+		*entry->group->given = name;
 	void *field = (char *)entry->group->settings + spec->offset;
 	struct error err;
 	if (spec->kind == OPTION_FLAG)

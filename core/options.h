@@ -50,6 +50,8 @@ struct option_group {
 	const char *title;
 	const struct option_spec *options;
 	void *settings;
+	/* Optional: set to the name of an option of this group that was given. */
+	struct span *given;
 };
 
 struct program_example {

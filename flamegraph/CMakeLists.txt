@@ -7,7 +7,9 @@ flamekit_library(flamekit_flamegraph
   cargo_profile.c
   color.c
   coloring.c
+  command.c
   disassembly.c
+  external.c
   heading.c
   image.c
   label.c
@@ -33,6 +35,8 @@ flamekit_library(flamekit_flamegraph
 )
 target_link_libraries(flamekit_flamegraph PUBLIC flamekit_collapse flamekit_record
   PRIVATE PkgConfig::jansson PkgConfig::zlib ${CMAKE_DL_LIBS})
+
+flamekit_program(flamegraph flamegraph_main.c flamekit_flamegraph)
 
 flamekit_module(flamekit-cairo cairo_module.c)
 target_link_libraries(flamekit-cairo PRIVATE PkgConfig::cairo m)

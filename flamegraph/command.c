@@ -28,13 +28,14 @@ static const struct option_spec input_options[] = {
 	{0},
 };
 
-static void add_group(struct command *command, const char *title, const struct option_spec *options,
-		      void *settings)
+static struct option_group *add_group(struct command *command, const char *title,
+				      const struct option_spec *options, void *settings)
 {
 	struct option_group *group = command->groups;
 	while (group->options)
 		group++;
 	*group = (struct option_group){title, options, settings};
+	return group;
 }
 
 void command_init(struct command *command, bool recording)
@@ -44,7 +45,8 @@ void command_init(struct command *command, bool recording)
 	/* Both have -c, which stays with the first. */
 	if (!recording)
 		add_group(command, "Picture", render_option_table, &command->render);
-	add_group(command, "Recording", record_option_table, &command->record);
+	add_group(command, "Recording", record_option_table, &command->record)->given =
+		&command->recording_flag;
 	if (recording)
 		add_group(command, "Picture", render_option_table, &command->render);
 	add_group(command, "Stacks", record_naming_option_table, &command->record);
@@ -85,7 +87,8 @@ bool command_check(const struct command *command, struct error *err)
 		return error_set(err, "%s reads files, so it cannot be used when recording",
 				 command->diff ? "--diff" : "--perfdata");
 	if (command->perf_data && (command->input_count || command->diff))
-		return error_set(err, "--perfdata takes one file; give several as operands instead");
+		return error_set(err,
+				 "--perfdata takes one file; give several as operands instead");
 	if (command->diff && command->input_count != 2)
 		return error_set(err, "--diff needs two files: BEFORE and AFTER");
 	if (command->open && writes_stdout(command))
@@ -95,8 +98,9 @@ bool command_check(const struct command *command, struct error *err)
 				 command->diff ? "--diff" : "--post-process");
 	if (command->recording)
 		return record_options_check(&command->record, err);
-	return command->perf_data || !record_options_given(&command->record) ||
-	       error_set(err, "the options for recording need a command after --, or --pid");
+	return command->perf_data || !command->recording_flag.len ||
+	       error_set(err, "--%.*s is for recording: give a command after --, or --pid",
+			 SPAN_ARG(command->recording_flag));
 }
 
 static struct profile *read_profile(struct command *command, struct error *err)
@@ -105,7 +109,6 @@ static struct profile *read_profile(struct command *command, struct error *err)
 	reading.keep_timeline = render_needs_timeline(&command->render);
 	reading.include_tid |= command->record.split_threads;
 	reading.skip_after = command->record.skip_after;
-	reading.symbols = command->record.symbols;
 	struct profile *profile;
 	if (command->diff)
 		profile = diff_files(command->inputs[0], command->inputs[1], &reading,

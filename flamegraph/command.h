@@ -27,6 +27,7 @@ struct command {
 	const char *output_path, *post_process;
 	char *perf_data;
 	bool open, diff;
+	struct span recording_flag; /* one that was given, if any */
 	struct record_options record;
 	struct collapse_options reading;
 	struct diff_options difference;
