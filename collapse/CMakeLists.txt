@@ -30,6 +30,7 @@ flamekit_library(flamekit_collapse
   origin_scopes.c
   pattern.c
   perf.c
+  perf_data.c
   perf_names.c
   perf_syntax.c
   perf_tally.c
@@ -50,7 +51,7 @@ flamekit_library(flamekit_collapse
   xml.c
 )
 target_link_libraries(flamekit_collapse
-  PUBLIC flamekit_core flamekit_demangle
+  PUBLIC flamekit_record
   PRIVATE PkgConfig::expat PkgConfig::jansson PkgConfig::libpcre2-8 PkgConfig::zlib)
 flamekit_embed(flamekit_collapse origin_rules origin.rules)
 

@@ -39,7 +39,8 @@ const struct option_spec collapse_option_table[] = {
 void collapse_options_release(struct collapse_options *options)
 {
 	free(options->skip_after.items);
-	options->skip_after = (struct string_list){0};
+	free(options->symbols.debug_dirs.items);
+	options->skip_after = options->symbols.debug_dirs = (struct string_list){0};
 }
 
 static bool is_binary(struct span head)
@@ -53,7 +54,8 @@ static bool refuse_program(const char *name, struct span head, struct error *err
 		return true;
 	if (strcmp(name, "stdin") == 0)
 		return error_set(err, "stdin holds a program, not a profile");
-	return error_set(err, "%s is a program, not a profile. To profile it, run: flamegraph -- %s%s",
+	return error_set(err,
+			 "%s is a program, not a profile. To profile it, run: flamegraph -- %s%s",
 			 name, strchr(name, '/') ? "" : "./", name);
 }
 

@@ -4,6 +4,7 @@
 #include "core/input.h"
 #include "core/options.h"
 #include "core/profile.h"
+#include "symbols/catalogue.h"
 
 enum folded_columns {
 	COLUMNS_DETECT,
@@ -25,6 +26,9 @@ struct collapse_options {
 	bool count_samples;
 	const char *event_filter;
 	struct string_list skip_after;
+
+	/* perf.data, which takes perf's flags too. These are set by symbol_option_table. */
+	struct symbol_options symbols;
 
 	/* dtrace */
 	bool include_offset;

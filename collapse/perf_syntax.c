@@ -273,26 +273,3 @@ bool perf_parse_sampled_frame(const struct perf_header *header, struct perf_fram
 		found = rest;
 	return perf_parse_frame(found, frame);
 }
-
-/* Removes a final ":uk" or the like. */
-static struct span drop_modifiers(struct span event, char separator)
-{
-	size_t at = span_find_last_char(event, separator);
-	bool modified = at != SPAN_NONE && only_of(span_drop(event, at + 1), "ukhIGHpPSDWebR");
-	return modified ? span_take(event, at + (separator == '/')) : event;
-}
-
-struct span perf_event_type(struct span event)
-{
-	event = drop_modifiers(drop_modifiers(event, ':'), '/');
-	if (span_ends(event, "/") &&
-	    (span_eat(&event, "cpu_core/") || span_eat(&event, "cpu_atom/") ||
-	     span_eat(&event, "cpu_lowpower/")))
-		span_eat_end(&event, "/");
-	return drop_modifiers(event, ':');
-}
-
-bool perf_event_matches(struct span event, struct span filter)
-{
-	return span_equal(event, filter) || span_equal(perf_event_type(event), filter);
-}

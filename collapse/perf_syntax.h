@@ -32,8 +32,3 @@ struct perf_header {
 enum perf_header_kind perf_parse_header(struct span line, struct perf_header *header);
 /* Finds the sampled function at the end of a header. */
 bool perf_parse_sampled_frame(const struct perf_header *header, struct perf_frame *frame);
-
-/* An event without its modifiers and hybrid-CPU prefix: "cpu_core/cycles/P" gives "cycles". */
-struct span perf_event_type(struct span event);
-/* A filter that has modifiers or a prefix matches exactly; any other matches the event's type. */
-bool perf_event_matches(struct span event, struct span filter);

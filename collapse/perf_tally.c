@@ -1,5 +1,7 @@
 #include "collapse/perf_tally.h"
 
+#include "record/perf_names.h"
+
 #define MAX_LISTED_EVENTS 8
 #define MAX_RECORDED_NOTES 50
 

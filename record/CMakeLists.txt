@@ -9,6 +9,15 @@ flamekit_library(flamekit_record
   event_queue.c
   launch.c
   naming.c
+  perf_command.c
+  perf_data_encode.c
+  perf_data_file.c
+  perf_data_info.c
+  perf_data_mark.c
+  perf_data_read.c
+  perf_data_records.c
+  perf_data_selection.c
+  perf_data_write.c
   perf_decode.c
   perf_names.c
   perf_plan.c
@@ -41,6 +50,6 @@ flamekit_library(flamekit_record
 )
 target_link_libraries(flamekit_record
   PUBLIC flamekit_symbols
-  PRIVATE PkgConfig::libdw PkgConfig::libelf)
+  PRIVATE PkgConfig::libdw PkgConfig::libelf PkgConfig::libzstd)
 
 flamekit_program(stackrecord stackrecord_main.c flamekit_record)

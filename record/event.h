@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/span.h"
+#include "symbols/build_id.h"
 
 #define EVENT_BUILD_ID_MAX 20
 /* The pid of mappings that belong to the kernel, as in perf.data. */
@@ -45,8 +46,9 @@ struct event_sample {
 	/* The user stack from the stack pointer up, and whether it goes on past the copy. */
 	struct span stack;
 	bool stack_is_cut;
-	/* The chain was unwound before, and is known to lack its outermost callers. */
-	bool truncated;
+	/* Unless it is 0, the chain was unwound before and is known to lack its outermost callers.
+	 * It is then an enum unwind_end, in which `true` means that the stack was too deep. */
+	uint8_t truncated;
 };
 
 /* Executable memory. It replaces whatever the process had at those addresses. */
@@ -86,6 +88,17 @@ struct event {
 		struct event_switch change;
 	};
 };
+
+static inline struct build_id event_mmap_build_id(const struct event_mmap *map)
+{
+	return build_id_of((struct span){(const char *)map->build_id, map->build_id_size});
+}
+
+static inline void event_mmap_set_build_id(struct event_mmap *map, const struct build_id *id)
+{
+	map->build_id_size = id->size < EVENT_BUILD_ID_MAX ? id->size : EVENT_BUILD_ID_MAX;
+	memcpy(map->build_id, id->bytes, map->build_id_size);
+}
 
 /* Where a producer puts its events. */
 struct event_sink {

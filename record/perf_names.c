@@ -226,3 +226,39 @@ bool perf_name_place(const struct perf_named_event *event, const char *devices_f
 	       error_set(err, "this machine has no PMU '%.*s' that counts %.*s",
 			 SPAN_ARG(event->pmu), SPAN_ARG(event->name));
 }
+
+const char *perf_name_of(const struct perf_event_attr *attr)
+{
+	uint64_t config = attr->type == PERF_TYPE_HARDWARE ? (uint32_t)attr->config : attr->config;
+	for (size_t i = 0; i < COUNT_OF(plain_events); i++)
+		if (plain_events[i].type == attr->type && plain_events[i].config == config)
+			return plain_events[i].name;
+	return NULL;
+}
+
+/* Removes a final ":uk" or the like. */
+static struct span drop_modifiers(struct span event, char separator)
+{
+	size_t at = span_find_last_char(event, separator);
+	if (at == SPAN_NONE || at + 1 == event.len)
+		return event;
+	for (size_t i = at + 1; i < event.len; i++)
+		if (span_find_char(SPAN("ukhIGHpPSDWebR"), event.ptr[i]) == SPAN_NONE)
+			return event;
+	return span_take(event, at + (separator == '/'));
+}
+
+struct span perf_event_type(struct span event)
+{
+	event = drop_modifiers(drop_modifiers(event, ':'), '/');
+	if (span_ends(event, "/") &&
+	    (span_eat(&event, "cpu_core/") || span_eat(&event, "cpu_atom/") ||
+	     span_eat(&event, "cpu_lowpower/")))
+		span_eat_end(&event, "/");
+	return drop_modifiers(event, ':');
+}
+
+bool perf_event_matches(struct span event, struct span filter)
+{
+	return span_equal(event, filter) || span_equal(perf_event_type(event), filter);
+}

@@ -42,3 +42,11 @@ struct perf_placements {
  * machine has a PMU for each kind of core, and a hardware event must name the right one. */
 bool perf_name_place(const struct perf_named_event *event, const char *devices_folder,
 		     struct span online, struct perf_placements *placements, struct error *err);
+
+/* The name of a hardware or software event; NULL for any other. */
+const char *perf_name_of(const struct perf_event_attr *attr);
+
+/* An event without its modifiers and hybrid-CPU prefix: "cpu_core/cycles/P" gives "cycles". */
+struct span perf_event_type(struct span event);
+/* A filter that has modifiers or a prefix matches exactly; any other matches the event's type. */
+bool perf_event_matches(struct span event, struct span filter);

@@ -215,8 +215,7 @@ static struct module *open_file(struct recording *recording, const struct event 
 		return NULL;
 	struct module_request request = {
 		.path = map->path.ptr,
-		.build_id =
-			build_id_of((struct span){(const char *)map->build_id, map->build_id_size}),
+		.build_id = event_mmap_build_id(map),
 		.inode = map->inode,
 		.pid = recording->live ? (int)event->pid : 0,
 		.start = map->start,
@@ -242,9 +241,7 @@ static void on_mmap(struct pipeline *pipeline, struct event *event)
 		uint64_t middle = (map->end - map->start) / 2;
 		mapping.bias = map->start + middle -
 			       module_elf_vaddr(mapping.module, map->file_offset + middle);
-		const struct build_id *id = module_build_id(mapping.module);
-		map->build_id_size = id->size < EVENT_BUILD_ID_MAX ? id->size : EVENT_BUILD_ID_MAX;
-		memcpy(map->build_id, id->bytes, map->build_id_size);
+		event_mmap_set_build_id(map, module_build_id(mapping.module));
 	} else {
 		if (!process->jit)
 			process->jit = catalogue_jit(recording->catalogue, (int)event->pid,

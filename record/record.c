@@ -5,6 +5,8 @@
 #include "core/self.h"
 #include "core/text.h"
 #include "record/launch.h"
+#include "record/perf_command.h"
+#include "record/perf_data.h"
 #include "record/procfs.h"
 #include "record/session.h"
 
@@ -210,6 +212,8 @@ static void end_command(struct run *run, struct recording *recording)
 
 static struct recording *record_target(struct run *run, int *failure_status, struct error *err)
 {
+	if (run->options->perf_command)
+		return perf_command_run(run->options, &run->old_mask, failure_status, err);
 	if (!session_open(&run->session, run->options, err) || !find_target(run, err) ||
 	    !session_attach(&run->session, err))
 		return NULL;
@@ -228,15 +232,33 @@ static struct recording *record_target(struct run *run, int *failure_status, str
 	return recording;
 }
 
+/* A failure here does not cost the user the rest of the output. */
+static void save(struct recording *recording, struct output *output)
+{
+	if (!output || !recording || !recording->sample_count) {
+		output_discard(output);
+		return;
+	}
+	struct error err;
+	perf_data_write(recording, output);
+	recording->save_failed = !output_commit(output, &err);
+	if (recording->save_failed)
+		diag_fail(&err);
+}
+
 struct recording *record_run(const struct record_options *options, int *failure_status,
 			     struct error *err)
 {
 	struct run run = {.options = options};
 	*failure_status = EXIT_FAILED;
+	struct output *saved = NULL;
+	if (options->save && !(saved = perf_data_open_output(options->save, err)))
+		return NULL;
 	struct recording *recording =
 		catch_signals(&run, err) ? record_target(&run, failure_status, err) : NULL;
 	session_close(&run.session);
 	launch_close(&run.launch);
+	save(recording, saved);
 	restore_signals(&run);
 	free(run.alive.items);
 	return recording;
@@ -244,5 +266,6 @@ struct recording *record_run(const struct record_options *options, int *failure_
 
 int record_exit_status(const struct recording *recording)
 {
-	return recording->options->ignore_status ? EXIT_OK : recording->exit_status;
+	int status = recording->options->ignore_status ? EXIT_OK : recording->exit_status;
+	return status == EXIT_OK && recording->save_failed ? EXIT_FAILED : status;
 }

@@ -33,6 +33,7 @@ struct record_options {
 	bool ignore_status;
 	const char *save;
 	unsigned compression_level;
+	const char *perf_command;
 
 	/* record_naming_option_table: how stacks are shown. */
 	bool split_threads;
@@ -40,7 +41,8 @@ struct record_options {
 
 	struct symbol_options symbols; /* symbol_option_table */
 
-	/* Set by the program. */
+	/* Set by the program. The first four are the flags of stackcollapse-perf. */
+	bool include_pid, include_addresses, annotate_kernel, annotate_jit;
 	char **command;	       /* ends with NULL; NULL to attach to `pids` */
 	bool keep_timeline;    /* the profile is for a flame chart */
 	bool keep_samples;     /* the recording is to be written as text or perf.data */
@@ -67,9 +69,11 @@ bool record_has_samples(const struct recording *recording, struct error *err);
 /* The caller frees the profile, which has the notes on quality and needs the recording no more.
  * NULL, with the likely reason, if there are no samples. */
 struct profile *record_profile(struct recording *recording, struct error *err);
+/* The same into an empty profile. */
+void record_fill_profile(struct recording *recording, struct profile *profile);
 /* As `perf script` would print it. The recording must have kept its samples. */
 void record_write_script(struct recording *recording, struct output *output);
 /* Samples, time and the notes on quality, on stderr. Do not print the profile's notes as well. */
 void record_print_summary(struct recording *recording);
-/* The command's status, or 0 with --ignore-status or without a command. */
+/* The command's status, or 0 with --ignore-status or without a command; 1 if --save failed. */
 int record_exit_status(const struct recording *recording);

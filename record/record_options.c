@@ -1,6 +1,7 @@
 #include "record/record.h"
 
 #include "core/span.h"
+#include "record/perf_command.h"
 
 #include <limits.h>
 
@@ -63,6 +64,8 @@ const struct option_spec record_option_table[] = {
 	 "also keep the recording, as a perf.data file"},
 	{"compression-level", 'z', OPTION_UNSIGNED, FIELD(compression_level), "LEVEL",
 	 "compress perf.data with zstd, at a level from 1 to 22"},
+	{"cmd", 'c', OPTION_TEXT, FIELD(perf_command), "ARGUMENTS",
+	 "record with the real perf, or $PERF, as in -c \"record -e cycles --call-graph dwarf\""},
 	{0},
 };
 
@@ -91,7 +94,9 @@ bool record_options_check(const struct record_options *options, struct error *er
 				 "--wall and --off-cpu measure time, and cannot count an --event");
 	if (options->compression_level > MAX_COMPRESSION_LEVEL)
 		return error_set(err, "--compression-level is at most %d", MAX_COMPRESSION_LEVEL);
-	return true;
+	if (options->save && strcmp(options->save, "-") == 0)
+		return error_set(err, "--save needs the name of a file");
+	return !options->perf_command || perf_command_check(options, err);
 }
 
 void record_options_release(struct record_options *options)

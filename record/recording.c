@@ -124,7 +124,8 @@ uint32_t recording_frame(struct recording *recording, uint32_t caller, uint32_t 
 
 uint32_t recording_thread(struct recording *recording, uint32_t pid, uint32_t tid, struct span name)
 {
-	if (!recording->keep_samples && !recording->options->split_threads)
+	if (!recording->keep_samples && !recording->options->split_threads &&
+	    !recording->options->include_pid)
 		pid = tid = 0;
 	struct recording_thread thread = {pid, tid, recording_keep(recording, name)};
 	struct intmap *map = &recording->index->threads;

@@ -82,6 +82,7 @@ struct recording {
 	uint64_t sample_count, total_weight, lost_count;
 	/* Of the command: 128 plus the signal if one ended it. 0 if there was no command. */
 	int exit_status;
+	bool save_failed; /* which has been reported */
 
 	/* Private. */
 	struct recording_index *index;

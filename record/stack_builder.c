@@ -172,7 +172,7 @@ struct recording_stack stack_builder_walk(struct stack_builder *builder, struct 
 	else
 		stack.end = add_user_chain(builder, process, user);
 	if (sample->truncated && stack.end == UNWIND_ROOT)
-		stack.end = UNWIND_COPY_SHORT;
+		stack.end = sample->truncated;
 	stack.leaf = intern_frames(builder);
 	return stack;
 }

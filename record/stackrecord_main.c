@@ -1,4 +1,5 @@
 #include "core/diag.h"
+#include "record/perf_data.h"
 #include "record/record.h"
 #include "record/root_helper.h"
 
@@ -17,9 +18,9 @@ static int record_to(const char *path, struct record_options *options)
 	struct error err;
 	bool as_text = path ? strcmp(path, "-") == 0 : stdout_is_pipe();
 	options->stdout_to_stderr = as_text;
-	struct output *output = as_text ? output_open(NULL, 0, &err)
-					: output_open(path ? path : "perf.data",
-						      OUTPUT_PRIVATE | OUTPUT_KEEP_OLD, &err);
+	struct output *output =
+		as_text ? output_open(NULL, 0, &err)
+			: perf_data_open_output(path ? path : PERF_DATA_DEFAULT_PATH, &err);
 	if (!output)
 		return diag_fail(&err);
 
@@ -27,7 +28,7 @@ static int record_to(const char *path, struct record_options *options)
 	struct recording *recording = record_run(options, &status, &err);
 	bool ok = recording && record_has_samples(recording, &err);
 	if (ok) {
-		record_write_script(recording, output);
+		(as_text ? record_write_script : perf_data_write)(recording, output);
 		ok = output_commit(output, &err);
 	} else {
 		output_discard(output);

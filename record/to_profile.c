@@ -23,14 +23,33 @@ struct converter {
 	struct buffer text;
 };
 
-static name_id name_frame(struct converter *converter, struct module *module,
+static void add_name(struct buffer *out, const struct record_options *options,
+		     const struct recording_address *address, const struct symbol_frame *frame)
+{
+	if (address->module)
+		module_add_frame_name(out, address->module, frame);
+	else
+		buffer_add_string(out, FRAME_UNKNOWN);
+	if (options->include_addresses && address->module && !frame->name) {
+		out->len--;
+		buffer_printf(out, " <%llx>]", (unsigned long long)address->elf_vaddr);
+	}
+	enum module_kind kind = address->module ? module_kind(address->module) : MODULE_FILE;
+	if (options->annotate_kernel && (kind == MODULE_KERNEL || kind == MODULE_VDSO))
+		buffer_add_string(out, "_[k]");
+	else if (options->annotate_jit && kind == MODULE_JIT)
+		buffer_add_string(out, "_[j]");
+}
+
+static name_id name_frame(struct converter *converter, const struct recording_address *address,
 			  const struct symbol_frame *frame)
 {
-	if (!module)
-		return profile_name(converter->profile, SPAN(FRAME_UNKNOWN));
+	struct module *module = address->module;
 	converter->text.len = 0;
-	module_add_frame_name(&converter->text, module, frame);
+	add_name(&converter->text, converter->recording->options, address, frame);
 	name_id name = profile_name(converter->profile, buffer_span(&converter->text));
+	if (!module)
+		return name;
 	bool in_kernel = module_kind(module) == MODULE_KERNEL;
 	profile_offer_frame(converter->profile, name,
 			    (struct frame_info){module_path(module), frame->file, frame->line,
@@ -48,7 +67,7 @@ static struct place_names names_of(struct converter *converter, uint32_t frame)
 	struct address_names found = naming_get(recording->naming, address);
 	place->first = (uint32_t)converter->names.count;
 	for (size_t i = found.count; i-- > 0;) {
-		name_id name = name_frame(converter, recording->addresses.items[address].module,
+		name_id name = name_frame(converter, &recording->addresses.items[address],
 					  &found.frames[i]);
 		ARRAY_PUSH(&converter->names, name);
 		place->count++;
@@ -78,6 +97,8 @@ static node_id thread_node(struct converter *converter, const struct recording_t
 		buffer_add_char(text, *at == ' ' ? '_' : *at);
 	if (converter->recording->options->split_threads)
 		buffer_printf(text, "-%d/%d", (int)thread->pid, (int)thread->tid);
+	else if (converter->recording->options->include_pid)
+		buffer_printf(text, "-%d", (int)thread->pid);
 	name_id name = profile_name(converter->profile, buffer_span(text));
 	profile_offer_frame(converter->profile, name, (struct frame_info){.origin = ORIGIN_THREAD});
 	converter->profile->rooted_at_threads = true;
@@ -174,12 +195,9 @@ static const char *keep(struct profile *profile, const char *text)
 	return text ? profile_keep(profile, span_of(text)) : NULL;
 }
 
-struct profile *record_profile(struct recording *recording, struct error *err)
+void record_fill_profile(struct recording *recording, struct profile *profile)
 {
-	if (!record_has_samples(recording, err))
-		return NULL;
 	recording_finish(recording);
-	struct profile *profile = profile_new();
 	profile->keep_timeline = recording->options->keep_timeline;
 	profile->unit = recording->unit;
 	profile->event = keep(profile, recording->event);
@@ -201,5 +219,13 @@ struct profile *record_profile(struct recording *recording, struct error *err)
 	free(converter.path.items);
 	intmap_release(&converter.nodes);
 	buffer_release(&converter.text);
+}
+
+struct profile *record_profile(struct recording *recording, struct error *err)
+{
+	if (!record_has_samples(recording, err))
+		return NULL;
+	struct profile *profile = profile_new();
+	record_fill_profile(recording, profile);
 	return profile;
 }

@@ -36,6 +36,7 @@ struct unwind_frame {
 	bool interrupted; /* the first frame, or one that a signal broke into */
 };
 
+/* The values are stored in perf.data files, in three bits: add new ones at the end. */
 enum unwind_end {
 	UNWIND_ROOT,	    /* the stack is whole; all the others are to be marked as cut */
 	UNWIND_COPY_SHORT,  /* the callers lie beyond the copied stack */

@@ -14,6 +14,7 @@ struct symbol_options {
 	const char *kallsyms;
 	bool no_inline;
 	bool lines;
+	bool no_demangle; /* set by the program */
 };
 
 /* --symfs, --debug-dir, --kallsyms, --no-inline and --lines, for a struct symbol_options. */
@@ -45,6 +46,8 @@ struct kernel_request {
 	/* Where a symbol such as "_text" lay, so that another boot's addresses can be shifted. */
 	const char *anchor;
 	uint64_t anchor_addr;
+	/* Its release, if there is no build id; NULL if that is not known either. */
+	const char *release;
 };
 
 /* The kernel with its loadable modules, as one module whose addresses are the runtime ones. */

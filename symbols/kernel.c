@@ -3,6 +3,7 @@
 
 #include "core/lines.h"
 
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #define OUR_KALLSYMS "/proc/kallsyms"
@@ -12,6 +13,7 @@
 struct kernel {
 	struct module module;
 	char *anchor;
+	char *other_release; /* if that is all that tells it from ours */
 	uint64_t anchor_addr;
 	uint64_t shift; /* from the recording's addresses to the table's */
 	bool is_read;
@@ -109,6 +111,12 @@ static void read_symbols(struct kernel *kernel)
 	char *copy = search_perf_cache_path(&module->build_id, "kallsyms");
 	if (module->options->kallsyms)
 		read_kallsyms(kernel, module->options->kallsyms);
+	else if (kernel->other_release)
+		fail(kernel, MODULE_MISMATCH,
+		     mem_format("This machine's kernel symbols were refused: the recording is of "
+				"Linux %s. Give --kallsyms a copy of the recorded "
+				"machine's " OUR_KALLSYMS ".",
+				kernel->other_release));
 	else if (!ours.size || build_id_equal(&ours, &module->build_id))
 		read_kallsyms(kernel, OUR_KALLSYMS);
 	else if (copy && access(copy, R_OK) == 0)
@@ -151,6 +159,7 @@ static void release(struct module *module)
 {
 	struct kernel *kernel = (struct kernel *)module;
 	free(kernel->anchor);
+	free(kernel->other_release);
 	free(kernel->problem);
 }
 
@@ -161,7 +170,14 @@ struct module *kernel_new(const struct kernel_request *request,
 	struct module *module = module_new(sizeof(struct kernel), &methods, MODULE_KERNEL,
 					   "[kernel.kallsyms]", options);
 	struct kernel *kernel = (struct kernel *)module;
-	module->build_id = request->build_id.size ? request->build_id : build_id_of_kernel();
+	struct utsname here;
+	if (request->build_id.size)
+		module->build_id = request->build_id;
+	else if (request->release && uname(&here) == 0 &&
+		 strcmp(request->release, here.release) != 0)
+		kernel->other_release = mem_strdup(request->release);
+	else
+		module->build_id = build_id_of_kernel();
 	if (request->anchor && request->anchor_addr)
 		kernel->anchor = mem_strdup(request->anchor);
 	kernel->anchor_addr = request->anchor_addr;

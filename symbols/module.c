@@ -113,7 +113,7 @@ const char *module_readable_name(struct module *module, const char *stored)
 		if (module->image && stored[0] != '@')
 			symbol = span_cut(&symbol, '@');
 		module->scratch.len = 0;
-		function_name_add_frame(&module->scratch, symbol, true);
+		function_name_add_frame(&module->scratch, symbol, !module->options->no_demangle);
 		if (is_stub)
 			buffer_add_string(&module->scratch, "@plt");
 		id = names_intern(module->strings, buffer_span(&module->scratch));

@@ -1,0 +1,48 @@
+/* perf.data files, which record/ unwinds and names. */
+#include "record/perf_data.h"
+#include "collapse/format.h"
+#include "record/record.h"
+
+static enum format_match detect_perf_data(struct span head)
+{
+	return perf_data_recognise(head) ? MATCH_SURE : MATCH_NO;
+}
+
+/* Borrows the lists in `options`. */
+static struct record_options naming_options(const struct collapse_options *options)
+{
+	struct record_options naming = {
+		.split_threads = options->include_tid,
+		.skip_after = options->skip_after,
+		.symbols = options->symbols,
+		.include_pid = options->include_pid,
+		.include_addresses = options->include_addresses,
+		.annotate_kernel = options->annotate_kernel,
+		.annotate_jit = options->annotate_jit,
+		.keep_timeline = options->keep_timeline,
+	};
+	naming.symbols.lines |= options->include_srcline;
+	naming.symbols.no_demangle |= options->no_demangle;
+	return naming;
+}
+
+static bool read_perf_data(struct reader *reader, struct error *err)
+{
+	struct record_options options = naming_options(reader->options);
+	struct perf_data_choice choice = {reader->options->event_filter,
+					  reader->options->count_samples};
+	struct recording *recording = recording_new(&options, err);
+	bool ok = recording && perf_data_read(recording, reader->input, &choice, err);
+	if (ok)
+		record_fill_profile(recording, reader->profile);
+	recording_free(recording);
+	return ok;
+}
+
+const struct format format_perf_data = {
+	.name = "perf-data",
+	.summary = "a perf.data file",
+	.example = "stackcollapse-perf-data perf.data > out.folded",
+	.detect = detect_perf_data,
+	.read = read_perf_data,
+};
