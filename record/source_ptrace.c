@@ -22,6 +22,8 @@
 #define MAX_FREQUENCY 10000
 /* With many threads a tick is slow. We then rest this many times as long as it took. */
 #define REST_FACTOR 4
+/* The scheduler brings a running thread's clock up to date at least this often. */
+#define DATING_SLACK_NS 10000000u
 #define MAX_NAP_NS 20000000u
 /* How long a thread that has been asked to stop is waited for at the end. */
 #define PARTING_NS 1000000000u
@@ -246,12 +248,31 @@ static uint64_t own_time_ns(void)
 	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
+/* Waits and wall time are dated from where they began, which may be well before this tick. */
+static uint64_t earliest_open_time(const struct ptrace_source *source)
+{
+	uint64_t earliest_ns = source->looked_ns;
+	for (size_t i = 0; i < source->watch.threads.count; i++) {
+		const struct account *account = source->watch.threads.items[i]->user;
+		if (!account || (!account->waiting && !account->running))
+			continue;
+		uint64_t open_ns = account->waiting ? gain(account->owed_ns, source->looked_ns)
+						    : account->settled_ns;
+		earliest_ns = open_ns < earliest_ns ? open_ns : earliest_ns;
+	}
+	return gain(DATING_SLACK_NS, earliest_ns);
+}
+
 /* Returns how long to rest at least. */
 static uint64_t tick(struct ptrace_source *source)
 {
 	uint64_t began_ns = own_time_ns(), now_ns = self_now_ns();
 	struct watch *watch = &source->watch;
 	watch_search(watch, now_ns);
+	if (source->wants_waits) {
+		uint64_t earliest_ns = earliest_open_time(source);
+		watch->mapping_time_ns += gain(watch->mapping_time_ns, earliest_ns);
+	}
 	for (size_t i = 0; i < watch->threads.count && now_ns >= source->context->start_ns; i++) {
 		look_at(source, watch->threads.items[i], self_now_ns());
 		/* A thread that has stopped must not wait for a long round to end. */

@@ -280,7 +280,7 @@ struct thread_details watch_refresh(struct watch *watch, struct watched_thread *
 	if ((renamed && thread->tid == process->pid) || code_kib != process->code_kib ||
 	    (pc && (!code || !code->executable || !mapping_at(process, sp))) ||
 	    self_now_ns() >= process->maps_due_ns)
-		read_mappings(watch, process, time_ns);
+		read_mappings(watch, process, watch->mapping_time_ns ? watch->mapping_time_ns : time_ns);
 	process->code_kib = code_kib;
 	details.stack_bytes = stack_bytes(mapping_at(process, sp), sp);
 	return details;

@@ -35,6 +35,8 @@ struct watched_thread {
 /* Set `sink`; the rest starts as zeros. */
 struct watch {
 	struct event_sink sink;
+	/* If not 0, the time that new mappings are dated. No later sample may have an earlier one. */
+	uint64_t mapping_time_ns;
 	ARRAY(struct watched_thread *) threads;
 	bool has_clocks; /* false on a kernel without CONFIG_SCHED_INFO */
 
