@@ -109,6 +109,7 @@ static struct profile *read_profile(struct command *command, struct error *err)
 	reading.keep_timeline = render_needs_timeline(&command->render);
 	reading.include_tid |= command->record.split_threads;
 	reading.skip_after = command->record.skip_after;
+	reading.symbols = command->record.symbols;
 	struct profile *profile;
 	if (command->diff)
 		profile = diff_files(command->inputs[0], command->inputs[1], &reading,

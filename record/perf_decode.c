@@ -39,7 +39,8 @@ static void skip_counter_values(struct cursor *cursor, uint64_t format)
 	uint64_t count = format & PERF_FORMAT_GROUP ? cursor_u64(cursor) : 1;
 	uint64_t times = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 	cursor_items(cursor, count_bits(format & times), WORD);
-	cursor_items(cursor, count, WORD * (1 + count_bits(format & (PERF_FORMAT_ID | FORMAT_LOST))));
+	cursor_items(cursor, count,
+		     WORD * (1 + count_bits(format & (PERF_FORMAT_ID | FORMAT_LOST))));
 }
 
 static void skip_branches(struct cursor *cursor, uint64_t branch_type)

@@ -74,7 +74,8 @@ static uint64_t gain(uint64_t before, uint64_t after)
 }
 
 /* In wall time, a thread that is ready to run counts as running. Returns whether it has run. */
-static bool advance(struct ptrace_source *source, struct account *account, struct thread_clock clock)
+static bool advance(struct ptrace_source *source, struct account *account,
+		    struct thread_clock clock)
 {
 	account->owed_ns += gain(account->clock.running_ns, clock.running_ns);
 	if (source->wants_waits)
@@ -308,7 +309,8 @@ static void sample_until_stopped(void *context)
 		serve_stops(source);
 	}
 	/* Whatever has still not stopped by then is let go by the kernel, as this thread ends. */
-	for (due_ns = self_now_ns() + PARTING_NS; source->pending.count && self_now_ns() < due_ns;) {
+	for (due_ns = self_now_ns() + PARTING_NS;
+	     source->pending.count && self_now_ns() < due_ns;) {
 		nap(MAX_NAP_NS);
 		serve_stops(source);
 	}
@@ -386,9 +388,11 @@ static bool attach(void *state, struct error *err)
 	perf_events_allowed(&why_no_events);
 	for (size_t i = 0; i < context->pids.count; i++) {
 		pid_t pid = context->pids.items[i];
-		if (!(source->wants_running ? tracer_allowed(pid, err) : snapshot_allowed(pid, err)))
-			return error_set(err, "cannot record: either perf events or ptrace must be "
-					      "allowed.\n%s\n%s",
+		if (!(source->wants_running ? tracer_allowed(pid, err)
+					    : snapshot_allowed(pid, err)))
+			return error_set(err,
+					 "cannot record: either perf events or ptrace must be "
+					 "allowed.\n%s\n%s",
 					 why_no_events.message, err->message);
 	}
 	/* With --root, a launched process is the child of our caller. */
@@ -396,7 +400,8 @@ static bool attach(void *state, struct error *err)
 		source->our_child = context->pids.items[0];
 	source_raise_limit(RLIMIT_NOFILE);
 	if (!source_has_spare_fds())
-		return error_set(err, "too few file descriptors; raise the limit with `ulimit -n 256`");
+		return error_set(err,
+				 "too few file descriptors; raise the limit with `ulimit -n 256`");
 	/* While SIGCHLD is ignored, a stop does not send it. */
 	signal(SIGCHLD, SIG_DFL);
 	watch_start(&source->watch, &context->pids, self_now_ns());
@@ -405,8 +410,9 @@ static bool attach(void *state, struct error *err)
 		       "little. %s",
 		       why_no_events.message);
 	if (source->wants_running && !tracer_restarts_calls)
-		recording_note(context->recording, "On this processor, ptrace can make epoll_wait() "
-						   "fail with EINTR, as a signal would.");
+		recording_note(context->recording,
+			       "On this processor, ptrace can make epoll_wait() "
+			       "fail with EINTR, as a signal would.");
 	return true;
 }
 

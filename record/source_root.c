@@ -71,7 +71,8 @@ static int spawn_sudo(struct root_source *source, int helper_fd)
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setsigmask(&attributes, &none);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-	int failure = posix_spawnp(&source->sudo, "sudo", &actions, &attributes, argv.items, environ);
+	int failure =
+		posix_spawnp(&source->sudo, "sudo", &actions, &attributes, argv.items, environ);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
 	free(argv.items);

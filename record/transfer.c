@@ -288,12 +288,13 @@ static void get_stacks(struct receiver *receiver)
 	for (uint64_t left = cursor_u64(in); more(in, &left);) {
 		uint32_t caller = get_index(in, &receiver->frames, true);
 		uint32_t address = get_index(in, &receiver->addresses, false);
-		ARRAY_PUSH(&receiver->frames, recording_frame(receiver->recording, caller, address));
+		ARRAY_PUSH(&receiver->frames,
+			   recording_frame(receiver->recording, caller, address));
 	}
 	for (uint64_t left = cursor_u64(in); more(in, &left);) {
 		uint32_t pid = (uint32_t)cursor_u64(in), tid = (uint32_t)cursor_u64(in);
-		ARRAY_PUSH(&receiver->threads,
-			   recording_thread(receiver->recording, pid, tid, span_of(get_string(in))));
+		ARRAY_PUSH(&receiver->threads, recording_thread(receiver->recording, pid, tid,
+								span_of(get_string(in))));
 	}
 	for (uint64_t left = cursor_u64(in); more(in, &left);)
 		get_stack(receiver);
