@@ -44,8 +44,17 @@ bool layout_offer(struct layout *layout, struct box box)
 		return false;
 	}
 	layout_end_crowd(layout);
+	double *weights = ARRAY_RESERVE(&layout->last_weights, box.row + 1);
+	box.narrows = box.kind == BOX_ROOT || box.weight < LAYOUT_NEARLY_ALL * weights[box.row - 1];
+	weights[box.row] = box.weight;
 	add_box(layout, box);
 	return true;
+}
+
+void layout_release(struct layout *layout)
+{
+	free(layout->boxes.items);
+	free(layout->last_weights.items);
 }
 
 /* A frame whose children are being placed. Positions are weights. */
@@ -121,5 +130,7 @@ void layout_graph(struct layout *layout, const struct tree *tree, double full_we
 	place_tree(layout, (struct walk){tree, tree->total, scale}, 0);
 	if (vanished)
 		place_tree(layout, (struct walk){tree, vanished, scale, true}, full_weight + gap);
+	if (gap > 0)
+		layout->divider_x = (full_weight + gap / 2) * scale;
 	free(vanished);
 }

@@ -105,10 +105,13 @@ static void add_sample(struct chart *chart, size_t index)
 	chart->weight_so_far += weight;
 	if (end > chart->latest)
 		chart->latest = end;
-	if (last || pause)
-		close_to_depth(chart, last ? 0 : 1);
-	if (last)
+	/* Only the lane and the thread's name go on through a pause. */
+	if (pause)
+		close_to_depth(chart, chart->tree->profile->rooted_at_threads ? 2 : 1);
+	if (last) {
+		close_to_depth(chart, 0);
 		chart->now = 0;
+	}
 }
 
 static void place_stays(struct layout *layout, const struct chart *chart)

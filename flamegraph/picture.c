@@ -1,16 +1,15 @@
 #include "flamegraph/picture.h"
 
 #include "collapse/frame_parts.h"
+#include "collapse/origin.h"
 #include "flamegraph/label.h"
 
 #include <math.h>
 
 #define DEFAULT_WIDTH 1200
 #define ROW_PADDING 6
-#define LABEL_INSET 4
-/* A frame shows its share if it has this many columns, of which the share may take the second. */
-#define COLUMNS_FOR_SHARE 24
-#define SHARE_COLUMNS 7
+#define LABEL_INSET 3
+#define COLUMNS_FOR_FIGURE 20
 /* How far the colour of a crowd is faded into the background. */
 #define CROWD_FADING 0.5
 
@@ -75,13 +74,13 @@ void picture_init(struct picture *picture, const struct profile *profile, const 
 void picture_release(struct picture *picture)
 {
 	heading_release(&picture->heading);
-	free(picture->layout.boxes.items);
+	layout_release(&picture->layout);
 }
 
 struct frame_painter {
 	const struct picture *picture;
 	struct painter *painter;
-	struct buffer name, text;
+	struct buffer name, text, figure;
 };
 
 static struct span name_of(struct frame_painter *self, const struct box *box)
@@ -132,11 +131,35 @@ static struct span describe(struct frame_painter *self, const struct box *box, s
 	return buffer_span(text);
 }
 
+/* The share or the change, where that is news or the code is the user's. Otherwise nothing. */
+static void add_figure(struct buffer *out, const struct picture *picture, const struct box *box)
+{
+	const struct tree *tree = picture->tree;
+	if (!box->narrows && origin_of_node(tree->profile, box->node) != ORIGIN_OWN)
+		return;
+	if (!tree->total_before || box->vanished) {
+		picture_add_decimal(out, percent_of(picture, box), 1);
+		buffer_add_char(out, '%');
+		return;
+	}
+	double before = weight_to_double(tree->total_before[box->node]);
+	if (before == 0) {
+		buffer_add_string(out, "new");
+	} else if (box->weight >= 10 * before) {
+		buffer_printf(out, "%.0fx", round(box->weight / before));
+	} else if (box->weight != before) {
+		buffer_add_char(out, box->weight > before ? '+' : '-');
+		picture_add_decimal(out, 100 * fabs(box->weight - before) / before, 1);
+		buffer_add_char(out, '%');
+	}
+}
+
 static void paint_labels(struct frame_painter *self, const struct box *box, struct span name,
 			 const struct paint_rect *rect)
 {
 	const struct render_options *options = self->picture->options;
-	double room = (box->width - 2 * LABEL_INSET) / (options->font_size * options->font_width);
+	double room =
+		(box->width - 2 * LABEL_INSET + 1) / (options->font_size * options->font_width);
 	if (room < 1 || rect->height < 0.8 * options->font_size)
 		return;
 	size_t columns = (size_t)room;
@@ -147,10 +170,12 @@ static void paint_labels(struct frame_painter *self, const struct box *box, stru
 		.face = FACE_LABEL,
 		.fill = color_is_dark(rect->fill) ? 0xffffff : PAINT_LABEL_INK,
 	};
-	bool with_share = columns >= COLUMNS_FOR_SHARE;
-	if (with_share)
-		columns -= SHARE_COLUMNS;
-	struct buffer *text = &self->text;
+	struct buffer *text = &self->text, *figure = &self->figure;
+	figure->len = 0;
+	if (columns >= COLUMNS_FOR_FIGURE)
+		add_figure(figure, self->picture, box);
+	if (figure->len)
+		columns -= figure->len < columns ? figure->len + 1 : columns;
 	text->len = 0;
 	if (options->truncate_right)
 		label_add_clipped(text, name, columns);
@@ -158,15 +183,12 @@ static void paint_labels(struct frame_painter *self, const struct box *box, stru
 		label_add(text, name, columns);
 	if (text->len)
 		self->painter->text(self->painter, &style, buffer_string(text));
-	if (!with_share)
+	if (!figure->len)
 		return;
-	text->len = 0;
-	picture_add_decimal(text, percent_of(self->picture, box), 1);
-	buffer_add_char(text, '%');
 	style.x = rect->x + rect->width - LABEL_INSET;
 	style.ends_at_x = true;
 	style.fill = color_mix(style.fill, rect->fill, 0.3);
-	self->painter->text(self->painter, &style, buffer_string(text));
+	self->painter->text(self->painter, &style, buffer_string(figure));
 }
 
 static void paint_box(struct frame_painter *self, const struct box *box)
@@ -205,6 +227,7 @@ void picture_paint_frames(const struct picture *picture, struct painter *painter
 		paint_box(&self, &picture->layout.boxes.items[i]);
 	buffer_release(&self.name);
 	buffer_release(&self.text);
+	buffer_release(&self.figure);
 }
 
 void picture_add_decimal(struct buffer *out, double value, unsigned decimals)

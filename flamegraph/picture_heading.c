@@ -72,7 +72,10 @@ static void write_paragraph(struct pen *pen, const char *text, color ink)
 
 static double legend_entry_width(const struct legend_entry *entry)
 {
-	return SWATCH + 18 + 0.87 * width_of(span_of(entry->label), SMALL);
+	double letters = 0;
+	for (const char *at = entry->label; *at; at++)
+		letters += strchr(" ilrt", *at) ? 0.35 : 0.62;
+	return SWATCH + 20 + letters * SMALL;
 }
 
 /* At the end of the current line if `taken` leaves room, else on lines of its own. */
@@ -170,6 +173,24 @@ static void paint_time_axis(struct pen *pen)
 	buffer_release(&time);
 }
 
+/* Sets the vanished stacks apart, since their root may be far down. */
+static void paint_divider(struct pen *pen)
+{
+	const struct layout *layout = &pen->picture->layout;
+	if (layout->divider_x <= 0)
+		return;
+	double x = round(pen->left + layout->divider_x);
+	pen->y += 28;
+	fill(pen, x, pen->y - 10, 1, pen->picture->row_height * layout->rows + 20,
+	     pen->picture->theme.faint_ink);
+	bool fits_right = pen->right - x > 70;
+	write_text(pen,
+		   (struct paint_text){fits_right ? x + 6 : x - 5, pen->y, 11, FACE_PLAIN,
+				       pen->picture->theme.faint_ink, !fits_right},
+		   fits_right ? SPAN("vanished") : SPAN("vanished →"), 100);
+	pen->y -= 6;
+}
+
 double picture_paint_heading(const struct picture *picture, struct painter *painter)
 {
 	const struct heading *heading = &picture->heading;
@@ -189,6 +210,7 @@ double picture_paint_heading(const struct picture *picture, struct painter *pain
 	paint_leaders(&pen);
 	if (picture->layout.duration_ns > 0)
 		paint_time_axis(&pen);
+	paint_divider(&pen);
 	buffer_release(&pen.text);
 	return pen.y + PICTURE_MARGIN;
 }

@@ -109,7 +109,7 @@ export function chartScene(source, moments, weightsAreTimes) {
       const next = moments[i + 1]?.thread === moment.thread ? moments[i + 1].time : Infinity;
       const pause = next < moment.time || next - moment.time >= PAUSE_INTERVALS * length;
       lane.add(moment, moment.time, pause ? moment.time + length : next);
-      if (pause) lane.closeTo(1);
+      if (pause) lane.closeTo(source.threads ? 2 : 1);
     } else {
       lane.add(moment, lane.now, lane.now + moment.weight);
     }

@@ -30,12 +30,22 @@ export class Graph {
     this.height = 0;
     this.rowHeight = session.settings.rowHeight;
     this.contentHeight = 0;
+    /** How many rows the scene has before any zoom, which keeps rows in place during one. */
+    this.sceneRows = 0;
+    /** How far a low graph is raised towards the middle of the window. */
+    this.lift = 0;
     this.paintedAt = -1;
     this.layout = new Layout({ parts: [], extent: 1, hasClock: false }, this.viewport());
     /** @type {Box | undefined} */
     this.hovered = undefined;
     /** What the last update saw, to tell what has changed. */
-    this.last = { scene: {}, zoom: session.zoom, selected: session.selected, icicle: false };
+    this.last = {
+      scene: {},
+      zoom: session.zoom,
+      selected: session.selected,
+      search: session.search,
+      icicle: false,
+    };
     this.scroller.addEventListener('scroll', () => {
       if (this.scroller.scrollTop !== this.paintedAt) this.paint();
     });
@@ -56,7 +66,8 @@ export class Graph {
   }
 
   topEdge() {
-    return EDGE + (this.session.scene.hasClock ? AXIS_HEIGHT : 0);
+    const { hasClock, divider } = this.session.scene;
+    return EDGE + (hasClock || divider ? AXIS_HEIGHT : 0);
   }
 
   rowsInView() {
@@ -85,7 +96,7 @@ export class Graph {
    */
   yOf(row, scrollTop = this.scroller.scrollTop) {
     const fromRoot = (row - this.layout.firstRow) * this.rowHeight;
-    const flameTop = this.contentHeight - EDGE - this.rowHeight - fromRoot;
+    const flameTop = this.contentHeight - EDGE - this.lift - this.rowHeight - fromRoot;
     return (this.last.icicle ? this.topEdge() + fromRoot : flameTop) - Math.round(scrollTop);
   }
 
@@ -134,32 +145,48 @@ export class Graph {
     return Math.min(box.row - slack, Math.max(row, box.row + 1 + slack - rows));
   }
 
-  fitRows() {
+  /**
+   * The same row, unless that would leave most of what a search found out of view.
+   * @param {number} row
+   */
+  rowWithMatches(row) {
+    const rows = this.rowsInView();
+    let seen = 0;
+    for (const box of this.layout.boxes) {
+      if (box.marked) seen += box.row >= row && box.row < row + rows ? box.width : -box.width / 4;
+    }
+    return seen >= 0 ? row : mostReadableRow(this.layout, this.session.profile.names, rows);
+  }
+
+  /** @param {number} rows */
+  fitRows(rows) {
     const { rowHeight, fixedRowHeight } = this.session.settings;
-    const room =
-      (this.height - this.topEdge() - EDGE) / (this.layout.endRow - this.layout.firstRow);
+    const room = this.height - this.topEdge() - EDGE;
     const most = fixedRowHeight ? rowHeight : rowHeight * MOST_ROW_GROWTH;
-    this.rowHeight = Math.floor(Math.max(rowHeight, Math.min(room, most)));
+    this.rowHeight = Math.floor(Math.max(rowHeight, Math.min(room / rows, most)));
+    const spare = room - rows * this.rowHeight;
+    this.lift = spare > room / 4 ? Math.round(spare / 2) : 0;
   }
 
   update() {
-    const { scene, zoom, selected, state } = this.session;
+    const { scene, zoom, selected, search, state } = this.session;
     const { last } = this;
     let row = this.nearestRow();
-    const resized = this.height !== this.element.clientHeight;
     const wasUnseen = !this.height;
     this.width = this.element.clientWidth;
     this.height = this.element.clientHeight;
     this.layout = new Layout(scene, this.viewport());
     this.hovered = undefined;
-    this.last = { scene, zoom, selected, icicle: state.icicle };
+    this.last = { scene, zoom, selected, search, icicle: state.icicle };
 
     const moved = wasUnseen || scene !== last.scene || zoom !== last.zoom;
-    if (moved || resized) this.fitRows();
     const rows = this.layout.endRow - this.layout.firstRow;
+    if (scene !== last.scene || !(zoom || state.range)) this.sceneRows = rows;
+    this.fitRows(Math.max(rows, this.sceneRows));
     this.contentHeight = Math.max(this.height, this.topEdge() + rows * this.rowHeight + EDGE);
     this.spacer.style.height = `${this.contentHeight}px`;
     if (moved) row = this.openingRow();
+    else if (search !== last.search) row = this.rowWithMatches(row);
     if (selected !== last.selected) row = this.revealingRow(row);
     this.scrollToRow(row);
     this.paint();
@@ -189,5 +216,6 @@ export class Graph {
     const { hovered } = this;
     if (hovered) painter.outline(hovered, this.yOf(hovered.row), height, painter.ink(0.2), 1);
     if (session.scene.hasClock) painter.paintAxis(layout.viewport);
+    painter.paintDivider(layout.viewport, this.height);
   }
 }

@@ -2,8 +2,9 @@
 
 import { button, html, icon, setPressed } from './dom.js';
 
-/** @type {['own' | 'bottomUp' | 'icicle' | 'heaviest' | 'timeline', string, string, string][]} */
+/** @type {[import('./state.js').Switch, string, string, string][]} */
 export const SWITCHES = [
+  ['hidePlumbing', 'p', 'Hide plumbing', 'Hide the library frames that only lead to your code'],
   ['own', 'o', 'Own code only', 'Hide libraries, and count their time with your function'],
   ['timeline', 'l', 'Timeline', 'Each thread in time order, instead of merged stacks'],
   ['bottomUp', 'b', 'Bottom-up', 'Merge stacks from the function that was running'],

@@ -6,16 +6,19 @@ import { Origin } from './names.js';
 const READABLE_WIDTH = 45;
 /** The view moves away from the root only for more than this gain. */
 const GOOD_ENOUGH = 0.9;
+const ABOUT_AS_GOOD = 0.97;
 
 /**
- * The first row to show: where the user's own code is widest, or else most labels can be read.
+ * The first row to show: where the matches or the user's own code are widest, or else where most
+ * labels can be read.
  * @param {import('./layout.js').Layout} layout
  * @param {import('./names.js').Names} names
  * @param {number} rowsInView
  */
 export function mostReadableRow({ boxes, endRow }, names, rowsInView) {
   const scores = new Float64Array(endRow + 1);
-  for (const { part, node, width, row, crowd } of boxes) {
+  for (const { part, node, width, row, crowd, marked } of boxes) {
+    if (marked && row >= 0) scores[row + 1] += 100 * width;
     if (crowd || width < READABLE_WIDTH || row < 0) continue;
     const isOwn = names.list[part.tree.name[node]]?.origin === Origin.OWN;
     scores[row + 1] += isOwn && !part.tree.isThread(node) ? 5 + width / 10 : 1;
@@ -24,5 +27,10 @@ export function mostReadableRow({ boxes, endRow }, names, rowsInView) {
   const windows = scores.map((before, row) => scores[Math.min(endRow, row + rowsInView)] - before);
   const best = windows.reduce((a, b) => Math.max(a, b));
   if (windows[0] >= GOOD_ENOUGH * best) return 0;
-  return windows.indexOf(best);
+  // In the middle of the rows that are about as good, so that there is room on both sides.
+  let first = windows.indexOf(best);
+  let last = first;
+  while (windows[first - 1] >= ABOUT_AS_GOOD * best) first--;
+  while (windows[last + 1] >= ABOUT_AS_GOOD * best) last++;
+  return (first + last) >> 1;
 }

@@ -1,14 +1,17 @@
 // Draws boxes on a canvas, as flamegraph/picture.c draws them in the still picture.
 
 import { frameColor, hex, isDark, mix } from './colors.js';
-import { formatInstant, formatShare } from './format.js';
+import { formatChange, formatInstant, formatShare } from './format.js';
 import { clip, shorten } from './label.js';
+import { Origin } from './names.js';
+import { isVanished } from './scene.js';
 
 export const MARGIN = 16;
 export const AXIS_HEIGHT = 20;
-const LABEL_INSET = 4;
-const COLUMNS_FOR_SHARE = 24;
-const SHARE_COLUMNS = 7;
+const LABEL_INSET = 3;
+const COLUMNS_FOR_FIGURE = 20;
+/** A frame with more of its caller's weight than this only passes that on. */
+const NEARLY_ALL = 0.97;
 const TICK_SPACING = 90;
 /** How far each kind of box is faded into the paper. */
 const Fading = { NONE: 0, CROWD: 0.5, CALLER: 0.55, UNMARKED: 0.7 };
@@ -91,18 +94,37 @@ export class Painter {
   }
 
   /**
-   * The name and the share that a box has room for.
+   * The share or the change, where that is news or the code is the user's. Otherwise empty.
+   * @param {Box} box
+   */
+  figureOf(box) {
+    const { profile, zoom } = this.session;
+    const { part, node, weight } = box;
+    const { tree } = part;
+    const isOwn =
+      profile.names.list[tree.name[node]]?.origin === Origin.OWN && !tree.isThread(node);
+    const isZoomed = zoom?.part === part && zoom.node === node;
+    if (node && !isOwn && !isZoomed && weight >= NEARLY_ALL * part.weight[tree.parent[node]])
+      return '';
+    if (!profile.differential || isVanished(box))
+      return formatShare(weight, this.session.wholeOf(box));
+    const before = tree.totalBefore[node];
+    if (weight >= 10 * before) return before ? `${Math.round(weight / before)}x` : 'new';
+    return weight === before ? '' : formatChange(weight - before, before);
+  }
+
+  /**
+   * The name and the figure that a box has room for.
    * @param {Box} box
    */
   labelsOf(box) {
     const { session } = this;
     const { fontSize, fontWidth, truncateRight } = session.settings;
-    const columns = Math.floor((box.width - 2 * LABEL_INSET) / (fontSize * fontWidth));
+    const columns = Math.floor((box.width - 2 * LABEL_INSET + 1) / (fontSize * fontWidth));
     if (columns < 1 || box.crowd) return [];
     const fit = truncateRight ? clip : shorten;
-    if (columns < COLUMNS_FOR_SHARE) return [fit(session.nameOf(box), columns)];
-    const share = formatShare(box.weight, session.wholeOf(box));
-    return [fit(session.nameOf(box), columns - SHARE_COLUMNS), share];
+    const figure = columns < COLUMNS_FOR_FIGURE ? '' : this.figureOf(box);
+    return [fit(session.nameOf(box), figure ? columns - figure.length - 1 : columns), figure];
   }
 
   /**
@@ -127,17 +149,17 @@ export class Painter {
     }
     if (strokeColor >= 0) this.outline(box, y, height, hex(strokeColor), 0.5);
 
-    const [name, share] = height < 0.8 * fontSize ? [] : this.labelsOf(box);
+    const [name, figure] = height < 0.8 * fontSize ? [] : this.labelsOf(box);
     const baseline = y + Math.round(height / 2 + 0.35 * fontSize);
     if (name) {
       context.fillStyle = style.ink;
       context.textAlign = 'left';
       context.fillText(name, Math.round(x) + LABEL_INSET, baseline, width - LABEL_INSET);
     }
-    if (share) {
+    if (figure) {
       context.fillStyle = style.faintInk;
       context.textAlign = 'right';
-      context.fillText(share, x + width - LABEL_INSET, baseline);
+      context.fillText(figure, x + width - LABEL_INSET, baseline);
     }
   }
 
@@ -179,14 +201,35 @@ export class Painter {
     for (const { x } of this.ticks(viewport)) this.context.fillRect(x, 0, 1, height);
   }
 
+  beginCaptions() {
+    this.context.font = '11px system-ui, sans-serif';
+    this.context.textAlign = 'left';
+    this.context.fillStyle = this.ink(0.35);
+  }
+
+  /**
+   * Sets the vanished stacks apart, since their root may be out of view.
+   * @param {import('./layout.js').Viewport} viewport
+   * @param {number} height
+   */
+  paintDivider({ low, high, width }, height) {
+    const { divider } = this.session.scene;
+    if (!divider || divider <= low || divider >= high) return;
+    const x = Math.round(MARGIN + ((divider - low) * width) / (high - low));
+    const fitsRight = MARGIN + width - x > 70;
+    this.context.clearRect(0, 0, width + 2 * MARGIN, AXIS_HEIGHT);
+    this.beginCaptions();
+    this.context.fillRect(x, 0, 1, height);
+    this.context.textAlign = fitsRight ? 'left' : 'right';
+    this.context.fillText(fitsRight ? 'vanished' : 'vanished \u2192', x + (fitsRight ? 6 : -5), 14);
+  }
+
   /** @param {import('./layout.js').Viewport} viewport */
   paintAxis(viewport) {
     const { context } = this;
     context.clearRect(0, 0, viewport.width + 2 * MARGIN, AXIS_HEIGHT);
     this.paintGrid(viewport, AXIS_HEIGHT);
-    context.font = '11px system-ui, sans-serif';
-    context.textAlign = 'left';
-    context.fillStyle = this.ink(0.35);
+    this.beginCaptions();
     for (const { x, label } of this.ticks(viewport)) {
       const fits = x + context.measureText(label).width < viewport.width + MARGIN;
       if (fits) context.fillText(label, x + 5, 14);

@@ -77,6 +77,33 @@ export class Reshaper {
     return this.finish(source, builder, ends);
   }
 
+  /**
+   * Without the library frames that only lead to the user's code, as a thread pool's do. What the
+   * user's code calls in the end stays.
+   * @param {Tree} source
+   */
+  withoutPlumbing(source) {
+    /** @param {number} node */
+    const isOwn = (node) =>
+      this.names.list[source.name[node]].origin === Origin.OWN && !source.isThread(node);
+    const isNeeded = new Uint8Array(source.count);
+    for (let node = source.count - 1; node > 0; node--) {
+      if (isOwn(node) || !(isNeeded[node] || endsStack(source, node))) continue;
+      isNeeded[node] = isNeeded[source.parent[node]] = 1;
+    }
+    const builder = new TreeBuilder();
+    const lastOwn = new Int32Array(source.count);
+    const ends = new Int32Array(source.count).fill(-1, 1);
+    for (let node = 1; node < source.count; node++) {
+      const parent = source.parent[node];
+      lastOwn[node] = lastOwn[parent];
+      if (isOwn(node))
+        ends[node] = lastOwn[node] = builder.child(lastOwn[parent], source.name[node]);
+      else if (isNeeded[node]) ends[node] = builder.child(ends[parent], source.name[node]);
+    }
+    return this.finish(source, builder, ends);
+  }
+
   /** @param {Tree} source */
   bottomUp(source) {
     const builder = new TreeBuilder();

@@ -23,6 +23,7 @@ const VANISHED_GAP = 0.01;
  * @property {Part[]} parts
  * @property {number} extent the size of the full width
  * @property {boolean} hasClock
+ * @property {number} [divider] to the left of the vanished stacks
  */
 
 /**
@@ -70,14 +71,12 @@ function sumVanished(tree) {
  */
 function graphScene(tree, fullWeight) {
   const parts = [partOf('main', tree)];
-  let extent = fullWeight;
   const gone = tree.totalBefore[0] ? sumVanished(tree) : null;
-  if (gone?.[0]) {
-    const gap = fullWeight ? (fullWeight + gone[0]) * VANISHED_GAP : 0;
-    parts.push(partOf('vanished', tree, gone, fullWeight + gap));
-    extent = fullWeight + gap + gone[0];
-  }
-  return { parts, extent, hasClock: false };
+  if (!gone?.[0]) return { parts, extent: fullWeight, hasClock: false };
+  const gap = fullWeight ? (fullWeight + gone[0]) * VANISHED_GAP : 0;
+  parts.push(partOf('vanished', tree, gone, fullWeight + gap));
+  const divider = fullWeight + gap / 2;
+  return { parts, extent: fullWeight + gap + gone[0], hasClock: false, divider };
 }
 
 export class SceneMaker {
@@ -136,6 +135,7 @@ export class SceneMaker {
     };
 
     if (state.own) become(this.ownCode());
+    else if (state.hidePlumbing) become(reshaper.withoutPlumbing(tree));
     const around = state.function && this.functionScene(tree, reshaper, state.function);
     if (around) return around;
     if (state.bottomUp) become(reshaper.bottomUp(tree));

@@ -9,7 +9,14 @@ import { NO_NAME } from './tree.js';
 /** @typedef {import('./scene.js').Frame} Frame */
 
 /** @type {(keyof State)[]} */
-const SCENE_KEYS = ['function', 'own', 'bottomUp', 'heaviest', 'timeline'];
+const SCENE_KEYS = ['function', 'own', 'hidePlumbing', 'bottomUp', 'heaviest', 'timeline'];
+/** @type {Partial<Record<keyof State, Partial<State>>>} what would hide the effect of a switch */
+const RIVALS = {
+  own: { hidePlumbing: false },
+  hidePlumbing: { own: false },
+  bottomUp: { function: '' },
+  timeline: { function: '' },
+};
 /** Closer in than this share of the whole, positions would run out of digits. */
 const SMALLEST_RANGE = 1e-12;
 
@@ -80,10 +87,9 @@ export class Session {
     stateToUrl(this.state, this.defaults, isStep);
   }
 
-  /** @param {'own' | 'bottomUp' | 'icicle' | 'heaviest' | 'timeline' | 'table' | 'matchCase'} key */
+  /** @param {import('./state.js').Switch} key */
   toggle(key) {
-    const leaves = key === 'bottomUp' || key === 'timeline' ? { function: '' } : {};
-    if (this.offers(key)) this.change({ [key]: !this.state[key], ...leaves });
+    if (this.offers(key)) this.change({ [key]: !this.state[key], ...RIVALS[key] });
   }
 
   /**
@@ -91,7 +97,7 @@ export class Session {
    * @param {keyof State} key
    */
   offers(key) {
-    if (key === 'own') return this.settings.tellsOwnCode;
+    if (key === 'own' || key === 'hidePlumbing') return this.settings.tellsOwnCode;
     return key !== 'timeline' || this.profile.timeline.length > 0;
   }
 

@@ -8,6 +8,7 @@
  * @property {boolean} matchCase
  * @property {string} function whose callers and callees are shown
  * @property {boolean} own
+ * @property {boolean} hidePlumbing
  * @property {boolean} bottomUp
  * @property {boolean} icicle
  * @property {boolean} heaviest
@@ -16,13 +17,15 @@
  * @property {string} theme "light", "dark", or empty for the system's
  */
 
+/** @typedef {{[Key in keyof State]: State[Key] extends boolean ? Key : never}[keyof State]} Switch */
+
 /**
  * @param {import('./settings.js').Settings} settings
  * @returns {State}
  */
 export function defaultState({ bottomUp, icicle, timeline }) {
   const blank = { zoom: '', range: '', search: '', function: '', theme: '' };
-  const off = { matchCase: false, own: false, heaviest: false, table: false };
+  const off = { matchCase: false, own: false, hidePlumbing: false, heaviest: false, table: false };
   return { ...blank, ...off, bottomUp, icicle, timeline };
 }
 

@@ -75,8 +75,9 @@ export class Table {
   /**
    * @param {Rank} rank
    * @param {number} columns of room for the name
+   * @param {Rank} first
    */
-  row(rank, columns) {
+  row(rank, columns, first) {
     const { session } = this;
     const { profile, settings, maker } = session;
     const whole = profile.tree.totalBefore[0] || maker.fullWeight;
@@ -84,9 +85,7 @@ export class Table {
       const value = measure(rank, column);
       const text = profile.differential ? formatChange(value, whole) : formatShare(value, whole);
       const title = formatAmount(profile, settings, Math.abs(value));
-      const cell = html('span', { class: column, title }, text);
-      cell.style.setProperty('--share', formatShare(Math.abs(value), whole));
-      return cell;
+      return html('span', { class: column, title }, text);
     });
     const swatch = html('i', { class: 'swatch' });
     const change = measure(rank, this.order);
@@ -100,6 +99,10 @@ export class Table {
       () => session.toggleFunction(rank.owner),
       ...cells,
       html('span', { class: 'name' }, swatch, name),
+    );
+    row.style.setProperty(
+      '--bar',
+      formatShare(Math.abs(change), Math.abs(measure(first, this.order))),
     );
     spotlightOnHover(session, row, rank.owner);
     return row;
@@ -115,7 +118,7 @@ export class Table {
       this.shown = String(wanted);
       const ranks = this.ranks();
       const top = ranks.slice(0, MOST_ROWS);
-      this.rows.replaceChildren(...top.map((rank) => this.row(rank, columns)));
+      this.rows.replaceChildren(...top.map((rank) => this.row(rank, columns, top[0])));
       const count = formatCount(ranks.length);
       this.count.textContent =
         top.length < ranks.length
