@@ -72,11 +72,11 @@ embed_viewer(viewer_script js
   search
   ranking
   state
+  opening
   session
   dom
   theme
   painter
-  opening
   tooltip
   graph
   pointer

@@ -68,8 +68,11 @@ class Lane {
     this.now = end;
   }
 
-  /** @returns {import('./scene.js').Part} */
-  finish() {
+  /**
+   * @param {string} [name]
+   * @returns {import('./scene.js').Part}
+   */
+  finish(name) {
     this.closeTo(0);
     const tree = new Tree(this.stays.length);
     tree.threads = this.source.threads;
@@ -80,7 +83,7 @@ class Lane {
     });
     return {
       role: 'lane',
-      label: this.thread ? `thread ${this.thread}` : 'all',
+      label: this.thread ? `thread ${this.thread}${name ? ` (${name})` : ''}` : 'all',
       tree: tree.complete(),
       weight: tree.total,
       start: Float64Array.from(this.stays, (stay) => stay.start),
@@ -93,9 +96,10 @@ class Lane {
  * @param {Tree} source
  * @param {Moment[]} moments
  * @param {boolean} weightsAreTimes
+ * @param {Map<number, string>} threadNames for the lanes of threads that have lost their frame
  * @returns {import('./scene.js').Scene}
  */
-export function chartScene(source, moments, weightsAreTimes) {
+export function chartScene(source, moments, weightsAreTimes, threadNames) {
   const hasClock = moments.some((moment) => moment.time > 0);
   const interval = medianInterval(moments);
   /** @type {Lane[]} */
@@ -115,5 +119,9 @@ export function chartScene(source, moments, weightsAreTimes) {
     }
     extent = Math.max(extent, lane.now);
   });
-  return { parts: lanes.map((lane) => lane.finish()), extent, hasClock };
+  return {
+    parts: lanes.map((lane) => lane.finish(threadNames.get(lane.thread))),
+    extent,
+    hasClock,
+  };
 }

@@ -65,6 +65,9 @@ export class Footer {
       return `What it calls is ${callees} the function, and what calls it is ${callers}.`;
     }
     if (state.function) return 'That function is not in this view.';
+    if (state.hidePlumbing && !state.bottomUp) {
+      return 'Library frames that only lead to your code are hidden. Press p to see them, or ? for help.';
+    }
     return state.bottomUp
       ? 'Next to the root are the functions that were running, and beyond them their callers.'
       : 'Click a frame to zoom in. Press ? for help.';

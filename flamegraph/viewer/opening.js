@@ -1,12 +1,30 @@
-// Finds the part of a tall graph that says the most.
-
-import { Origin } from './names.js';
+// Chooses what a tall graph shows first.
 
 /** A narrower frame has no label that is worth reading. */
 const READABLE_WIDTH = 45;
 /** The view moves away from the root only for more than this gain. */
 const GOOD_ENOUGH = 0.9;
 const ABOUT_AS_GOOD = 0.97;
+/** More than Rust's start-up code has, and about half a window. */
+const MOST_PLUMBING_ROWS = 24;
+
+/**
+ * Whether the average stack passes so many library frames on its way to the user's code that the
+ * graph is better read without them.
+ * @param {import('./profile.js').Profile} profile
+ */
+export function isBuriedInPlumbing({ tree, names }) {
+  const ownFrames = new Int32Array(tree.count);
+  const plumbing = new Int32Array(tree.count);
+  let sum = 0;
+  for (let node = 1; node < tree.count; node++) {
+    const isOwn = tree.isOwn(node, names);
+    ownFrames[node] = ownFrames[tree.parent[node]] + Number(isOwn);
+    plumbing[node] = isOwn ? tree.depth[node] - ownFrames[node] : plumbing[tree.parent[node]];
+    sum += plumbing[node] * tree.self[node];
+  }
+  return sum > MOST_PLUMBING_ROWS * tree.total[0];
+}
 
 /**
  * The first row to show: where the matches or the user's own code are widest, or else where most
@@ -20,8 +38,7 @@ export function mostReadableRow({ boxes, endRow }, names, rowsInView) {
   for (const { part, node, width, row, crowd, marked } of boxes) {
     if (marked && row >= 0) scores[row + 1] += 100 * width;
     if (crowd || width < READABLE_WIDTH || row < 0) continue;
-    const isOwn = names.list[part.tree.name[node]]?.origin === Origin.OWN;
-    scores[row + 1] += isOwn && !part.tree.isThread(node) ? 5 + width / 10 : 1;
+    scores[row + 1] += part.tree.isOwn(node, names) ? 5 + width / 10 : 1;
   }
   for (let row = 1; row <= endRow; row++) scores[row] += scores[row - 1];
   const windows = scores.map((before, row) => scores[Math.min(endRow, row + rowsInView)] - before);

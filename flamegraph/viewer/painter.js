@@ -3,7 +3,6 @@
 import { frameColor, hex, isDark, mix } from './colors.js';
 import { formatChange, formatInstant, formatShare } from './format.js';
 import { clip, shorten } from './label.js';
-import { Origin } from './names.js';
 import { isVanished } from './scene.js';
 
 export const MARGIN = 16;
@@ -101,8 +100,7 @@ export class Painter {
     const { profile, zoom } = this.session;
     const { part, node, weight } = box;
     const { tree } = part;
-    const isOwn =
-      profile.names.list[tree.name[node]]?.origin === Origin.OWN && !tree.isThread(node);
+    const isOwn = tree.isOwn(node, profile.names);
     const isZoomed = zoom?.part === part && zoom.node === node;
     if (node && !isOwn && !isZoomed && weight >= NEARLY_ALL * part.weight[tree.parent[node]])
       return '';
@@ -218,8 +216,9 @@ export class Painter {
     const x = Math.round(MARGIN + ((divider - low) * width) / (high - low));
     const fitsRight = MARGIN + width - x > 70;
     this.context.clearRect(0, 0, width + 2 * MARGIN, AXIS_HEIGHT);
-    this.beginCaptions();
+    this.context.fillStyle = this.ink(0.7);
     this.context.fillRect(x, 0, 1, height);
+    this.beginCaptions();
     this.context.textAlign = fitsRight ? 'left' : 'right';
     this.context.fillText(fitsRight ? 'vanished' : 'vanished \u2192', x + (fitsRight ? 6 : -5), 14);
   }

@@ -66,10 +66,10 @@ export class Reshaper {
     const ends = new Int32Array(source.count);
     for (let node = 1; node < source.count; node++) {
       const name = source.name[node];
-      const { origin } = this.names.list[name];
+      const isBlocked = this.names.list[name].origin === Origin.BLOCKED;
       const caller = ends[source.parent[node]];
-      const kept = origin === Origin.OWN || (origin === Origin.BLOCKED && caller);
-      ends[node] = kept && !source.isThread(node) ? builder.child(caller, name) : caller;
+      const kept = source.isOwn(node, this.names) || (isBlocked && caller);
+      ends[node] = kept ? builder.child(caller, name) : caller;
     }
     for (let node = 0; node < source.count; node++) {
       if (!ends[node] && endsStack(source, node)) ends[node] = builder.child(0, otherName);
@@ -84,8 +84,7 @@ export class Reshaper {
    */
   withoutPlumbing(source) {
     /** @param {number} node */
-    const isOwn = (node) =>
-      this.names.list[source.name[node]].origin === Origin.OWN && !source.isThread(node);
+    const isOwn = (node) => source.isOwn(node, this.names);
     const isNeeded = new Uint8Array(source.count);
     for (let node = source.count - 1; node > 0; node--) {
       if (isOwn(node) || !(isNeeded[node] || endsStack(source, node))) continue;

@@ -93,6 +93,19 @@ export class SceneMaker {
     this.own = undefined;
   }
 
+  /** The name that each thread had last. */
+  threadNames() {
+    const { tree, timeline, names } = this.profile;
+    /** @type {Map<number, string>} */
+    const found = new Map();
+    for (const [thread, leaf] of new Map(timeline.map((it) => [it.thread, it.node]))) {
+      let node = leaf;
+      while (tree.depth[node] > 1) node = tree.parent[node];
+      if (tree.isThread(node)) found.set(thread, names.text(tree.name[node]));
+    }
+    return found;
+  }
+
   ownCode() {
     const { names, tree } = this.profile;
     this.own ??= new Reshaper(names, false).ownOnly(tree, this.otherName);
@@ -140,8 +153,9 @@ export class SceneMaker {
     if (around) return around;
     if (state.bottomUp) become(reshaper.bottomUp(tree));
     else if (state.heaviest) become(reshaper.reordered(tree));
-    if (charted) return chartScene(tree, timeline, profile.unit === Unit.NANOSECONDS);
-    return graphScene(tree, this.fullWeight);
+    if (!charted) return graphScene(tree, this.fullWeight);
+    const threadNames = tree.threads || state.bottomUp ? new Map() : this.threadNames();
+    return chartScene(tree, timeline, profile.unit === Unit.NANOSECONDS, threadNames);
   }
 }
 

@@ -49,32 +49,44 @@ function compilePattern(text, matchCase) {
   }
 }
 
+/**
+ * The marked nodes that are in no other.
+ * @param {Tree} tree
+ * @param {Uint8Array} ofName
+ * @param {number} first
+ */
+function outermost(tree, ofName, first) {
+  const found = [];
+  for (let node = first; node < tree.count;) {
+    const isMarked = ofName[tree.name[node]];
+    if (isMarked) found.push(node);
+    node = isMarked ? tree.after[node] : node + 1;
+  }
+  return found;
+}
+
 export class Search {
   /**
    * @param {import('./scene.js').Scene} scene
-   * @param {import('./names.js').Names} names
+   * @param {import('./profile.js').Profile} profile
    * @param {string} text
    * @param {boolean} matchCase
    */
-  constructor(scene, names, text, matchCase) {
+  constructor(scene, { tree, names }, text, matchCase) {
     const { pattern, literal } = compilePattern(text, matchCase);
     const ofName = Uint8Array.from(names.list, (_, id) => Number(pattern.test(names.text(id))));
     this.literal = literal;
     this.marks = new Marks(ofName, true);
     /** @type {import('./scene.js').Frame[]} those that are in no other, heaviest first */
     this.matches = [];
-    /** Of the stacks that hold a match, each counted once. */
-    this.weight = 0;
+    /** Of the profile's stacks that hold a match, each counted once, even if it is hidden. */
+    this.weight = outermost(tree, ofName, 1).reduce((sum, node) => sum + tree.total[node], 0);
     /** The match that was last stepped to. */
     this.current = -1;
 
     for (const part of scene.parts) {
-      const { tree, size, weight } = part;
-      for (let node = part.role === 'callers' ? 1 : 0; node < tree.count;) {
-        const matched = ofName[tree.name[node]] && size[node] > 0;
-        if (matched) this.matches.push({ part, node });
-        if (matched && (part.role === 'main' || part.role === 'lane')) this.weight += weight[node];
-        node = matched ? tree.after[node] : node + 1;
+      for (const node of outermost(part.tree, ofName, part.role === 'callers' ? 1 : 0)) {
+        if (part.size[node] > 0) this.matches.push({ part, node });
       }
     }
     this.matches.sort((a, b) => b.part.weight[b.node] - a.part.weight[a.node]);

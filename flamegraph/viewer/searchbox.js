@@ -78,13 +78,13 @@ export class SearchBox {
     setPressed(this.matchCase, state.matchCase);
     for (const step of this.steps) step.hidden = !search?.matches.length;
     this.result.title = search?.literal ? 'Not a regular expression, so looked for as it is' : '';
-    if (!search?.matches.length) {
+    if (!search || !(search.matches.length || search.weight)) {
       this.result.replaceChildren(search ? 'no match' : '');
       return;
     }
     const count = formatCount(search.matches.length);
     const place = search.current < 0 ? `in ${count}` : `${search.current + 1}/${count}`;
     const share = html('b', {}, formatShare(search.weight, maker.fullWeight));
-    this.result.replaceChildren(share, ` ${place}`);
+    this.result.replaceChildren(share, search.matches.length ? ` ${place}` : ' hidden');
   }
 }

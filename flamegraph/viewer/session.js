@@ -1,5 +1,6 @@
 // The viewer's model: the state, all that follows from it, and the actions that change it.
 
+import { isBuriedInPlumbing } from './opening.js';
 import { SceneMaker, findSameFrame, frameByKey, frameKey, isVanished } from './scene.js';
 import { Marks, Search } from './search.js';
 import { defaultState, stateFromUrl, stateToUrl } from './state.js';
@@ -29,7 +30,8 @@ export class Session {
     this.profile = profile;
     this.settings = settings;
     this.maker = new SceneMaker(profile, settings);
-    this.defaults = defaultState(settings);
+    const mayHide = settings.tellsOwnCode && !settings.bottomUp;
+    this.defaults = defaultState(settings, mayHide && isBuriedInPlumbing(profile));
     this.state = stateFromUrl(this.defaults);
     this.scene = this.maker.make(this.state);
     this.search = this.makeSearch();
@@ -45,7 +47,7 @@ export class Session {
 
   makeSearch() {
     const { search, matchCase } = this.state;
-    return search ? new Search(this.scene, this.profile.names, search, matchCase) : null;
+    return search ? new Search(this.scene, this.profile, search, matchCase) : null;
   }
 
   notify() {

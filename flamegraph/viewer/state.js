@@ -21,12 +21,13 @@
 
 /**
  * @param {import('./settings.js').Settings} settings
+ * @param {boolean} hidePlumbing
  * @returns {State}
  */
-export function defaultState({ bottomUp, icicle, timeline }) {
+export function defaultState({ bottomUp, icicle, timeline }, hidePlumbing) {
   const blank = { zoom: '', range: '', search: '', function: '', theme: '' };
-  const off = { matchCase: false, own: false, hidePlumbing: false, heaviest: false, table: false };
-  return { ...blank, ...off, bottomUp, icicle, timeline };
+  const off = { matchCase: false, own: false, heaviest: false, table: false };
+  return { ...blank, ...off, bottomUp, icicle, timeline, hidePlumbing };
 }
 
 /**

@@ -1,5 +1,7 @@
 // Call trees in flat arrays. Nodes are numbered in preorder, from 0 for the root.
 
+import { Origin } from './names.js';
+
 export const NO_NAME = -1;
 
 export class Tree {
@@ -50,6 +52,15 @@ export class Tree {
   /** @param {number} node */
   isThread(node) {
     return this.threads && this.depth[node] === 1;
+  }
+
+  /**
+   * Whether it is the user's code.
+   * @param {number} node
+   * @param {import('./names.js').Names} names
+   */
+  isOwn(node, names) {
+    return names.list[this.name[node]]?.origin === Origin.OWN && !this.isThread(node);
   }
 }
 
