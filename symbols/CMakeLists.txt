@@ -21,6 +21,7 @@ flamekit_library(flamekit_symbols
   plt.c
   process_image.c
   range_index.c
+  rust_path.c
   search.c
   symbol_table.c
   trusted_open.c

@@ -103,7 +103,7 @@ struct debug_info *binary_debug_info(struct module *module)
 
 const struct stat *binary_file_status(const struct module *module)
 {
-	return &((const struct binary *)module)->file_status;
+	return &((const struct binary *)module)->search.binary_status;
 }
 
 static void release(struct module *module)
@@ -131,7 +131,5 @@ struct module *binary_new(const struct module_request *request, const char *path
 		module->image =
 			search_binary(&binary->search, request, strcmp(path, request->path) != 0);
 	module->build_id = binary->search.build_id;
-	if (module->image)
-		binary->file_status = binary->search.status;
 	return module;
 }

@@ -5,7 +5,6 @@
 
 struct binary {
 	struct module module;
-	struct stat file_status;
 
 	/* Guards what follows, and `module.symbols` until it is built. The unwinder takes it too,
 	 * so it is not held while DWARF is read. It is taken after the names' lock. */

@@ -85,7 +85,7 @@ static enum module_status assess_present(struct binary *binary, struct buffer *o
 		status = MODULE_STRIPPED;
 		buffer_printf(out, "%s %s, so only its exported functions have names.",
 			      module->path,
-			      module->image->sections.count || binary->file_status.st_ino
+			      module->image->sections.count || binary->search.binary_status.st_ino
 				      ? "is stripped"
 				      : "is gone from the disk and was read from memory");
 	} else if (wants_dwarf && (!info || debug_info_is_sparse(info))) {

@@ -90,7 +90,12 @@ static uint32_t add_call(struct debug_unit *unit, struct debug_function *functio
 	call.file =
 		entry->values[AT_CALL_FILE].form ? entry->values[AT_CALL_FILE].number : UINT32_MAX;
 	call.line = entry->values[AT_CALL_LINE].number;
+	size_t first = function->call_ranges.count;
 	debug_entry_add_ranges(unit, entry, &function->call_ranges, function->calls.count);
+	if (first < function->call_ranges.count) {
+		call.start = function->call_ranges.items[first].start;
+		call.end = function->call_ranges.items[first].end;
+	}
 	ARRAY_PUSH(&function->calls, call);
 	return function->calls.count - 1;
 }

@@ -11,6 +11,7 @@ struct inlined_call {
 	const char *name; /* for the user of this header to fill in */
 	uint32_t caller;  /* CALL_NONE if it is the function itself */
 	uint32_t file, line;
+	uint64_t start, end; /* one of its ranges; both 0 if it has none */
 };
 
 struct debug_function {

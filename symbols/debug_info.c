@@ -5,6 +5,9 @@
 #include "symbols/debug_names.h"
 #include "symbols/debug_split.h"
 #include "symbols/debug_value.h"
+#include "symbols/rust_path.h"
+
+#include <dwarf.h>
 
 /* Start-up code and assembly have no debug info in any binary. */
 #define USUAL_MISSES 4
@@ -14,8 +17,9 @@ struct debug_info {
 	struct range_index code; /* values index the file's units */
 	struct debug_splits splits;
 	struct debug_paths paths;
+	struct rust_paths rust_paths;
 	struct arena arena;
-	bool damaged, lacks_shared_file;
+	bool damaged, lacks_shared_file, has_bare_names;
 	size_t hit_count, miss_count;
 };
 
@@ -39,6 +43,7 @@ struct debug_info *debug_info_new(struct elf_image *image, struct search *search
 	struct debug_info *info = mem_zalloc(1, sizeof *info);
 	info->file = (struct debug_file){image, false, &info->arena, &info->damaged};
 	info->splits.search = search;
+	info->rust_paths.search = search;
 	open_shared_file(info, search);
 
 	/* Not from .debug_aranges, which clang leaves out and rustc leaves incomplete. */
@@ -81,6 +86,7 @@ void debug_info_free(struct debug_info *info)
 	free_file(info->file.shared);
 	release_file(&info->file);
 	debug_paths_release(&info->paths);
+	rust_paths_release(&info->rust_paths);
 	free(info->code.items);
 	arena_release(&info->arena);
 	free(info);
@@ -91,11 +97,48 @@ static struct debug_unit *unit_at(struct debug_info *info, size_t index)
 	return debug_splits_resolve(&info->splits, info->file.units.items[index]);
 }
 
-static const char *name_of_call(struct debug_info *info, struct debug_unit *unit,
-				struct inlined_call *call)
+/* A line of the called function: where it makes a call itself, or else one of its own rows. */
+static struct line_range line_inside(struct debug_unit *unit, const struct debug_function *function,
+				     size_t index)
 {
-	if (!call->name)
-		call->name = debug_names_find(&info->paths, unit, call->entry_offset);
+	const struct inlined_call *calls = function->calls.items;
+	for (size_t i = index + 1;
+	     i < function->calls.count && calls[i].caller != CALL_NONE && calls[i].caller >= index;
+	     i++)
+		if (calls[i].caller == index && calls[i].line)
+			return (struct line_range){.file = debug_lines_file(unit, calls[i].file),
+						   .line = calls[i].line};
+	struct line_range row = {0};
+	for (uint64_t at = calls[index].start; at < calls[index].end && !row.line; at = row.end)
+		if (!debug_lines_find(unit, at, &row) || row.end <= at)
+			break;
+	return row;
+}
+
+static bool lacks_rust_path(const struct debug_unit *unit, struct span name)
+{
+	struct span before_generics = span_take(name, span_find_char(name, '<'));
+	return unit->root.values[AT_LANGUAGE].number == DW_LANG_Rust && name.len &&
+	       !span_starts(name, "_ZN") && !span_starts(name, "_R") &&
+	       !span_contains(before_generics, "::");
+}
+
+static const char *name_of_call(struct debug_info *info, struct debug_unit *unit,
+				struct debug_function *function, size_t index)
+{
+	struct inlined_call *call = &function->calls.items[index];
+	if (call->name)
+		return call->name;
+	call->name = debug_names_find(&info->paths, unit, call->entry_offset);
+	if (lacks_rust_path(unit, span_of(call->name))) {
+		struct line_range inside = line_inside(unit->skeleton, function, index);
+		struct rust_function bare = {call->name,
+					     debug_value_string(unit, unit->root.values[AT_NAME]),
+					     inside.file, inside.line};
+		if (inside.file)
+			call->name = rust_paths_infer(&info->rust_paths, &bare);
+		info->has_bare_names = true;
+	}
 	return call->name;
 }
 
@@ -108,8 +151,8 @@ static void add_inlined_frames(struct debug_info *info, struct debug_unit *unit,
 	for (uint32_t at = innermost ? innermost->value : CALL_NONE; at != CALL_NONE;) {
 		struct inlined_call *call = &function->calls.items[at];
 		ARRAY_PUSH(frames,
-			   (struct symbol_frame){name_of_call(info, unit, call), frame->file,
-						 frame->line, .inlined = true});
+			   (struct symbol_frame){name_of_call(info, unit, function, at),
+						 frame->file, frame->line, .inlined = true});
 		frame->file = debug_lines_file(unit->skeleton, call->file);
 		frame->line = call->line;
 		at = call->caller;
@@ -164,8 +207,7 @@ static void list_inlined_in(struct debug_info *info, struct debug_unit *unit,
 		struct debug_function *function = debug_functions_read(unit, i);
 		for (size_t j = 0; j < function->call_ranges.count; j++) {
 			const struct range *code = &function->call_ranges.items[j];
-			const char *name =
-				name_of_call(info, unit, &function->calls.items[code->value]);
+			const char *name = name_of_call(info, unit, function, code->value);
 			if (name)
 				visit(context,
 				      &(struct code_range){code->start, code->end, name, true});
@@ -220,6 +262,12 @@ bool debug_info_explain(const struct debug_info *info, struct buffer *out)
 			"The debug info in %s is damaged, so inlined functions and lines may be "
 			"missing.",
 			path);
+	else if (info->has_bare_names)
+		buffer_printf(out,
+			      "%s has line tables only, so the paths of its inlined functions were "
+			      "inferred from the source files. Put `debug = 1` under "
+			      "[profile.release] in Cargo.toml for exact ones.",
+			      path);
 	else
 		return false;
 	return true;

@@ -20,6 +20,7 @@ struct hunt {
 	/* Returns true to end the hunt with this image; otherwise it is freed. */
 	bool (*judge)(struct hunt *hunt, struct elf_image *image);
 	struct elf_image *found;
+	struct stat status; /* of the file last offered */
 
 	struct build_id build_id;
 	uint64_t inode;
@@ -88,7 +89,7 @@ static void offer_file(struct hunt *hunt, const char *path, int fd, const struct
 	if (fd >= 0)
 		close(fd);
 	if (image)
-		hunt->search->status = *status;
+		hunt->status = *status;
 	offer(hunt, image);
 }
 
@@ -176,7 +177,7 @@ static bool judge_binary(struct hunt *hunt, struct elf_image *image)
 	if (hunt->build_id.size)
 		return has_build_id(hunt, image) &&
 		       (!hunt->needs_code || elf_image_has_code(image));
-	return !hunt->inode || hunt->inode == hunt->search->status.st_ino;
+	return !hunt->inode || hunt->inode == hunt->status.st_ino;
 }
 
 static void look_in_process(struct hunt *hunt, const struct module_request *request, bool deleted)
@@ -242,11 +243,13 @@ static void look_on_disk(struct hunt *hunt, bool deleted)
 	look_at(hunt, search_perf_cache_path(&hunt->build_id, "elf"));
 }
 
-static struct elf_image *settle(struct search *search, struct elf_image *binary)
+static struct elf_image *settle(const struct hunt *hunt)
 {
-	if (binary)
-		search->build_id = binary->build_id;
-	return binary;
+	if (hunt->found) {
+		hunt->search->build_id = hunt->found->build_id;
+		hunt->search->binary_status = hunt->status;
+	}
+	return hunt->found;
 }
 
 struct elf_image *search_binary(struct search *search, const struct module_request *request,
@@ -259,7 +262,7 @@ struct elf_image *search_binary(struct search *search, const struct module_reque
 	if (search->pid) {
 		look_in_process(&hunt, request, deleted);
 		if (hunt.found)
-			return settle(search, hunt.found);
+			return settle(&hunt);
 		in_memory = process_image_read(search->path, search->pid, request->start);
 	}
 	if (in_memory && !hunt.build_id.size)
@@ -267,8 +270,7 @@ struct elf_image *search_binary(struct search *search, const struct module_reque
 	look_on_disk(&hunt, deleted);
 	if (!hunt.found && in_memory &&
 	    (!hunt.build_id.size || build_id_equal(&hunt.build_id, &in_memory->build_id))) {
-		search->status = (struct stat){0};
-		return settle(search, in_memory);
+		return settle(&(struct hunt){search, .found = in_memory});
 	}
 	elf_image_free(in_memory);
 
@@ -282,7 +284,7 @@ struct elf_image *search_binary(struct search *search, const struct module_reque
 			look_at(&hunt, debuginfod_fetch(&hunt.build_id, pass ? DEBUGINFOD_DEBUG_FILE
 									     : DEBUGINFOD_BINARY));
 	}
-	return settle(search, hunt.found);
+	return settle(&hunt);
 }
 
 struct elf_image *search_vdso(struct search *search)
@@ -293,7 +295,7 @@ struct elf_image *search_vdso(struct search *search)
 	look_by_name(&hunt, "vdso.so", "");
 	look_at(&hunt, search_perf_cache_path(&hunt.build_id, "vdso"));
 	look_by_build_id(&hunt, ".debug");
-	return settle(search, hunt.found);
+	return settle(&hunt);
 }
 
 static bool judge_debug_file(struct hunt *hunt, struct elf_image *image)

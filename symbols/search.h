@@ -19,10 +19,8 @@ struct search {
 	char *unreadable; /* about the first file that could not be used */
 	bool saw_corrupt_file;
 	/* Of the file that search_binary() gave; zeros if it came from memory. */
-	struct stat status;
-
-	/* Private. */
-	uid_t owner;
+	struct stat binary_status;
+	uid_t owner; /* of the process, for trusted_open() */
 };
 
 void search_release(struct search *search);
