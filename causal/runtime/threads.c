@@ -1,0 +1,146 @@
+/* The beginning and end of each thread. */
+#include "causal/runtime/runtime.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+
+_Thread_local struct thread this_thread;
+static pthread_key_t exit_key;
+
+struct launch {
+	void *(*posix_routine)(void *);
+	int (*c11_routine)(void *);
+	void *argument;
+	struct account account;
+	uint64_t oversleep_ns;
+};
+
+static void find_stack(void)
+{
+	pthread_attr_t attributes;
+	if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+		return;
+	void *start;
+	size_t size;
+	if (pthread_attr_getstack(&attributes, &start, &size) == 0) {
+		this_thread.stack_start = (uintptr_t)start;
+		this_thread.stack_end = (uintptr_t)start + size;
+	}
+	pthread_attr_destroy(&attributes);
+}
+
+static void thread_start(struct account account)
+{
+	struct shared *shared = runtime_shared;
+	if (!shared)
+		return;
+	this_thread.account = account;
+	find_stack();
+	pthread_setspecific(exit_key, &this_thread);
+	shared->health.threads++;
+	sampler_start(shared);
+	runtime_leave();
+}
+
+/* The second figure of schedstat. The launcher reads it for the threads that still live. */
+static uint64_t queued_ns(void)
+{
+	long fd = real_call(SYS_openat, AT_FDCWD, (long)"/proc/thread-self/schedstat",
+			    O_RDONLY | O_CLOEXEC, 0, 0, 0);
+	if (fd < 0)
+		return 0;
+	char text[80] = "", *rest;
+	real_call(SYS_read, fd, (long)text, sizeof text - 1, 0, 0, 0);
+	real_call(SYS_close, fd, 0, 0, 0, 0, 0);
+	(void)strtoull(text, &rest, 10);
+	return strtoull(rest, NULL, 10);
+}
+
+void thread_finish(void)
+{
+	struct shared *shared = runtime_enter();
+	if (!shared)
+		return;
+	int saved_errno = errno;
+	sampler_stop(shared);
+	shared->health.ended_queued_ns += queued_ns();
+	points_observe(shared);
+	delays_pay(shared);
+	errno = saved_errno;
+}
+
+static void finish_by_key(void *unused)
+{
+	(void)unused;
+	thread_finish();
+}
+
+void threads_start(void)
+{
+	pthread_key_create(&exit_key, finish_by_key);
+	thread_start((struct account){runtime_shared->ledger.total});
+}
+
+/* NULL if the new thread is not to be profiled. */
+static struct launch *launch_new(void *argument)
+{
+	runtime_attach();
+	struct shared *shared = runtime_shared;
+	struct launch *launch = shared ? calloc(1, sizeof *launch) : NULL;
+	if (launch) {
+		launch->argument = argument;
+		launch->account = this_thread.ready ? this_thread.account
+						    : (struct account){shared->ledger.total};
+		launch->oversleep_ns = this_thread.oversleep_ns;
+	}
+	return launch;
+}
+
+static struct launch launch_begin(struct launch *allocated)
+{
+	struct launch launch = *allocated;
+	free(allocated);
+	this_thread.oversleep_ns = launch.oversleep_ns;
+	thread_start(launch.account);
+	return launch;
+}
+
+static void *run_posix_thread(void *allocated)
+{
+	struct launch launch = launch_begin(allocated);
+	return launch.posix_routine(launch.argument);
+}
+
+static int run_c11_thread(void *allocated)
+{
+	struct launch launch = launch_begin(allocated);
+	return launch.c11_routine(launch.argument);
+}
+
+WRAPPER(int, pthread_create,
+	(pthread_t * thread, const pthread_attr_t *attributes, void *(*routine)(void *),
+	 void *argument))
+{
+	struct launch *launch = launch_new(argument);
+	if (!launch)
+		return REAL(pthread_create)(thread, attributes, routine, argument);
+	launch->posix_routine = routine;
+	int result = REAL(pthread_create)(thread, attributes, run_posix_thread, launch);
+	if (result != 0)
+		free(launch);
+	return result;
+}
+
+WRAPPER(int, thrd_create, (thrd_t * thread, thrd_start_t routine, void *argument))
+{
+	struct launch *launch = launch_new(argument);
+	if (!launch)
+		return REAL(thrd_create)(thread, routine, argument);
+	launch->c11_routine = routine;
+	int result = REAL(thrd_create)(thread, run_c11_thread, launch);
+	if (result != thrd_success)
+		free(launch);
+	return result;
+}

@@ -1,0 +1,83 @@
+/* Keeps SAMPLE_SIGNAL ours without the program noticing: it cannot be blocked, and a handler that
+ * the program sets for it is called for those that a process sends. Other signals are untouched. */
+#include "causal/runtime/runtime.h"
+
+static bool installed;
+static struct sigaction programs_action;
+
+WRAPPER(int, sigaction, (int number, const struct sigaction *action, struct sigaction *old))
+{
+	if (number != SAMPLE_SIGNAL || !installed)
+		return REAL(sigaction)(number, action, old);
+	struct sigaction previous = programs_action;
+	if (action)
+		programs_action = *action;
+	if (old)
+		*old = previous;
+	return 0;
+}
+
+WRAPPER(sighandler_t, signal, (int number, sighandler_t handler))
+{
+	if (number != SAMPLE_SIGNAL || !installed)
+		return REAL(signal)(number, handler);
+	sighandler_t previous = programs_action.sa_handler;
+	programs_action = (struct sigaction){.sa_handler = handler};
+	return previous;
+}
+
+static const sigset_t *without_ours(int how, const sigset_t *set, sigset_t *copy)
+{
+	if (!installed || !set || how == SIG_UNBLOCK)
+		return set;
+	*copy = *set;
+	sigdelset(copy, SAMPLE_SIGNAL);
+	return copy;
+}
+
+WRAPPER(int, sigprocmask, (int how, const sigset_t *set, sigset_t *old))
+{
+	sigset_t copy;
+	return REAL(sigprocmask)(how, without_ours(how, set, &copy), old);
+}
+
+WRAPPER(int, pthread_sigmask, (int how, const sigset_t *set, sigset_t *old))
+{
+	sigset_t copy;
+	return REAL(pthread_sigmask)(how, without_ours(how, set, &copy), old);
+}
+
+static void handle(int number, siginfo_t *info, void *context)
+{
+	bool sent =
+		info->si_code == SI_USER || info->si_code == SI_TKILL || info->si_code == SI_QUEUE;
+	if (!sent) {
+		sampler_take(context);
+	} else if (programs_action.sa_handler == SIG_DFL) {
+		REAL(sigaction)(number, &programs_action, NULL);
+		raise(number);
+	} else if (programs_action.sa_handler == SIG_IGN) {
+		return;
+	} else if (programs_action.sa_flags & SA_SIGINFO) {
+		programs_action.sa_sigaction(number, info, context);
+	} else {
+		programs_action.sa_handler(number);
+	}
+}
+
+/* The handler runs on the thread's own stack, since an alternate one is often too small. It holds
+ * off other signals, so that none of the program's handlers can jump out of it. */
+void signals_install(void)
+{
+	struct sigaction action = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_RESTART};
+	sigfillset(&action.sa_mask);
+	installed = REAL(sigaction)(SAMPLE_SIGNAL, &action, &programs_action) == 0;
+}
+
+void signals_unblock(void)
+{
+	sigset_t ours;
+	sigemptyset(&ours);
+	sigaddset(&ours, SAMPLE_SIGNAL);
+	REAL(pthread_sigmask)(SIG_UNBLOCK, &ours, NULL);
+}

@@ -1,0 +1,104 @@
+#include "causal/trial.h"
+
+#include "causal/candidates.h"
+#include "core/diag.h"
+#include "core/self.h"
+
+#include <time.h>
+
+#define SERVE_EVERY_NS 10000000u
+
+static void show_status(const struct trial *trial)
+{
+	const struct causal_settings *settings = trial->campaign->settings;
+	double seconds = (double)(self_now_ns() - trial->target.start_ns) / 1e9;
+	if (settings->end_to_end)
+		diag_status("run %u of %u", trial->campaign->runs_done + 1, settings->runs);
+	else if (!trial->target.shared->point_count)
+		diag_status("%.0f s: no progress point has been reached yet", seconds);
+	else
+		diag_status("%.0f s: %u experiments (Ctrl-C ends it)", seconds,
+			    trial->experiment_count);
+}
+
+bool trial_serve(struct trial *trial)
+{
+	bool running = target_wait(&trial->target, SERVE_EVERY_NS);
+	places_serve(&trial->places);
+	show_status(trial);
+	return running;
+}
+
+void trial_record(struct trial *trial, name_id code, struct outcome *outcome)
+{
+	struct survey *survey = &trial->survey;
+	name_id where = survey->codes.items[code].where;
+	survey->codes.items[code].tested = true;
+	outcome->selected = names_text(survey->labels, code);
+	outcome->where = where == NAME_NONE ? SPAN("") : names_text(survey->labels, where);
+	journal_experiment(&trial->records, outcome);
+	trial->experiment_count++;
+}
+
+bool trial_same_build(const struct trial *trial, const struct run *run)
+{
+	uint64_t build;
+	return run->build != NAME_NONE &&
+	       span_hex_to_u64(names_text(trial->campaign->earlier->names, run->build), &build) &&
+	       build == trial->places.build;
+}
+
+static void write_run(struct trial *trial, uint64_t wall_ns, struct buffer *out)
+{
+	const struct causal_settings *settings = trial->campaign->settings;
+	const struct target *target = &trial->target;
+	journal_startup(out, wall_ns, settings->command, trial->places.build, settings->end_to_end);
+	buffer_add(out, buffer_span(&trial->records));
+
+	uint64_t elapsed_ns = target->end_ns - target->start_ns;
+	uint64_t lost_ns = target->shared->ledger.total - trial->experiment_delay_ns;
+	journal_runtime(out, elapsed_ns > lost_ns ? elapsed_ns - lost_ns : 0, trial->survey.cpu_ns);
+	struct candidates candidates = candidates_choose(&trial->survey, settings, 0, true);
+	for (size_t i = 0; i < candidates.count; i++)
+		journal_samples(out, names_text(trial->survey.labels, candidates.items[i].code),
+				candidates.items[i].total_ns);
+	diagnosis_write(trial, candidates.count, out);
+	free(candidates.items);
+}
+
+static bool start_and_conduct(struct trial *trial, struct buffer *out, int *status,
+			      struct error *err)
+{
+	bool end_to_end = trial->campaign->settings->end_to_end;
+	struct timespec wall;
+	clock_gettime(CLOCK_REALTIME, &wall);
+	if (end_to_end)
+		whole_run_plan(trial);
+	if ((*status = target_start(&trial->target, err)) != EXIT_OK)
+		return false;
+	if (end_to_end)
+		whole_run_conduct(trial);
+	else
+		experiments_conduct(trial);
+	diag_status_clear();
+	target_end(&trial->target);
+	*status = trial->target.exit_status;
+	write_run(trial, (uint64_t)wall.tv_sec * 1000000000 + (uint64_t)wall.tv_nsec, out);
+	return true;
+}
+
+bool trial_run(struct campaign *campaign, struct buffer *out, int *status, struct error *err)
+{
+	struct trial trial = {.campaign = campaign};
+	*status = EXIT_FAILED;
+	bool ok = target_init(&trial.target, campaign->settings, err);
+	survey_init(&trial.survey, campaign->settings->symbols.lines);
+	trial.places = (struct places){trial.target.shared, &trial.survey, campaign->catalogue,
+				       &campaign->rules, NAME_NONE};
+	ok = ok && start_and_conduct(&trial, out, status, err);
+	buffer_release(&trial.records);
+	places_release(&trial.places);
+	survey_release(&trial.survey);
+	target_release(&trial.target);
+	return ok;
+}
