@@ -82,7 +82,7 @@ static const char *look_up(const struct settings *settings, size_t argument_coun
 	const char *value = id < argument_count ? NULL : getenv(variable);
 	free(variable);
 	free(path);
-	return value || id == NAME_NONE ? value : settings->values.items[id];
+	return value || id >= settings->values.count ? value : settings->values.items[id];
 }
 
 static enum cargo_setting judge(const char *value, bool should_be_on)

@@ -90,6 +90,7 @@ static void gather(struct calls *calls)
 	}
 	ARRAY_PUSH(&calls->chains, (struct chain){.name = calls->function});
 	ARRAY(name_id) path = {0};
+	ARRAY_RESERVE(&path, 1);
 	struct walk walk;
 	for (walk_init(&walk, profile); walk_next(&walk);) {
 		if (weight_is_zero(subtrees[walk.node]))
