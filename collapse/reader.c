@@ -7,8 +7,9 @@
 
 #define QUOTED_BYTES 80
 
-/* The name that each distinct text gave. */
+/* The name that each distinct text gave. Most texts give themselves, and are not stored again. */
 struct memo {
+	ARRAY(bool) unchanged; /* by the profile's name_id */
 	struct names *texts;
 	ARRAY(name_id) names;
 };
@@ -29,6 +30,7 @@ static void memo_release(struct memo *memo)
 {
 	names_free(memo->texts);
 	free(memo->names.items);
+	free(memo->unchanged.items);
 }
 
 void reader_release(struct reader *reader)
@@ -46,22 +48,35 @@ void reader_release(struct reader *reader)
 
 typedef void spelling(struct buffer *out, struct span text, bool demangle);
 
+static name_id learn(struct reader *reader, struct memo *memo, struct span text, spelling *spell)
+{
+	struct buffer *spelled = &reader->cache->scratch;
+	spelled->len = 0;
+	spell(spelled, text, !reader->options->no_demangle);
+	name_id name = profile_name(reader->profile, buffer_span(spelled));
+	if (span_equal(names_text(reader->profile->names, name), text)) {
+		while (memo->unchanged.count <= name)
+			ARRAY_PUSH(&memo->unchanged, false);
+		memo->unchanged.items[name] = true;
+	} else {
+		memo->texts = memo->texts ? memo->texts : names_new();
+		names_intern(memo->texts, text);
+		ARRAY_PUSH(&memo->names, name);
+	}
+	return name;
+}
+
 static name_id recall(struct reader *reader, struct memo *memo, struct span text, spelling *spell)
 {
 	if (text.len > MAX_NAME_BYTES) {
 		reader->name_too_long = true;
 		text = SPAN("");
 	}
-	if (!memo->texts)
-		memo->texts = names_new();
-	name_id seen = names_intern(memo->texts, text);
-	if (seen == memo->names.count) {
-		struct buffer *name = &reader->cache->scratch;
-		name->len = 0;
-		spell(name, text, !reader->options->no_demangle);
-		ARRAY_PUSH(&memo->names, profile_name(reader->profile, buffer_span(name)));
-	}
-	return memo->names.items[seen];
+	name_id name = names_find(reader->profile->names, text);
+	if (name < memo->unchanged.count && memo->unchanged.items[name])
+		return name;
+	name_id seen = memo->texts ? names_find(memo->texts, text) : NAME_NONE;
+	return seen != NAME_NONE ? memo->names.items[seen] : learn(reader, memo, text, spell);
 }
 
 static void spell_label(struct buffer *out, struct span text, bool demangle)
