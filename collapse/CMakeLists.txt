@@ -52,7 +52,8 @@ flamekit_library(flamekit_collapse
 )
 target_link_libraries(flamekit_collapse
   PUBLIC flamekit_record
-  PRIVATE PkgConfig::expat PkgConfig::jansson PkgConfig::libpcre2-8 PkgConfig::zlib)
+  PRIVATE PkgConfig::expat PkgConfig::jansson PkgConfig::libdeflate PkgConfig::libpcre2-8
+    PkgConfig::zlib)
 flamekit_embed(flamekit_collapse origin_rules origin.rules)
 
 flamekit_program(stackcollapse-recursive stackcollapse_recursive_main.c flamekit_collapse)

@@ -4,7 +4,7 @@
 #include "core/bounds.h"
 
 #include <inttypes.h>
-#include <zlib.h>
+#include <libdeflate.h>
 
 #define CHECKSUM_BYTES 4
 
@@ -155,10 +155,10 @@ static bool checksum_agrees(struct span *bytes)
 	if (bytes->len < CHECKSUM_BYTES)
 		return false;
 	bytes->len -= CHECKSUM_BYTES;
-	uLong stored = 0;
+	uint32_t stored = 0;
 	for (unsigned i = 0; i < CHECKSUM_BYTES; i++)
-		stored |= (uLong)(unsigned char)bytes->ptr[bytes->len + i] << 8 * i;
-	return stored == crc32_z(0, (const Bytef *)bytes->ptr, bytes->len);
+		stored |= (uint32_t)(unsigned char)bytes->ptr[bytes->len + i] << 8 * i;
+	return stored == libdeflate_crc32(0, bytes->ptr, bytes->len);
 }
 
 static bool decode(struct decoder *decoder, struct error *err)

@@ -3,7 +3,7 @@
 #include "core/base64.h"
 #include "core/timeline.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 /* A multiple of three, so that only the last piece is padded. */
 #define PIECE_BYTES (3u << 14)
@@ -14,7 +14,7 @@ struct writer {
 	const struct profile *profile;
 	struct output *output;
 	struct buffer pending;
-	uLong checksum;
+	uint32_t checksum;
 	unsigned flags;
 };
 
@@ -29,7 +29,7 @@ static void write_piece(struct writer *writer, struct span bytes)
 
 static void add_to_checksum(struct writer *writer, struct span bytes)
 {
-	writer->checksum = crc32_z(writer->checksum, (const Bytef *)bytes.ptr, bytes.len);
+	writer->checksum = libdeflate_crc32(writer->checksum, bytes.ptr, bytes.len);
 }
 
 static void write_full_pieces(struct writer *writer)

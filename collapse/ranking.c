@@ -35,8 +35,6 @@ static name_id function_of(const struct ranking *ranking, const struct profile *
 /* The shortest name is the function itself rather than a closure, whatever the order of reading. */
 static void offer_frame(struct ranking_row *row, const struct profile *profile, name_id frame)
 {
-	if (row->frame == frame)
-		return;
 	if (row->frame != NAME_NONE) {
 		struct span held = names_text(profile->names, row->frame);
 		struct span offered = names_text(profile->names, frame);
@@ -53,22 +51,28 @@ static void add_self_weights(struct ranking *ranking, const struct profile *prof
 {
 	name_id *owners = mem_alloc(profile->nodes.count, sizeof *owners);
 	owners[PROFILE_ROOT] = NAME_NONE;
+	bool *offered = mem_zalloc(names_count(profile->names), sizeof *offered);
 	ranking->outside = profile->nodes.items[PROFILE_ROOT].self;
 	for (node_id node = 1; node < profile->nodes.count; node++) {
 		const struct profile_node *entry = &profile->nodes.items[node];
 		owners[node] = function_of(ranking, profile, node, scope);
-		if (owners[node] == NAME_NONE)
+		if (owners[node] == NAME_NONE) {
 			owners[node] = owners[entry->parent];
-		else
+		} else if (!offered[entry->name]) {
+			offered[entry->name] = true;
 			offer_frame(&ranking->rows.items[owners[node]], profile, entry->name);
+		}
 		if (owners[node] == NAME_NONE) {
 			weight_add(&ranking->outside, entry->self);
 			continue;
 		}
 		struct ranking_row *row = &ranking->rows.items[owners[node]];
-		weight_add(&row->self, entry->self);
-		weight_add(&row->self_before, profile_before(profile, node));
+		if (!weight_is_zero(entry->self))
+			weight_add(&row->self, entry->self);
+		if (profile->differential)
+			weight_add(&row->self_before, profile_before(profile, node));
 	}
+	free(offered);
 	free(owners);
 }
 
@@ -110,7 +114,8 @@ static int compare_by_total(const void *left, const void *right)
 	return order ? order : compare_by_self(left, right);
 }
 
-void ranking_init(struct ranking *ranking, const struct profile *profile, enum ranking_scope scope)
+void ranking_init_self(struct ranking *ranking, const struct profile *profile,
+		       enum ranking_scope scope)
 {
 	*ranking = (struct ranking){0};
 	functions_init(&ranking->functions, profile);
@@ -121,8 +126,14 @@ void ranking_init(struct ranking *ranking, const struct profile *profile, enum r
 			   (struct ranking_row){names_text(ranking->functions.names, function),
 						NAME_NONE});
 	add_self_weights(ranking, profile, scope);
+}
+
+void ranking_init(struct ranking *ranking, const struct profile *profile, enum ranking_scope scope)
+{
+	ranking_init_self(ranking, profile, scope);
 	add_total_weights(ranking, profile, scope);
 
+	size_t count = ranking->rows.count;
 	struct ranking_row *rows = ranking->rows.items;
 	ranking->rows.count = 0;
 	for (size_t i = 0; i < count; i++)

@@ -22,6 +22,7 @@ flamekit_library(flamekit_core
   self.c
   span.c
   staged_file.c
+  task.c
   text.c
   timeline.c
   tree.c

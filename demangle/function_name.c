@@ -19,6 +19,11 @@ static bool is_identifier_char(char c)
 	return char_is_letter(c) || char_is_digit(c) || c == '_' || c == '$' || (c & 0x80);
 }
 
+static inline bool may_start_operator(struct span name, size_t at)
+{
+	return name.ptr[at] == 'o' && at + 1 < name.len && name.ptr[at + 1] == 'p';
+}
+
 /* The length of the C++ operator name at `at`, such as "operator<<", or 0. */
 static size_t operator_length(struct span name, size_t at)
 {
@@ -60,7 +65,7 @@ static size_t token_end(struct span name, size_t at)
 		return brackets_end(name, at);
 	if (c == '-' && span_starts(span_drop(name, at), "->"))
 		return at + 2;
-	size_t len = operator_length(name, at);
+	size_t len = may_start_operator(name, at) ? operator_length(name, at) : 0;
 	return at + (len ? len : 1);
 }
 
@@ -184,7 +189,12 @@ void function_name_add_without_generics(struct buffer *out, struct span name)
 				out->len -= 2;
 			at = part_end(name, at);
 		} else {
-			buffer_add_char(out, name.ptr[at++]);
+			len = 1;
+			while (at + len < name.len && name.ptr[at + len] != '<' &&
+			       !may_start_operator(name, at + len))
+				len++;
+			buffer_add_bytes(out, name.ptr + at, len);
+			at += len;
 		}
 	}
 }

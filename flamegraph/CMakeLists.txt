@@ -34,7 +34,7 @@ flamekit_library(flamekit_flamegraph
   viewpoint.c
 )
 target_link_libraries(flamekit_flamegraph PUBLIC flamekit_collapse flamekit_record
-  PRIVATE PkgConfig::jansson PkgConfig::zlib ${CMAKE_DL_LIBS})
+  PRIVATE PkgConfig::jansson ${CMAKE_DL_LIBS})
 
 flamekit_program(flamegraph flamegraph_main.c flamekit_flamegraph)
 

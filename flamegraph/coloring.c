@@ -7,7 +7,6 @@
 #include "flamegraph/palette_map.h"
 
 #include <math.h>
-#include <zlib.h>
 
 #define COLOR_RED 0xf2594bu
 #define COLOR_BLUE 0x4f93f0u
@@ -68,36 +67,6 @@ static void fill_legend(struct coloring *coloring, unsigned origins)
 	}
 }
 
-void coloring_init(struct coloring *coloring, const struct profile *profile,
-		   const struct render_options *options)
-{
-	unsigned origins = origins_in(profile), own = 1u << ORIGIN_OWN;
-	bool swapped = options->negate && profile->differential;
-	*coloring = (struct coloring){
-		.tells_own_code = (origins & own) && origins != own,
-		.more = swapped ? COLOR_BLUE : COLOR_RED,
-		.less = swapped ? COLOR_RED : COLOR_BLUE,
-		.options = options,
-		.palette = options->palette,
-		.seed = options->random && !options->deterministic ? hash_u64(self_now_ns()) : 0,
-	};
-	/* These flags ask for colours that tell functions apart. */
-	bool by_name = options->hash || options->random || options->consistent_palette;
-	if (!coloring->palette) {
-		bool by_origin = coloring->tells_own_code || (profile->command && origins);
-		coloring->palette = palette_named(by_origin && !by_name		? "origin"
-						  : profile->unit == UNIT_BYTES ? "mem"
-										: "hot");
-	}
-	if (profile->differential)
-		coloring->scheme = SCHEME_CHANGE;
-	else if (options->color_diffusion)
-		coloring->scheme = SCHEME_WIDTH;
-	else if (coloring->palette == palette_named("origin"))
-		coloring->scheme = SCHEME_ORIGIN;
-	fill_legend(coloring, origins);
-}
-
 /* Each letter counts half as much as the one before. */
 static double hue_by_prefix(struct span name)
 {
@@ -110,25 +79,64 @@ static double hue_by_prefix(struct span name)
 	return hue;
 }
 
-/* CRC-32 is the same on every machine and in every release, and so are the colours. */
-static struct shade shade_of(const struct coloring *coloring, struct span name)
+static color *color_names(const struct profile *profile, const struct palette *palette,
+			  const struct render_options *options)
 {
-	uLong checksum = crc32_z(0, (const Bytef *)name.ptr, name.len);
-	uint64_t bits = (checksum ^ coloring->seed) * 0x9e3779b97f4a7c15 >> 32;
-	struct shade shade = {(double)(bits >> 16) / 0xffff, (double)(bits & 0xffff) / 0xffff};
-	if (coloring->options->hash)
-		shade.hue = hue_by_prefix(name);
-	return shade;
+	uint64_t seed = options->random && !options->deterministic ? self_now_ns() : 0;
+	color *colors = mem_alloc(names_count(profile->names), sizeof *colors);
+	for (name_id id = 0; id < names_count(profile->names); id++) {
+		struct span name = names_text(profile->names, id);
+		uint64_t bits = hash_u64(hash_bytes(frame_without_annotation(name)) ^ seed);
+		struct shade shade = {(double)(bits >> 48) / 0xffff,
+				      (double)(bits & 0xffff) / 0xffff};
+		if (options->hash)
+			shade.hue = hue_by_prefix(name);
+		colors[id] = palette_color(palette, name, profile_frame(profile, id).origin, shade);
+		if (options->palette_map)
+			colors[id] = palette_map_settle(options->palette_map, name, colors[id]);
+	}
+	return colors;
 }
 
-color coloring_of_name(const struct coloring *coloring, const struct profile *profile, name_id name)
+static const struct palette *choose_palette(const struct profile *profile,
+					    const struct render_options *options,
+					    bool knows_origins)
 {
-	struct span text = names_text(profile->names, name);
-	struct shade shade = shade_of(coloring, frame_without_annotation(text));
-	color value =
-		palette_color(coloring->palette, text, profile_frame(profile, name).origin, shade);
-	struct palette_map *map = coloring->options->palette_map;
-	return map ? palette_map_settle(map, text, value) : value;
+	if (options->palette)
+		return options->palette;
+	/* These flags ask for colours that tell functions apart. */
+	bool by_name = options->hash || options->random || options->consistent_palette;
+	if (knows_origins && !by_name)
+		return palette_named("origin");
+	return palette_named(profile->unit == UNIT_BYTES ? "mem" : "hot");
+}
+
+void coloring_init(struct coloring *coloring, const struct profile *profile,
+		   const struct render_options *options)
+{
+	unsigned origins = origins_in(profile), own = 1u << ORIGIN_OWN;
+	bool tells_own_code = (origins & own) && origins != own;
+	bool swapped = options->negate && profile->differential;
+	const struct palette *palette =
+		choose_palette(profile, options, tells_own_code || (profile->command && origins));
+	*coloring = (struct coloring){
+		.tells_own_code = tells_own_code,
+		.more = swapped ? COLOR_BLUE : COLOR_RED,
+		.less = swapped ? COLOR_RED : COLOR_BLUE,
+		.of_name = color_names(profile, palette, options),
+	};
+	if (profile->differential)
+		coloring->scheme = SCHEME_CHANGE;
+	else if (options->color_diffusion)
+		coloring->scheme = SCHEME_WIDTH;
+	else if (palette == palette_named("origin"))
+		coloring->scheme = SCHEME_ORIGIN;
+	fill_legend(coloring, origins);
+}
+
+void coloring_release(struct coloring *coloring)
+{
+	free(coloring->of_name);
 }
 
 color coloring_of_box(const struct coloring *coloring, const struct tree *tree,
@@ -151,5 +159,5 @@ color coloring_of_box(const struct coloring *coloring, const struct tree *tree,
 	if (coloring->scheme == SCHEME_ORIGIN && profile->rooted_at_threads &&
 	    node->parent == PROFILE_ROOT)
 		return COLOR_ROOT;
-	return coloring_of_name(coloring, profile, node->name);
+	return coloring->of_name[node->name];
 }

@@ -27,19 +27,13 @@ struct coloring {
 	color more, less; /* the ends of the scale of SCHEME_CHANGE; `more` also of SCHEME_WIDTH */
 	struct legend_entry legend[ORIGIN_COUNT];
 	size_t legend_count;
-
-	/* Private. */
-	const struct render_options *options;
-	const struct palette *palette;
-	uint64_t seed;
+	color *of_name; /* the palette's colours, whatever the scheme */
 };
 
 void coloring_init(struct coloring *coloring, const struct profile *profile,
 		   const struct render_options *options);
+void coloring_release(struct coloring *coloring);
 
-/* The palette's colour, whatever the scheme. */
-color coloring_of_name(const struct coloring *coloring, const struct profile *profile,
-		       name_id name);
 /* `share` is the box's part of the full width. viewer/colors.js does the same. */
 color coloring_of_box(const struct coloring *coloring, const struct tree *tree,
 		      const struct box *box, double share);

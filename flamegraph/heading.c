@@ -65,6 +65,12 @@ static double measure(const struct ranking_row *row)
 	return weight_to_double(row->self) - weight_to_double(row->self_before);
 }
 
+static bool precedes(const struct ranking_row *a, const struct ranking_row *b)
+{
+	double difference = fabs(measure(a)) - fabs(measure(b));
+	return difference != 0 ? difference > 0 : span_compare(a->name, b->name) < 0;
+}
+
 /* The rows with the largest measures, in order. */
 static size_t pick_rows(const struct ranking *ranking, double least,
 			const struct ranking_row **picked)
@@ -72,11 +78,10 @@ static size_t pick_rows(const struct ranking *ranking, double least,
 	size_t count = 0;
 	for (size_t i = 0; i < ranking->rows.count; i++) {
 		const struct ranking_row *row = &ranking->rows.items[i];
-		double size = fabs(measure(row));
-		if (size <= least)
+		if (fabs(measure(row)) <= least)
 			continue;
 		size_t place = count < HEADING_MAX_LEADERS ? count++ : count;
-		for (; place && size > fabs(measure(picked[place - 1])); place--)
+		for (; place && precedes(row, picked[place - 1]); place--)
 			if (place < HEADING_MAX_LEADERS)
 				picked[place] = picked[place - 1];
 		if (place < HEADING_MAX_LEADERS)
@@ -89,7 +94,7 @@ static void find_leaders(struct heading *heading, const struct profile *profile,
 			 const struct coloring *coloring, enum ranking_scope scope, double whole)
 {
 	ranking_release(&heading->ranking);
-	ranking_init(&heading->ranking, profile, scope);
+	ranking_init_self(&heading->ranking, profile, scope);
 	const struct ranking_row *rows[HEADING_MAX_LEADERS];
 	heading->leader_count = pick_rows(&heading->ranking, whole * LEAST_LEADING_SHARE, rows);
 	for (size_t i = 0; i < heading->leader_count; i++) {
@@ -97,14 +102,13 @@ static void find_leaders(struct heading *heading, const struct profile *profile,
 		double amount = measure(rows[i]);
 		*leader = (struct leader){
 			.name = rows[i]->name.ptr,
-			.frame = rows[i]->frame,
 			.bar = fabs(amount / measure(rows[0])),
 			.color = amount > 0 ? coloring->more : coloring->less,
 		};
 		snprintf(leader->figure, sizeof leader->figure,
 			 profile->differential ? "%+.1f%%" : "%.1f%%", 100 * amount / whole);
 		if (coloring->scheme == SCHEME_NAME || coloring->scheme == SCHEME_ORIGIN)
-			leader->color = coloring_of_name(coloring, profile, leader->frame);
+			leader->color = coloring->of_name[rows[i]->frame];
 	}
 
 	bool own = scope == RANKING_OWN;

@@ -2,7 +2,9 @@
 
 #include "collapse/frame_parts.h"
 #include "collapse/origin.h"
+#include "core/task.h"
 #include "flamegraph/label.h"
+#include "flamegraph/viewpoint.h"
 
 #include <math.h>
 
@@ -41,20 +43,20 @@ static void ignore_text(struct painter *painter, const struct paint_text *style,
 	(void)painter, (void)style, (void)text;
 }
 
-void picture_init(struct picture *picture, const struct profile *profile, const struct tree *drawn,
-		  const struct render_options *options)
+static void find_meaning(void *context)
 {
-	*picture = (struct picture){
-		.options = options,
-		.tree = drawn,
-		.full_weight = fmax(weight_to_double(profile->total), options->total),
-		.theme = theme_of(options),
-		.width = options->width ? options->width : DEFAULT_WIDTH,
-		.row_height = options->frame_height ? options->frame_height
-						    : ceil(options->font_size) + ROW_PADDING,
-	};
-	coloring_init(&picture->coloring, profile, options);
-	heading_init(&picture->heading, profile, &picture->coloring, options, picture->full_weight);
+	struct picture *picture = context;
+	coloring_init(&picture->coloring, picture->profile, picture->options);
+	heading_init(&picture->heading, picture->profile, &picture->coloring, picture->options,
+		     picture->full_weight);
+}
+
+static void find_places(struct picture *picture)
+{
+	const struct render_options *options = picture->options;
+	if (options->reverse)
+		picture->reversed = viewpoint_from_leaves(picture->profile);
+	tree_init(&picture->tree, options->reverse ? picture->reversed : picture->profile);
 
 	struct layout *layout = &picture->layout;
 	struct min_width least = options->min_width;
@@ -62,19 +64,41 @@ void picture_init(struct picture *picture, const struct profile *profile, const 
 	layout->min_width = least.percent ? least.amount / 100 * layout->width : least.amount;
 	layout->crowds = !least.chosen;
 	if (options->flame_chart)
-		layout_chart(layout, drawn);
+		layout_chart(layout, &picture->tree);
 	else
-		layout_graph(layout, drawn, picture->full_weight);
+		layout_graph(layout, &picture->tree, picture->full_weight);
+}
+
+void picture_init(struct picture *picture, const struct profile *profile,
+		  const struct render_options *options)
+{
+	*picture = (struct picture){
+		.options = options,
+		.profile = profile,
+		.full_weight = fmax(weight_to_double(profile->total), options->total),
+		.theme = theme_of(options),
+		.width = options->width ? options->width : DEFAULT_WIDTH,
+		.row_height = options->frame_height ? options->frame_height
+						    : ceil(options->font_size) + ROW_PADDING,
+	};
+	struct task meaning;
+	task_start(&meaning, find_meaning, picture);
+	find_places(picture);
+	task_finish(&meaning);
 
 	picture->graph_top =
 		picture_paint_heading(picture, &(struct painter){ignore_rect, ignore_text});
-	picture->height = picture->graph_top + layout->rows * picture->row_height + PICTURE_MARGIN;
+	picture->height =
+		picture->graph_top + picture->layout.rows * picture->row_height + PICTURE_MARGIN;
 }
 
 void picture_release(struct picture *picture)
 {
 	heading_release(&picture->heading);
+	coloring_release(&picture->coloring);
 	layout_release(&picture->layout);
+	tree_release(&picture->tree);
+	profile_free(picture->reversed);
 }
 
 struct frame_painter {
@@ -87,7 +111,7 @@ static struct span name_of(struct frame_painter *self, const struct box *box)
 {
 	if (box->kind == BOX_FRAME)
 		return frame_without_annotation(
-			profile_node_name(self->picture->tree->profile, box->node));
+			profile_node_name(self->picture->tree.profile, box->node));
 	self->name.len = 0;
 	if (box->kind == BOX_CROWD)
 		buffer_printf(&self->name, "%u thin frames", box->number);
@@ -100,7 +124,7 @@ static struct span name_of(struct frame_painter *self, const struct box *box)
 
 static double percent_of(const struct picture *picture, const struct box *box)
 {
-	const struct profile *profile = picture->tree->profile;
+	const struct profile *profile = picture->tree.profile;
 	return 100 * box->weight /
 	       (box->vanished ? weight_to_double(profile->total_before) : picture->full_weight);
 }
@@ -109,7 +133,7 @@ static double percent_of(const struct picture *picture, const struct box *box)
 static struct span describe(struct frame_painter *self, const struct box *box, struct span name)
 {
 	const struct picture *picture = self->picture;
-	const struct tree *tree = picture->tree;
+	const struct tree *tree = &picture->tree;
 	struct buffer *text = &self->text;
 	text->len = 0;
 	buffer_add(text, name);
@@ -134,7 +158,7 @@ static struct span describe(struct frame_painter *self, const struct box *box, s
 /* The share or the change, where that is news or the code is the user's. Otherwise nothing. */
 static void add_figure(struct buffer *out, const struct picture *picture, const struct box *box)
 {
-	const struct tree *tree = picture->tree;
+	const struct tree *tree = &picture->tree;
 	if (!box->narrows && origin_of_node(tree->profile, box->node) != ORIGIN_OWN)
 		return;
 	if (!tree->total_before || box->vanished) {
@@ -202,7 +226,7 @@ static void paint_box(struct frame_painter *self, const struct box *box)
 		.width = box->width - fmin(1, box->width / 5),
 		.height = picture->row_height - (picture->row_height > 2),
 		.radius = box->width > 6 ? 2 : 0,
-		.fill = coloring_of_box(&picture->coloring, picture->tree, box,
+		.fill = coloring_of_box(&picture->coloring, &picture->tree, box,
 					box->width / layout->width),
 		.stroke = picture->options->stroke_color,
 	};

@@ -13,7 +13,9 @@ struct theme {
 
 struct picture {
 	const struct render_options *options;
-	const struct tree *tree; /* as it is drawn */
+	const struct profile *profile;
+	struct profile *reversed; /* or NULL */
+	struct tree tree;	  /* as it is drawn */
 	double full_weight;
 	struct coloring coloring;
 	struct heading heading;
@@ -22,8 +24,8 @@ struct picture {
 	double width, height, row_height, graph_top;
 };
 
-/* `drawn` is the tree of `profile`, or of its reverse. Borrows all three. */
-void picture_init(struct picture *picture, const struct profile *profile, const struct tree *drawn,
+/* Borrows the profile and the options. */
+void picture_init(struct picture *picture, const struct profile *profile,
 		  const struct render_options *options);
 void picture_release(struct picture *picture);
 

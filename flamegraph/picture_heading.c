@@ -195,7 +195,7 @@ double picture_paint_heading(const struct picture *picture, struct painter *pain
 {
 	const struct heading *heading = &picture->heading;
 	const struct theme *theme = &picture->theme;
-	const struct profile *profile = picture->tree->profile;
+	const struct profile *profile = picture->tree.profile;
 	struct pen pen = {picture, painter, PICTURE_MARGIN, picture->width - PICTURE_MARGIN, 30};
 	double room = pen.right - pen.left;
 

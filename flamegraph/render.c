@@ -72,40 +72,20 @@ static bool has_weight(const struct profile *profile)
 	return !weight_is_zero(profile->total) || !weight_is_zero(profile->total_before);
 }
 
-static bool write_picture(const struct profile *profile, const struct tree *drawn,
-			  const struct render_options *options, struct output *output,
-			  struct error *err)
-{
-	struct picture picture;
-	picture_init(&picture, profile, drawn, options);
-	bool ok = true;
-	if (options->format != RENDER_SVG) {
-		ok = image_write(&picture, output, err);
-	} else if (drawn->profile == profile) {
-		svg_write(&picture, drawn, output);
-	} else {
-		/* The viewer reverses for itself, and can then undo it. */
-		struct tree stored;
-		tree_init(&stored, profile);
-		svg_write(&picture, &stored, output);
-		tree_release(&stored);
-	}
-	picture_release(&picture);
-	return ok;
-}
-
 static bool draw(const struct profile *profile, const struct render_options *options,
 		 struct output *output, struct error *err)
 {
 	if (options->total > 0 && options->total < weight_to_double(profile->total))
 		diag_warn("ignored --total, which is less than the profile's own total of %.15g",
 			  weight_to_double(profile->total));
-	struct profile *reversed = options->reverse ? viewpoint_from_leaves(profile) : NULL;
-	struct tree drawn;
-	tree_init(&drawn, reversed ? reversed : profile);
-	bool ok = write_picture(profile, &drawn, options, output, err);
-	tree_release(&drawn);
-	profile_free(reversed);
+	struct picture picture;
+	picture_init(&picture, profile, options);
+	bool ok = true;
+	if (options->format == RENDER_SVG)
+		svg_write(&picture, output);
+	else
+		ok = image_write(&picture, output, err);
+	picture_release(&picture);
 	return ok && (!options->palette_map ||
 		      palette_map_save(options->palette_map, PALETTE_MAP_PATH, err));
 }

@@ -57,7 +57,7 @@ struct render_options {
 	bool hash, deterministic, random, consistent_palette, color_diffusion, negate;
 
 	const char *name_attributes_path;
-	bool pretty_xml, no_sort;
+	bool pretty_xml, no_script, no_sort;
 
 	/* Private: what render_prepare() loads. */
 	struct name_attributes *name_attributes;

@@ -132,6 +132,7 @@ const struct option_spec render_option_table[] = {
 	 "titles, links and other attributes for the frames of named functions"},
 	{"encoding", 0, OPTION_TEXT, AT(encoding), "NAME", "of the SVG (default UTF-8)"},
 	{"pretty-xml", 0, OPTION_FLAG, AT(pretty_xml), NULL, "indent the SVG"},
+	{"no-javascript", 0, OPTION_FLAG, AT(no_script), NULL, "leave the viewer out of the SVG"},
 	{"no-sort", 0, OPTION_FLAG, AT(no_sort), NULL,
 	 "has no effect, since input may come in any order"},
 	{0},

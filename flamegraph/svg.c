@@ -251,25 +251,36 @@ static void write_verbatim(struct svg *svg, const char *name, struct span source
 	buffer_printf(svg->out, "]]></%s>", name);
 }
 
-/* The viewer precedes the picture, so that it can hide that before a browser lays it out. */
-static void write_viewer(struct svg *svg, const struct picture *picture, const struct tree *stored)
+/* The profile is stored as it came: the viewer reverses for itself, and can then undo it. */
+static void write_profile(struct svg *svg, const struct picture *picture,
+			  struct embedded_names *names)
+{
+	struct tree upright = {0};
+	if (picture->reversed)
+		tree_init(&upright, picture->profile);
+	buffer_add_char(svg->out, '\n');
+	embedded_write(picture->reversed ? &upright : &picture->tree, svg->output, names);
+	tree_release(&upright);
+}
+
+static void write_data(struct svg *svg, const struct picture *picture)
 {
 	start_tag(svg, "metadata");
 	enter(svg);
-	buffer_add_char(svg->out, '\n');
 	struct embedded_names names = {0};
-	embedded_write(stored, svg->output, &names);
-	struct buffer settings = {0};
-	viewer_add_settings(&settings, picture, stored->profile, &names, label_fonts(svg->options));
-	write_settings(svg, buffer_span(&settings));
-	buffer_release(&settings);
+	write_profile(svg, picture, &names);
+	if (!svg->options->no_script) {
+		struct buffer settings = {0};
+		viewer_add_settings(&settings, picture, &names, label_fonts(svg->options));
+		write_settings(svg, buffer_span(&settings));
+		buffer_release(&settings);
+		write_verbatim(svg, "flamekit-style", viewer_style());
+	}
 	free(names.items);
-	write_verbatim(svg, "flamekit-style", viewer_style());
 	leave(svg, "metadata");
-	write_verbatim(svg, "script", viewer_script());
 }
 
-void svg_write(const struct picture *picture, const struct tree *stored, struct output *output)
+void svg_write(const struct picture *picture, struct output *output)
 {
 	const struct render_options *options = picture->options;
 	struct svg svg = {
@@ -289,7 +300,10 @@ void svg_write(const struct picture *picture, const struct tree *stored, struct 
 	add_text_element(&svg, "title", span_of(picture->heading.title));
 	if (options->notes)
 		add_text_element(&svg, "desc", span_of(options->notes));
-	write_viewer(&svg, picture, stored);
+	write_data(&svg, picture);
+	/* The script precedes the picture, so that it can hide that before it is laid out. */
+	if (!options->no_script)
+		write_verbatim(&svg, "script", viewer_script());
 	write_picture(&svg, picture);
 	leave(&svg, "svg");
 	buffer_add_char(svg.out, '\n');

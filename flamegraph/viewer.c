@@ -86,7 +86,7 @@ static void add_legend(struct buffer *out, const struct coloring *coloring)
 }
 
 static void add_colors(struct buffer *out, const struct coloring *coloring,
-		       const struct profile *profile, const struct embedded_names *names)
+		       const struct embedded_names *names)
 {
 	static const char *const schemes[] = {"name", "origin", "change", "width"};
 	add_text(out, "scheme", schemes[coloring->scheme]);
@@ -98,7 +98,7 @@ static void add_colors(struct buffer *out, const struct coloring *coloring,
 
 	buffer_add_char(member(out, "nameColors"), '"');
 	for (size_t i = 0; i < names->count; i++) {
-		color value = coloring_of_name(coloring, profile, names->items[i]);
+		color value = coloring->of_name[names->items[i]];
 		char bytes[] = {(char)color_red(value), (char)color_green(value),
 				(char)color_blue(value)};
 		base64_encode(out, (struct span){bytes, sizeof bytes});
@@ -178,9 +178,9 @@ static void add_options(struct buffer *out, const struct render_options *options
 }
 
 void viewer_add_settings(struct buffer *out, const struct picture *picture,
-			 const struct profile *profile, const struct embedded_names *names,
-			 const char *label_fonts)
+			 const struct embedded_names *names, const char *label_fonts)
 {
+	const struct profile *profile = picture->profile;
 	buffer_add_char(out, '{');
 	add_text(out, "title", picture->heading.title);
 	add_text(out, "facts", picture->heading.facts);
@@ -189,7 +189,7 @@ void viewer_add_settings(struct buffer *out, const struct picture *picture,
 	add_options(out, picture->options);
 	add_leaders(out, &picture->heading);
 	add_legend(out, &picture->coloring);
-	add_colors(out, &picture->coloring, profile, names);
+	add_colors(out, &picture->coloring, names);
 	add_functions(out, &picture->heading.ranking.functions, profile, names);
 	add_attributes(out, picture->options->name_attributes, profile, names);
 	buffer_add_char(out, '}');

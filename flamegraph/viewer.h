@@ -8,7 +8,6 @@
 struct span viewer_script(void);
 struct span viewer_style(void);
 
-/* Appends the JSON that viewer/settings.js describes. `names` are those stored for `profile`. */
+/* Appends the JSON that viewer/settings.js describes. */
 void viewer_add_settings(struct buffer *out, const struct picture *picture,
-			 const struct profile *profile, const struct embedded_names *names,
-			 const char *label_fonts);
+			 const struct embedded_names *names, const char *label_fonts);

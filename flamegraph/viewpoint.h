@@ -6,5 +6,5 @@
 
 /* Only the stacks that hold one of the functions, from its innermost call on. */
 struct profile *viewpoint_from_base(const struct profile *profile, const struct string_list *base);
-/* Each stack from its leaf to its root. */
+/* Each stack from its leaf to its root. Names keep their ids. */
 struct profile *viewpoint_from_leaves(const struct profile *profile);

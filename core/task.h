@@ -1,0 +1,16 @@
+/* One piece of work that runs beside its caller, if there is a processor and a thread for it. */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+
+struct task {
+	void (*work)(void *context);
+	void *context;
+	pthread_t thread;
+	bool threaded;
+};
+
+/* `task` must stay where it is until task_finish(), which returns once the work is done. */
+void task_start(struct task *task, void (*work)(void *context), void *context);
+void task_finish(struct task *task);
