@@ -245,6 +245,11 @@ static bool changes_nodes(const struct filter_options *options)
 	       options->only_own_code;
 }
 
+bool filter_reshapes(const struct filter_options *options)
+{
+	return changes_nodes(options) || options->strip_generics || options->recursion;
+}
+
 static struct profile *select_and_hide(struct profile *profile,
 				       const struct filter_options *options,
 				       const bool *scaffolding, struct error *err)

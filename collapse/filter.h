@@ -11,7 +11,8 @@ enum recursion {
 	RECURSION_FOLD_ALL,    /* and a;b;a;c becomes a;c */
 };
 
-/* All zeros changes nothing. The steps run in the order of the fields. */
+/* All zeros changes nothing. Selecting and hiding see the stacks as they were; then generics are
+ * stripped, and last recursion is folded. */
 struct filter_options {
 	struct string_list rule_files; /* extend the built-in rules of collapse/origin.h */
 	struct string_list own_names;  /* crates and namespaces that are the user's */
@@ -27,6 +28,9 @@ struct filter_options {
 /* Long flags only. Bad regular expressions are refused while parsing, before any long work. */
 extern const struct option_spec filter_option_table[];
 void filter_options_release(struct filter_options *options);
+
+/* Whether any stack or name could change. */
+bool filter_reshapes(const struct filter_options *options);
 
 /* Takes the profile and returns it or its replacement. NULL, with the profile freed, on failure,
  * which includes that no stack is left. */

@@ -1,7 +1,8 @@
 /* perf.data files, which record/ unwinds and names. */
-#include "record/perf_data.h"
+#include "collapse/perf_data.h"
+
 #include "collapse/format.h"
-#include "record/record.h"
+#include "record/perf_data.h"
 
 static enum format_match detect_perf_data(struct span head)
 {
@@ -26,17 +27,27 @@ static struct record_options naming_options(const struct collapse_options *optio
 	return naming;
 }
 
+struct recording *perf_data_load(struct input *input, const struct collapse_options *options,
+				 struct record_options *naming, struct error *err)
+{
+	*naming = naming_options(options);
+	struct perf_data_choice choice = {options->event_filter, options->count_samples};
+	struct recording *recording = recording_new(naming, err);
+	if (recording && perf_data_read(recording, input, &choice, err))
+		return recording;
+	recording_free(recording);
+	return NULL;
+}
+
 static bool read_perf_data(struct reader *reader, struct error *err)
 {
-	struct record_options options = naming_options(reader->options);
-	struct perf_data_choice choice = {reader->options->event_filter,
-					  reader->options->count_samples};
-	struct recording *recording = recording_new(&options, err);
-	bool ok = recording && perf_data_read(recording, reader->input, &choice, err);
-	if (ok)
-		record_fill_profile(recording, reader->profile);
+	struct record_options naming;
+	struct recording *recording = perf_data_load(reader->input, reader->options, &naming, err);
+	if (!recording)
+		return false;
+	record_fill_profile(recording, reader->profile);
 	recording_free(recording);
-	return ok;
+	return true;
 }
 
 const struct format format_perf_data = {

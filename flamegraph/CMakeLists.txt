@@ -36,7 +36,9 @@ flamekit_library(flamekit_flamegraph
 target_link_libraries(flamekit_flamegraph PUBLIC flamekit_collapse flamekit_record
   PRIVATE PkgConfig::jansson ${CMAKE_DL_LIBS})
 
+flamekit_program(cargo-flamegraph cargo_flamegraph_main.c flamekit_flamegraph)
 flamekit_program(flamegraph flamegraph_main.c flamekit_flamegraph)
+flamekit_program(stackreport stackreport_main.c flamekit_flamegraph)
 
 flamekit_module(flamekit-cairo cairo_module.c)
 target_link_libraries(flamekit-cairo PRIVATE PkgConfig::cairo m)
@@ -90,5 +92,3 @@ embed_viewer(viewer_script js
   main
 )
 embed_viewer(viewer_style css page header panels)
-
-flamekit_program(stackreport stackreport_main.c flamekit_flamegraph)

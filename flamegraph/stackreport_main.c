@@ -1,17 +1,23 @@
 #include "collapse/origin.h"
+#include "collapse/perf_data.h"
 #include "collapse/tool.h"
 #include "flamegraph/report.h"
 #include "flamegraph/report_calls.h"
+#include "flamegraph/report_source.h"
+#include "record/perf_data.h"
 
 #include <unistd.h>
 
 #define DEFAULT_LIMIT 20
+#define DEFAULT_CONTEXT 4
+#define HEAD_BYTES 64
 
 struct settings {
 	unsigned limit;
 	enum report_order order;
 	const char *callers, *callees;
 	unsigned depth;
+	struct source_options source;
 	unsigned width;
 	int color;
 	bool json;
@@ -34,6 +40,13 @@ static const struct option_spec options[] = {
 	{"callees", 0, OPTION_TEXT, FIELD(callees), "FUNCTION", "show what FUNCTION calls"},
 	{"depth", 0, OPTION_UNSIGNED, FIELD(depth), "LEVELS",
 	 "follow callers and callees this far (default: 1)"},
+	{"annotate", 0, OPTION_TEXT, FIELD(source.function), "FUNCTION",
+	 "show the source lines of FUNCTION with their shares; needs a perf.data file"},
+	{"asm", 0, OPTION_FLAG, FIELD(source.instructions), NULL, "and each line's instructions"},
+	{"context", 0, OPTION_UNSIGNED, FIELD(source.context), "COUNT",
+	 "lines and instructions to show around the sampled ones (default: 4)"},
+	{"source-dir", 0, OPTION_LIST, FIELD(source.folders), "DIR",
+	 "look for source files here first"},
 	{"json", 0, OPTION_FLAG, FIELD(json), NULL,
 	 "write JSON, with exact weights and whole names"},
 	{"width", 0, OPTION_UNSIGNED, FIELD(width), "COLUMNS",
@@ -67,7 +80,8 @@ static struct report report_for(const struct tool *tool, const struct settings *
 	return report;
 }
 
-static bool write_report(struct tool *tool, const struct settings *settings)
+static bool write_report(struct tool *tool, const struct settings *settings,
+			 const struct recording *recording)
 {
 	bool calls = settings->callers || settings->callees, ok = true;
 	origin_infer(tool->profile);
@@ -81,7 +95,9 @@ static bool write_report(struct tool *tool, const struct settings *settings)
 	if (ok && settings->callees)
 		ok = report_calls(&report, settings->callees, TO_CALLEES, settings->depth,
 				  &tool->err);
-	if (!calls)
+	if (ok && recording)
+		ok = report_source(&report, recording, &settings->source, &tool->err);
+	if (!calls && !recording)
 		report_top(&report, settings->order);
 	report_finish(&report);
 	if (ok)
@@ -90,10 +106,52 @@ static bool write_report(struct tool *tool, const struct settings *settings)
 	return ok;
 }
 
+static bool check_is_perf_data(struct input *input, struct error *err)
+{
+	struct span head;
+	return input_peek(input, HEAD_BYTES, &head, err) &&
+	       (perf_data_recognise(head) ||
+		error_set(err,
+			  "%s is not a perf.data file, and only those have the addresses that "
+			  "--annotate needs. Make one with: stackrecord -- ./app",
+			  input_name(input)));
+}
+
+static bool annotate(struct tool *tool, const struct settings *settings, const char *path)
+{
+	struct error *err = &tool->err;
+	struct input *input = input_open(path, err);
+	struct record_options naming;
+	struct recording *recording = NULL;
+	tool->reading.symbols.lines = tool->reading.include_srcline = false;
+	if (input && check_is_perf_data(input, err))
+		recording = perf_data_load(input, &tool->reading, &naming, err);
+	bool ok = recording && tool_accept(tool, record_profile(recording, err)) &&
+		  write_report(tool, settings, recording);
+	recording_free(recording);
+	input_close(input);
+	return ok;
+}
+
+static void check_usage(const struct program *program, const struct tool *tool,
+			const struct settings *settings, struct arguments arguments)
+{
+	const struct source_options *source = &settings->source;
+	if (!settings->depth || settings->depth > REPORT_MAX_DEPTH)
+		options_fail(program, "--depth goes from 1 to %u", REPORT_MAX_DEPTH);
+	if (source->instructions && !source->function)
+		options_fail(program, "--asm goes with --annotate FUNCTION");
+	if (source->function && arguments.operand_count > 1)
+		options_fail(program, "--annotate reads one perf.data file");
+	if (source->function && filter_reshapes(&tool->filter))
+		options_fail(program, "--annotate works on addresses, to which no filter applies");
+}
+
 int main(int argc, char **argv)
 {
 	struct tool tool = {0};
-	struct settings settings = {.limit = DEFAULT_LIMIT, .depth = 1};
+	struct settings settings = {
+		.limit = DEFAULT_LIMIT, .depth = 1, .source.context = DEFAULT_CONTEXT};
 	tool_add_group(&tool, "Reports", options, &settings);
 	tool_add_group(&tool, "Filters", filter_option_table, &tool.filter);
 	const struct program program = {
@@ -111,8 +169,14 @@ int main(int argc, char **argv)
 		.examples = examples,
 	};
 	struct arguments arguments = options_parse(&program, argc, argv);
-	if (!settings.depth || settings.depth > REPORT_MAX_DEPTH)
-		options_fail(&program, "--depth goes from 1 to %u", REPORT_MAX_DEPTH);
-	return tool_finish(&tool, tool_open(&tool) && tool_read(&tool, arguments) &&
-					  write_report(&tool, &settings));
+	check_usage(&program, &tool, &settings, arguments);
+
+	bool ok = tool_open(&tool);
+	if (ok && settings.source.function)
+		ok = annotate(&tool, &settings,
+			      arguments.operand_count ? arguments.operands[0] : "-");
+	else if (ok)
+		ok = tool_read(&tool, arguments) && write_report(&tool, &settings, NULL);
+	free(settings.source.folders.items);
+	return tool_finish(&tool, ok);
 }

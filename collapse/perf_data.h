@@ -1,0 +1,10 @@
+/* For what needs a perf.data file's addresses, and not only its profile. */
+#pragma once
+
+#include "collapse/collapse.h"
+#include "record/record.h"
+
+/* Fills `naming`, which borrows the lists in `options` and must outlive the recording. NULL on
+ * failure. */
+struct recording *perf_data_load(struct input *input, const struct collapse_options *options,
+				 struct record_options *naming, struct error *err);
