@@ -107,7 +107,10 @@ static const char *remedy_for_cut(const struct module_tally *tally, enum unwind_
 	if (end == UNWIND_COPY_SHORT)
 		return "Frame pointers lead past the copy: build with -fno-omit-frame-pointer, or "
 		       "with RUSTFLAGS='-C force-frame-pointers=yes'.";
-	if (end == UNWIND_NO_REGISTER)
+	if (end == UNWIND_COPY_HOLE)
+		return "A large local buffer does that; build with -fstack-clash-protection, which "
+		       "touches every page.";
+	if (end == UNWIND_NO_REGISTER && tally->module)
 		return "With --root, waits that begin during the recording have all registers.";
 	if (!tally->module)
 		return "The record of its mapping may have been lost.";
@@ -150,8 +153,10 @@ static void note_cuts(struct report *report, const struct module_tally *tally)
 static bool is_from_distribution(const struct module *module)
 {
 	struct span path = span_of(module_path(module));
-	return module_kind(module) == MODULE_VDSO || span_starts(path, "/usr/lib") ||
-	       span_starts(path, "/lib");
+	return module_kind(module) == MODULE_VDSO || span_starts(path, "/lib") ||
+	       span_starts(path, "/bin/") ||
+	       (span_starts(path, "/usr/") && !span_starts(path, "/usr/local/") &&
+		!span_starts(path, "/usr/src/"));
 }
 
 /* True if there was something to say. */

@@ -24,6 +24,8 @@
 #define REST_FACTOR 4
 /* The scheduler brings a running thread's clock up to date at least this often. */
 #define DATING_SLACK_NS 10000000u
+#define TIME_SLICE_NS 2000000u
+#define YOUNG_NS 20000000u
 #define MAX_NAP_NS 20000000u
 /* How long a thread that has been asked to stop is waited for at the end. */
 #define PARTING_NS 1000000000u
@@ -32,13 +34,16 @@ struct account {
 	struct thread_clock clock; /* when it was last read */
 	uint64_t owed_ns;	   /* running time that is in no sample yet */
 	uint64_t settled_ns;	   /* its time is accounted for up to here */
-	uint64_t sleeps;	   /* at its last sample */
+	/* Both as they were at its last stop. */
+	struct thread_clock stopped_at;
+	uint64_t sleeps;
 	bool running, waiting, held;
 };
 
 struct pending_stop {
 	struct hold hold;
 	struct watched_thread *thread;
+	uint64_t asked_ns;
 };
 
 struct ptrace_source {
@@ -137,7 +142,11 @@ static void sample_stopped(struct ptrace_source *source, const struct pending_st
 	struct thread_clock clock;
 	if (stop->hold.tid != thread->tid || !watch_clock(&source->watch, thread, &clock))
 		return;
+	/* The clocks stand still while we hold the thread, but it was not blocked. */
+	uint64_t owed_at_least_ns = account->owed_ns + now_ns - stop->asked_ns;
 	advance(source, account, clock);
+	if (source->wants_waits)
+		account->owed_ns += gain(account->owed_ns, owed_at_least_ns);
 	source->saw_foreign_code |= !tracer_registers(&stop->hold, &source->snapshot.registers);
 
 	end_wait(source, thread, now_ns);
@@ -146,11 +155,11 @@ static void sample_stopped(struct ptrace_source *source, const struct pending_st
 	struct thread_details details = refresh(source, thread, event.time_ns);
 	bool has_slept = details.sleeps != account->sleeps + 1;
 	account->sleeps = details.sleeps;
+	account->stopped_at = clock;
 	/* Just woken and still without a processor: its CPU time was spent somewhere else. */
 	if (!source->wants_waits && has_slept && clock.slices != slices_before &&
 	    tracer_in_system_call(&stop->hold))
 		return;
-	/* The clocks stand still while we hold the thread, but its wall time does not. */
 	if (source->wants_waits && !has_slept)
 		account->owed_ns = gain(account->settled_ns, now_ns);
 
@@ -160,10 +169,20 @@ static void sample_stopped(struct ptrace_source *source, const struct pending_st
 		emit(source, thread, event);
 }
 
+/* On a crowded machine each stop sends the thread to the back of the queue. It is then left to run
+ * for a time slice, unless it is so young that it might be gone by then. */
+static bool is_starved(const struct ptrace_source *source, const struct account *account)
+{
+	return account->clock.running_ns > YOUNG_NS &&
+	       gain(account->stopped_at.ready_ns, account->clock.ready_ns) > source->interval_ns &&
+	       gain(account->stopped_at.running_ns, account->clock.running_ns) < TIME_SLICE_NS;
+}
+
 static void ask_to_stop(struct ptrace_source *source, struct watched_thread *thread)
 {
 	pid_t pid = thread->process->pid;
-	struct pending_stop stop = {{pid, thread->tid, pid == source->our_child}, thread};
+	struct pending_stop stop = {
+		{pid, thread->tid, pid == source->our_child}, thread, self_now_ns()};
 	int failure = tracer_hold(&stop.hold);
 	if (failure) {
 		/* The answer is the same for a thread that has just exited. */
@@ -229,7 +248,7 @@ static void look_at(struct ptrace_source *source, struct watched_thread *thread,
 	if (account->running && !source->watch.has_clocks)
 		account->owed_ns += gain(source->looked_ns, now_ns);
 	if (account->running && source->wants_running) {
-		if (ran)
+		if (ran && !is_starved(source, account))
 			ask_to_stop(source, thread);
 		return;
 	}

@@ -127,7 +127,8 @@ static void add_unwound(struct stack_builder *builder, struct process *process,
 							   .context = &process->space});
 	for (size_t i = 0; i < result.count; i++)
 		add_address(builder, result.frames[i].place, result.frames[i].runtime_addr);
-	stack->end = result.end;
+	bool at_hole = result.end == UNWIND_COPY_SHORT && !sample->stack_is_cut;
+	stack->end = at_hole ? UNWIND_COPY_HOLE : result.end;
 	stack->inferred_in = result.inferred_in;
 }
 

@@ -141,7 +141,8 @@ bool tracer_registers(const struct hold *hold, struct registers *registers)
 	uint64_t words[ARCH_MAX_PTRACE_WORDS];
 	struct iovec into = {words, sizeof words};
 	*registers = (struct registers){0};
-	return arch_native() && ptrace(PTRACE_GETREGSET, hold->tid, (void *)NT_PRSTATUS, &into) == 0 &&
+	return arch_native() &&
+	       ptrace(PTRACE_GETREGSET, hold->tid, (void *)NT_PRSTATUS, &into) == 0 &&
 	       registers_from_ptrace(registers, arch_native(), words, into.iov_len);
 }
 

@@ -360,6 +360,7 @@ const char *unwind_end_text(enum unwind_end end)
 		[UNWIND_NO_CFI] = "the code has neither unwind tables nor frame pointers",
 		[UNWIND_NO_REGISTER] = "the sample lacks a register that the unwind tables need",
 		[UNWIND_BAD_FRAME] = "the unwind tables do not lead to a caller",
+		[UNWIND_COPY_HOLE] = "the copy ends at a stack page that was never touched",
 	};
 	return texts[end];
 }

@@ -35,7 +35,8 @@ static bool knows(const struct watch *watch, pid_t id, enum known_as kind)
 static int open_clock(const struct watched_thread *thread)
 {
 	char path[64];
-	snprintf(path, sizeof path, "/proc/%d/task/%d/schedstat", thread->process->pid, thread->tid);
+	snprintf(path, sizeof path, "/proc/%d/task/%d/schedstat", thread->process->pid,
+		 thread->tid);
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
@@ -81,7 +82,8 @@ static void add_children(struct watch *watch)
 		pid_t pid = watch->ids.items[i];
 		if (knows(watch, pid, KNOWN_PROCESS))
 			continue;
-		if (watch->searched_ns && intmap_get(&watch->strangers, (uint64_t)pid) == INTMAP_NONE &&
+		if (watch->searched_ns &&
+		    intmap_get(&watch->strangers, (uint64_t)pid) == INTMAP_NONE &&
 		    is_child(watch, pid))
 			add_process(watch, pid);
 		else
@@ -128,9 +130,9 @@ void watch_start(struct watch *watch, const struct pid_list *pids, uint64_t now_
 static void emit_exit(struct watch *watch, pid_t pid, pid_t tid, uint64_t time_ns)
 {
 	if (watch->sink.take)
-		event_emit(watch->sink, &(struct event){EVENT_EXIT, (uint32_t)pid, (uint32_t)tid,
-							time_ns,
-							.parent = {(uint32_t)pid, (uint32_t)pid}});
+		event_emit(watch->sink,
+			   &(struct event){EVENT_EXIT, (uint32_t)pid, (uint32_t)tid, time_ns,
+					   .parent = {(uint32_t)pid, (uint32_t)pid}});
 }
 
 static void forget_threads(struct watch *watch, uint64_t now_ns)
@@ -194,10 +196,10 @@ void watch_release(struct watch *watch)
 bool watch_clock(struct watch *watch, struct watched_thread *thread, struct thread_clock *clock)
 {
 	*clock = (struct thread_clock){0};
-	bool found = thread->clock_fd >= 0
-			     ? procfs_read_again(&watch->text, thread->clock_fd)
-			     : procfs_read(&watch->text, "/proc/%d/task/%d/%s", thread->process->pid,
-					   thread->tid, watch->has_clocks ? "schedstat" : "comm");
+	bool found = thread->clock_fd >= 0 ? procfs_read_again(&watch->text, thread->clock_fd)
+					   : procfs_read(&watch->text, "/proc/%d/task/%d/%s",
+							 thread->process->pid, thread->tid,
+							 watch->has_clocks ? "schedstat" : "comm");
 	struct span text = buffer_span(&watch->text);
 	if (found && watch->has_clocks) {
 		span_to_u64(span_cut_word(&text), &clock->running_ns);
@@ -280,7 +282,8 @@ struct thread_details watch_refresh(struct watch *watch, struct watched_thread *
 	if ((renamed && thread->tid == process->pid) || code_kib != process->code_kib ||
 	    (pc && (!code || !code->executable || !mapping_at(process, sp))) ||
 	    self_now_ns() >= process->maps_due_ns)
-		read_mappings(watch, process, watch->mapping_time_ns ? watch->mapping_time_ns : time_ns);
+		read_mappings(watch, process,
+			      watch->mapping_time_ns ? watch->mapping_time_ns : time_ns);
 	process->code_kib = code_kib;
 	details.stack_bytes = stack_bytes(mapping_at(process, sp), sp);
 	return details;

@@ -23,7 +23,8 @@ struct watched_process {
 struct watched_thread {
 	struct watched_process *process;
 	pid_t tid;
-	uint64_t found_after_ns; /* the last search that did not see it; 0 if it was there at first */
+	uint64_t found_after_ns; /* the last search that did not see it; 0 if it was there at first
+				  */
 	bool gone;		 /* set it to have watch_forget() remove the thread */
 	void *user;		 /* NULL at first; freed with the thread */
 
@@ -35,7 +36,8 @@ struct watched_thread {
 /* Set `sink`; the rest starts as zeros. */
 struct watch {
 	struct event_sink sink;
-	/* If not 0, the time that new mappings are dated. No later sample may have an earlier one. */
+	/* If not 0, the time that new mappings are dated. No later sample may have an earlier one.
+	 */
 	uint64_t mapping_time_ns;
 	ARRAY(struct watched_thread *) threads;
 	bool has_clocks; /* false on a kernel without CONFIG_SCHED_INFO */

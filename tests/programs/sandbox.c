@@ -1,5 +1,6 @@
 /* sandbox CALLS COMMAND...: runs a command under a seccomp filter that, like Docker's, answers some
- * system calls with EPERM. CALLS names them: perf_event_open, ptrace, process_vm_readv, pidfd_open. */
+ * system calls with EPERM. CALLS names them: perf_event_open, ptrace, process_vm_readv, pidfd_open.
+ */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -10,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define DENY(call)                                                                           \
+#define DENY(call)                                                                            \
 	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, strstr(argv[1], #call) ? SYS_##call : ~0u, 0, 1), \
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
 

@@ -164,9 +164,9 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} modes[] = {
-		{"phases", phases}, {"grow", grow},	    {"twins", twins},
-		{"crowd", crowd},   {"churn", churn},	    {"execs", execs},
-		{"crash", crash},   {"headless", headless}, {"stubborn", stubborn},
+		{"phases", phases},	 {"grow", grow},	 {"twins", twins},
+		{"crowd", crowd},	 {"churn", churn},	 {"execs", execs},
+		{"crash", crash},	 {"headless", headless}, {"stubborn", stubborn},
 		{"faults", touch_pages},
 	};
 	/* Where Yama is on, a sibling may attach only by leave. */
