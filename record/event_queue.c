@@ -20,6 +20,7 @@ struct entry {
 	uint64_t arrival;
 	struct event *event;
 	struct block *block;
+	size_t size;
 };
 
 struct event_queue {
@@ -94,18 +95,29 @@ static struct block *block_with_room(struct event_queue *queue, size_t size)
 	return queue->filling = block;
 }
 
-void event_queue_add(struct event_queue *queue, const struct event *event)
+static void add(struct event_queue *queue, const struct event *event, bool borrowed)
 {
-	size_t size = event_packed_size(event);
+	size_t size = borrowed ? sizeof *event : event_packed_size(event);
 	pthread_mutex_lock(&queue->lock);
 	struct block *block = block_with_room(queue, size);
-	struct entry entry = {event->time_ns, queue->arrival_count++,
-			      event_pack(event, block->bytes + block->used), block};
+	void *room = block->bytes + block->used;
+	struct event *copy = borrowed ? memcpy(room, event, size) : event_pack(event, room);
+	struct entry entry = {event->time_ns, queue->arrival_count++, copy, block, size};
 	ARRAY_PUSH(&queue->arrived, entry);
 	block->used += size;
 	block->waiting++;
 	queue->bytes += size;
 	pthread_mutex_unlock(&queue->lock);
+}
+
+void event_queue_add(struct event_queue *queue, const struct event *event)
+{
+	add(queue, event, false);
+}
+
+void event_queue_add_borrowed(struct event_queue *queue, const struct event *event)
+{
+	add(queue, event, true);
 }
 
 static void take(void *queue, const struct event *event)
@@ -141,7 +153,7 @@ void event_queue_deliver(struct event_queue *queue, uint64_t until_ns, struct ev
 	size_t done = 0, bytes = 0;
 	for (; done < queue->sorted.count && entries[done].time_ns <= until_ns; done++) {
 		event_emit(sink, entries[done].event);
-		bytes += event_packed_size(entries[done].event);
+		bytes += entries[done].size;
 	}
 	if (!done)
 		return;

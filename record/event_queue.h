@@ -11,6 +11,8 @@ void event_queue_free(struct event_queue *queue);
 
 /* Copies the event and all that it points to. */
 void event_queue_add(struct event_queue *queue, const struct event *event);
+/* Copies the event alone: what it points to must last until it is delivered. */
+void event_queue_add_borrowed(struct event_queue *queue, const struct event *event);
 /* A sink that calls event_queue_add(). */
 struct event_sink event_queue_sink(struct event_queue *queue);
 /* Removes the events up to and including `until_ns` and hands them on, oldest first. Equal times

@@ -61,9 +61,10 @@ static bool add_split(struct words *words, const char *text)
 	return !quote;
 }
 
+/* NULL if the words name no file. */
 static const char *output_path_in(const struct words *words)
 {
-	const char *path = PERF_DATA_DEFAULT_PATH;
+	const char *path = NULL;
 	for (size_t i = 0; i < words->count && strcmp(words->items[i], "--") != 0; i++) {
 		struct span word = span_of(words->items[i]);
 		if ((span_is(word, "-o") || span_is(word, "--output")) && words->items[i + 1])
@@ -85,7 +86,7 @@ static bool check_words(const char *text, struct words *words, struct error *err
 		return error_set(err,
 				 "when recording, -c is --cmd and takes what follows `perf`, as "
 				 "in -c \"record -g\"; for a palette, use --colors");
-	return strcmp(output_path_in(words), "-") != 0 ||
+	return !span_is(span_of(output_path_in(words)), "-") ||
 	       error_set(err, "--cmd cannot take `-o -`; run `perf record -o - ... | flamegraph`");
 }
 
@@ -229,6 +230,11 @@ struct recording *perf_command_run(const struct record_options *options, const s
 		add_sudo(&argv, options);
 	add_word(&argv, perf && *perf ? perf : "perf");
 	add_split(&argv, options->perf_command);
+	if (!path) {
+		/* Left to itself, perf would write to stdout if that is a pipe. */
+		path = PERF_DATA_DEFAULT_PATH;
+		add_split(&argv, "-o " PERF_DATA_DEFAULT_PATH);
+	}
 	add_target(&argv, options);
 
 	struct stat before;

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define MAGIC_OTHER_ENDIAN "2ELIFREP"
@@ -21,49 +22,49 @@ bool perf_data_recognise(struct span head)
 		span_starts(head, MAGIC_VERSION_1));
 }
 
-bool perf_data_file_can_seek(const struct perf_data_file *file)
+size_t perf_data_file_read(struct perf_data_file *file, void *into, size_t size)
 {
-	return file->extent.fd >= 0;
+	size_t got;
+	bool failed_before = file->failure.message[0];
+	return !failed_before && input_read(file->input, into, size, &got, &file->failure) ? got
+											   : 0;
 }
 
-size_t perf_data_file_read(struct perf_data_file *file, uint64_t offset, void *into, size_t size)
+void perf_data_file_forget(const struct perf_data_file *file, uint64_t offset, uint64_t size)
 {
-	if (!perf_data_file_can_seek(file)) {
-		size_t got;
-		bool failed_before = file->failure.message[0];
-		return !failed_before && input_read(file->input, into, size, &got, &file->failure)
-			       ? got
-			       : 0;
-	}
-	if (offset >= file->extent.size)
-		return 0;
-	ssize_t got;
-	do
-		got = pread(file->extent.fd, into, size, (off_t)(file->extent.offset + offset));
-	while (got < 0 && errno == EINTR);
-	if (got < 0)
-		error_format(&file->failure, errno, "%s", input_name(file->input));
-	return got < 0 ? 0 : (size_t)got;
+	const char *start = file->bytes.ptr + offset;
+	size_t slack = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+	madvise((void *)(start - slack), size, MADV_DONTNEED);
+}
+
+bool perf_data_file_has_shrunk(const struct perf_data_file *file)
+{
+	return file->map && file_map_has_shrunk(file->map);
 }
 
 /* False unless all of it is there. */
-static bool read_section(struct perf_data_file *file, struct perf_data_section section,
-			 struct buffer *into)
+static bool find_section(const struct perf_data_file *file, struct perf_data_section section,
+			 struct span *bytes)
 {
-	into->len = 0;
-	if (section.size > MAX_SECTION_BYTES || section.offset > file->extent.size ||
-	    section.size > file->extent.size - section.offset)
-		return false;
-	buffer_reserve(into, section.size);
-	for (size_t got = 1; got && into->len < section.size; into->len += got)
-		got = perf_data_file_read(file, section.offset + into->len, into->data + into->len,
-					  section.size - into->len);
-	return into->len == section.size;
+	*bytes = span_take(span_drop(file->bytes, section.offset), section.size);
+	return bytes->len == section.size && section.size <= MAX_SECTION_BYTES;
 }
 
-static bool read_struct(struct perf_data_file *file, uint64_t offset, void *into, size_t size)
+static bool read_struct(const struct perf_data_file *file, uint64_t offset, void *into, size_t size)
 {
-	return perf_data_file_read(file, offset, into, size) == size;
+	struct span bytes;
+	return find_section(file, (struct perf_data_section){offset, size}, &bytes) &&
+	       memcpy(into, bytes.ptr, size);
+}
+
+static bool map_extent(struct perf_data_file *file, struct input_extent extent, struct error *err)
+{
+	file->map = file_map_new(extent.fd, extent.offset + extent.size);
+	if (!file->map)
+		return error_set_errno(err, errno, "%s: cannot map it into memory",
+				       input_name(file->input));
+	file->bytes = span_drop(file_map_bytes(file->map), extent.offset);
+	return true;
 }
 
 static bool write_all(int fd, struct span bytes)
@@ -84,17 +85,17 @@ static bool copy_input(struct perf_data_file *file, struct error *err)
 	const char *folder = getenv("TMPDIR");
 	folder = folder && *folder ? folder : "/tmp";
 	char *path = mem_format("%s/flamekit-XXXXXX", folder), *bytes = mem_alloc(COPY_BYTES, 1);
-	file->copy_fd = mkostemp(path, O_CLOEXEC);
-	bool ok = file->copy_fd >= 0 && unlink(path) == 0;
+	int fd = mkostemp(path, O_CLOEXEC);
+	bool ok = fd >= 0 && unlink(path) == 0;
 	uint64_t size = 0;
-	for (size_t got; ok && (got = perf_data_file_read(file, size, bytes, COPY_BYTES));
-	     size += got)
-		ok = write_all(file->copy_fd, (struct span){bytes, got});
-	if (!ok)
-		error_format(err, errno,
-			     "%s: cannot keep a copy in %s (TMPDIR names another folder)",
-			     input_name(file->input), folder);
-	file->extent = (struct input_extent){file->copy_fd, 0, size};
+	for (size_t got; ok && (got = perf_data_file_read(file, bytes, COPY_BYTES)); size += got)
+		ok = write_all(fd, (struct span){bytes, got});
+	ok = ok ? map_extent(file, (struct input_extent){fd, 0, size}, err)
+		: error_set_errno(err, errno,
+				  "%s: cannot keep a copy in %s (TMPDIR names another folder)",
+				  input_name(file->input), folder);
+	if (fd >= 0)
+		close(fd);
 	free(bytes);
 	free(path);
 	return ok;
@@ -102,42 +103,38 @@ static bool copy_input(struct perf_data_file *file, struct error *err)
 
 static bool read_counters(struct perf_data_file *file, const struct perf_data_header *header)
 {
-	struct buffer attrs = {0}, ids = {0};
 	struct perf_data_section id_section;
-	uint64_t id_bytes = 0;
-	bool ok = header->attr_size >= PERF_ATTR_SIZE_VER0 + sizeof id_section &&
-		  read_section(file, header->attrs, &attrs) && attrs.len >= header->attr_size;
-	for (struct span rest = buffer_span(&attrs); ok && rest.len >= header->attr_size;) {
+	struct span rest, ids;
+	if (header->attr_size < PERF_ATTR_SIZE_VER0 + sizeof id_section ||
+	    !find_section(file, header->attrs, &rest))
+		return false;
+	for (uint64_t id_bytes = 0; rest.len >= header->attr_size;) {
 		struct span attr = span_take(rest, header->attr_size - sizeof id_section);
 		memcpy(&id_section, rest.ptr + attr.len, sizeof id_section);
+		id_bytes += id_section.size;
+		if (!find_section(file, id_section, &ids) || id_bytes > file->bytes.len)
+			return false;
+		perf_data_info_add_counter(&file->info, attr, ids);
 		rest = span_drop(rest, header->attr_size);
-		ok = read_section(file, id_section, &ids) &&
-		     (id_bytes += ids.len) <= file->extent.size;
-		if (ok)
-			perf_data_info_add_counter(&file->info, attr, buffer_span(&ids));
 	}
-	buffer_release(&attrs);
-	buffer_release(&ids);
-	return ok;
+	return file->info.counters.count;
 }
 
 static void read_features(struct perf_data_file *file, const struct perf_data_header *header)
 {
-	struct buffer bytes = {0};
 	uint64_t entry = file->data_end;
 	for (unsigned feature = 0; feature < 64; feature++) {
 		if (!(header->features[0] >> feature & 1))
 			continue;
 		struct perf_data_section section;
-		bool wanted = perf_data_info_wants_feature(feature);
-		if (!read_struct(file, entry, &section, sizeof section) ||
-		    (wanted && !read_section(file, section, &bytes)))
+		struct span bytes;
+		if (read_struct(file, entry, &section, sizeof section) &&
+		    find_section(file, section, &bytes))
+			perf_data_info_add_feature(&file->info, feature, bytes);
+		else
 			file->unfinished = true;
-		else if (wanted)
-			perf_data_info_add_feature(&file->info, feature, buffer_span(&bytes));
 		entry += sizeof section;
 	}
-	buffer_release(&bytes);
 }
 
 static bool fail_in_header(const struct perf_data_file *file, struct error *err)
@@ -161,18 +158,14 @@ static bool read_mark(struct perf_data_file *file, struct error *err)
 			"%s was written by a newer flamekit (format %u; this one reads up to "
 			"%u): upgrade, or read it through `perf script`",
 			input_name(file->input), mark.version, PERF_DATA_MARK_VERSION);
-	struct buffer strings = {0};
-	bool ok = read_section(file, (struct perf_data_section){offset + sizeof mark, mark.size},
-			       &strings);
-	file->info.mark = arena_copy(&file->info.arena, buffer_span(&strings));
-	buffer_release(&strings);
-	return ok || fail_in_header(file, err);
+	struct perf_data_section strings = {offset + sizeof mark, mark.size};
+	return find_section(file, strings, &file->info.mark) || fail_in_header(file, err);
 }
 
 static bool open_file_mode(struct perf_data_file *file, const struct perf_data_header *header,
 			   struct error *err)
 {
-	if (!input_extent(file->input, &file->extent) && !copy_input(file, err))
+	if (!file->map && !copy_input(file, err))
 		return false;
 	if (!read_mark(file, err))
 		return false;
@@ -191,8 +184,7 @@ static bool open_file_mode(struct perf_data_file *file, const struct perf_data_h
 
 bool perf_data_file_open(struct perf_data_file *file, struct input *input, struct error *err)
 {
-	*file = (struct perf_data_file){
-		.input = input, .data_end = UINT64_MAX, .extent.fd = -1, .copy_fd = -1};
+	*file = (struct perf_data_file){.input = input, .data_end = UINT64_MAX};
 	const char *name = input_name(input);
 	struct perf_data_header header = {0};
 	struct span head;
@@ -206,8 +198,13 @@ bool perf_data_file_open(struct perf_data_file *file, struct input *input, struc
 	if (!span_starts(head, PERF_DATA_MAGIC))
 		return error_set(err, "%s is not a perf.data file", name);
 	memcpy(&header, head.ptr, head.len);
+	struct input_extent extent;
+	if (input_extent(input, &extent) && !map_extent(file, extent, err))
+		return false;
 	if (header.size == PERF_DATA_PIPE_HEADER_BYTES) {
-		file->data_start = perf_data_file_read(file, 0, &header, header.size);
+		file->data_start = header.size;
+		if (!file->map)
+			perf_data_file_read(file, &header, header.size);
 		return true;
 	}
 	if (head.len < sizeof header || header.size < sizeof header)
@@ -218,6 +215,5 @@ bool perf_data_file_open(struct perf_data_file *file, struct input *input, struc
 void perf_data_file_close(struct perf_data_file *file)
 {
 	perf_data_info_release(&file->info);
-	if (file->copy_fd >= 0)
-		close(file->copy_fd);
+	file_map_free(file->map);
 }

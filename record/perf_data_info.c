@@ -94,12 +94,6 @@ static void add_event_names(struct perf_data_info *info, struct cursor *in)
 	}
 }
 
-bool perf_data_info_wants_feature(uint64_t feature)
-{
-	return (feature >= FEATURE_BUILD_ID && feature <= FEATURE_EVENT_NAMES) ||
-	       feature == FEATURE_STAT || feature == FEATURE_DIRECTORY;
-}
-
 void perf_data_info_add_feature(struct perf_data_info *info, uint64_t feature, struct span bytes)
 {
 	struct cursor in = {bytes};

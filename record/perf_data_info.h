@@ -33,7 +33,6 @@ void perf_data_info_release(struct perf_data_info *info);
 
 /* `attr` may be shorter or longer than ours. `ids` are 64-bit words. */
 void perf_data_info_add_counter(struct perf_data_info *info, struct span attr, struct span ids);
-bool perf_data_info_wants_feature(uint64_t feature);
 void perf_data_info_add_feature(struct perf_data_info *info, uint64_t feature, struct span bytes);
 /* Takes any of perf's own records, and passes over those that say nothing of use. */
 void perf_data_info_add_record(struct perf_data_info *info, struct span record);

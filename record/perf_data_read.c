@@ -15,6 +15,7 @@
 
 /* Some producers mark no rounds. Past this, we act as if they had. */
 #define MAX_QUEUE_BYTES (256u << 20)
+#define NOTABLE_PERCENT 10
 #define CHECK_EVERY_RECORDS 1024
 /* The default of kernel.perf_event_max_stack. */
 #define USUAL_CHAIN_LIMIT 127
@@ -27,6 +28,7 @@ struct reading {
 	struct perf_data_file file;
 	struct perf_data_selection selection;
 	bool count_samples;
+	struct perf_data_records *records;
 	struct event_queue *queue;
 	struct pipeline *pipeline; /* NULL until the first event is due */
 
@@ -36,6 +38,7 @@ struct reading {
 	uint64_t first_sample_ns, last_sample_ns;
 
 	uint64_t damaged_count;
+	uint64_t shallow_count; /* of frame-pointer chains that are suspiciously short */
 	bool inodes_are_ours, can_unwind;
 	bool has_chains, has_deferred_chains, has_build_ids, has_foreign_stacks;
 };
@@ -86,6 +89,13 @@ static size_t count_frames(const struct event_sample *sample)
 	return count;
 }
 
+/* A whole stack has at least a function and the start of the thread that runs it. */
+static bool is_shallow(const struct event_sample *sample)
+{
+	size_t length = sample->chain_length;
+	return length >= 2 && sample->chain[length - 2] == (uint64_t)PERF_CONTEXT_USER;
+}
+
 static bool complete_sample(struct reading *reading, struct event *event)
 {
 	struct event_sample *sample = &event->sample;
@@ -99,6 +109,7 @@ static bool complete_sample(struct reading *reading, struct event *event)
 		sample->truncated = UNWIND_NO_CFI;
 	}
 	reading->has_chains |= sample->chain_length || sample->stack.len;
+	reading->shallow_count += !sample->register_mask && is_shallow(sample);
 	if (!reading->first_sample_ns)
 		reading->first_sample_ns = event->time_ns;
 	if (event->time_ns > reading->last_sample_ns)
@@ -190,7 +201,10 @@ static void take_kernel_record(struct reading *reading, struct perf_event_header
 	}
 	if (event.time_ns > reading->newest_ns)
 		reading->newest_ns = event.time_ns;
-	event_queue_add(reading->queue, &event);
+	if (event.kind == EVENT_SAMPLE && perf_data_records_is_lasting(reading->records, record))
+		event_queue_add_borrowed(reading->queue, &event);
+	else
+		event_queue_add(reading->queue, &event);
 }
 
 static void keep_up(struct reading *reading, uint64_t offset)
@@ -207,7 +221,8 @@ static void keep_up(struct reading *reading, uint64_t offset)
 
 static enum perf_data_step read_records(struct reading *reading, uint64_t *end_offset)
 {
-	struct perf_data_records *records = perf_data_records_new(&reading->file);
+	struct perf_data_records *records = reading->records =
+		perf_data_records_new(&reading->file);
 	enum perf_data_step step;
 	struct span record;
 	for (size_t count = 1;
@@ -241,6 +256,9 @@ static void describe_end(const struct perf_data_file *file, enum perf_data_step 
 	if (file->failure.message[0])
 		buffer_printf(out, "%s, so it ends at byte %" PRIu64, file->failure.message,
 			      offset);
+	else if (perf_data_file_has_shrunk(file))
+		buffer_printf(out, "%s was cut short while it was being read, by byte %" PRIu64,
+			      name, offset);
 	else if (step == PERF_DATA_DAMAGED)
 		buffer_printf(out, "%s is damaged at byte %" PRIu64, name, offset);
 	else if (step == PERF_DATA_CUT || (file->unfinished && file->data_end == UINT64_MAX))
@@ -281,6 +299,13 @@ static void add_notes(struct reading *reading, struct span end)
 			"%s has no call stacks%s: record with perf record --call-graph dwarf, or "
 			"with stackrecord.",
 			name, reading->has_chains ? " of a kind that flamekit reads" : "");
+	else if (reading->shallow_count * 100 >= recording->sample_count * NOTABLE_PERCENT)
+		recording_note(recording,
+			       "%.0f%% of the stacks have no callers, which happens when perf "
+			       "record -g meets code without frame pointers. Record with "
+			       "--call-graph dwarf, or with stackrecord.",
+			       100.0 * (double)reading->shallow_count /
+				       (double)recording->sample_count);
 }
 
 static bool explain_emptiness(struct reading *reading, struct span end, struct error *err)

@@ -255,6 +255,12 @@ struct span perf_event_type(struct span event)
 	    (span_eat(&event, "cpu_core/") || span_eat(&event, "cpu_atom/") ||
 	     span_eat(&event, "cpu_lowpower/")))
 		span_eat_end(&event, "/");
+	/* Settings may follow a name, as in "page-faults/period=1/" or "cpu_core/cycles,freq=99/".
+	 */
+	struct perf_named_event plain = {
+		span_take(event, span_find_char(event, span_ends(event, "/") ? '/' : ','))};
+	if (plain.name.len < event.len && find_plain(&plain))
+		return plain.name;
 	return drop_modifiers(event, ':');
 }
 

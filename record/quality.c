@@ -110,6 +110,9 @@ static const char *remedy_for_cut(const struct module_tally *tally, enum unwind_
 	if (end == UNWIND_COPY_HOLE)
 		return "A large local buffer does that; build with -fstack-clash-protection, which "
 		       "touches every page.";
+	if (end == UNWIND_BAD_CHAIN)
+		return "Build it with -fno-omit-frame-pointer, or give perf record --call-graph "
+		       "dwarf.";
 	if (end == UNWIND_NO_REGISTER && tally->module)
 		return "With --root, waits that begin during the recording have all registers.";
 	if (!tally->module)

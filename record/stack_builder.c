@@ -84,7 +84,7 @@ static enum unwind_end add_user_chain(struct stack_builder *builder, struct proc
 		bool mapped =
 			address_space_locate(&process->space, chain.items[i] - (i > 0), &place);
 		if (!mapped && i > 0)
-			return chain.items[i] ? UNWIND_NO_CFI : UNWIND_ROOT;
+			return chain.items[i] ? UNWIND_BAD_CHAIN : UNWIND_ROOT;
 		add_address(builder, place, chain.items[i]);
 	}
 	return UNWIND_ROOT;

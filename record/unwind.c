@@ -361,6 +361,7 @@ const char *unwind_end_text(enum unwind_end end)
 		[UNWIND_NO_REGISTER] = "the sample lacks a register that the unwind tables need",
 		[UNWIND_BAD_FRAME] = "the unwind tables do not lead to a caller",
 		[UNWIND_COPY_HOLE] = "the copy ends at a stack page that was never touched",
+		[UNWIND_BAD_CHAIN] = "they were recorded by frame pointers and the code keeps none",
 	};
 	return texts[end];
 }

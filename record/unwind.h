@@ -44,6 +44,7 @@ enum unwind_end {
 	UNWIND_NO_REGISTER, /* the last frame needs a register that the sample lacks */
 	UNWIND_BAD_FRAME,   /* the last frame's rules lead to something that is not a caller */
 	UNWIND_COPY_HOLE,   /* UNWIND_COPY_SHORT, where the kernel met a page that is not there */
+	UNWIND_BAD_CHAIN,   /* there were only frame pointers to go by, and they lead into data */
 	UNWIND_END_COUNT,
 };
 

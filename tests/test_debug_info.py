@@ -203,7 +203,9 @@ def test_lines_and_no_inline(tmp_path):
 
 def test_listing_agrees_with_lookup(tmp_path):
     binary = build_inlined(tmp_path / "a", "-g")
-    rows = [(k, range(int(a, 16), int(b, 16)), v) for k, a, b, v in lookup(binary, "--list").frames[0]]
+    rows = [
+        (k, range(int(a, 16), int(b, 16)), v) for k, a, b, v in lookup(binary, "--list").frames[0]
+    ]
     outer = functions(binary)["outer"]
     assert ("function", outer, "outer") in rows
     for address, frames in zip(outer, lookup(binary, addresses=outer).frames):

@@ -58,6 +58,12 @@ def test_frame_pointer_call_graphs(tmp_path):
     check_layers(fold(tmp_path / "data"))
 
 
+def test_frame_pointer_call_graphs_without_frame_pointers(layers, tmp_path):
+    perf_record(layers, tmp_path / "data", "-g")
+    done = run("stackcollapse", tmp_path / "data")
+    assert "frame pointers" in done.err and "--call-graph dwarf" in done.err
+
+
 def test_no_call_graphs(layers, tmp_path):
     perf_record(layers, tmp_path / "data")
     done = run("stackcollapse", tmp_path / "data")
