@@ -34,7 +34,8 @@ int match_NUMBER(const std::string &text) {
 }
 """
 
-Stack = list[tuple[str, int]]
+Frame = tuple[str, int]
+Stack = list[Frame]
 
 
 def cpp_project(folder: Path) -> list[str]:
@@ -54,20 +55,20 @@ def samples(perf: str, data: Path) -> Iterator[tuple[str, Stack]]:
         yield header.strip(), [(module, int(address, 16)) for address, module in frames]
 
 
-def compare(mine: Stack, theirs: Stack) -> str:
+def same_frame(mine: Frame, theirs: Frame) -> bool:
     """perf prints a return address less one when it has unwound the stack itself."""
-    theirs = [frame for frame in theirs if frame[1] != 2**64 - 1]
-    shared = 0
-    for (module, address), (their_module, their_address) in zip(mine, theirs):
-        same_place = module == their_module or address >= 2**63
-        if not same_place or address - their_address not in (0, 1):
-            break
-        shared += 1
-    if shared == len(mine) == len(theirs):
-        return "same"
-    if all(module == "([unknown])" for module, _ in theirs[shared:]) and shared <= len(mine):
-        return "perf stops early"
-    return "ours stops early" if shared == len(mine) else "different"
+    return mine[1] - theirs[1] in (0, 1) and (mine[0] == theirs[0] or mine[1] >= 2**63)
+
+
+def compare(mine: Stack, theirs: Stack) -> str:
+    while theirs and theirs[-1][0] == "([unknown])":
+        theirs = theirs[:-1]
+    if len(mine) >= len(theirs) and all(map(same_frame, mine, theirs)):
+        return "same" if len(mine) == len(theirs) else "perf stops early"
+    rest = iter(mine)
+    if all(any(same_frame(frame, wanted) for frame in rest) for wanted in theirs):
+        return "perf skips a frame"
+    return "different"
 
 
 def check_agreement(perf: str, theirs: Path, mine: Path) -> None:
@@ -75,7 +76,7 @@ def check_agreement(perf: str, theirs: Path, mine: Path) -> None:
     kinds = Counter(
         compare(ours_by_sample.get(sample, []), stack) for sample, stack in samples(perf, theirs)
     )
-    agreeing = 100 * (kinds["same"] + kinds["perf stops early"]) / kinds.total()
+    agreeing = 100 * (kinds.total() - kinds["different"]) / kinds.total()
     detail = ", ".join(f"{kind}: {count:,}" for kind, count in kinds.most_common())
     row("stacks that hold all the frames of perf's", agreeing, detail, "%", at_least=99)
 

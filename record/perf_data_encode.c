@@ -21,6 +21,8 @@ struct sample_record {
 #define MAX_CHAIN_LENGTH \
 	((PERF_DATA_MAX_RECORD_BYTES - sizeof(struct sample_record)) / sizeof(uint64_t))
 
+_Static_assert(UNWIND_END_COUNT <= PERF_DATA_SAMPLE_END_MASK + 1, "the format has no more room");
+
 struct encoder {
 	const struct recording *recording;
 	struct buffer out;
