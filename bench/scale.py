@@ -6,6 +6,14 @@ from collections.abc import Callable, Iterator
 from harness import Command, duration, heading, ours, peak_mb, race, row, scratch
 
 Stacks = Iterator[list[str]]
+COMMANDS = [
+    "stackcollapse",
+    "flamegraph",
+    "stackreport",
+    "stackfilter --own-code --fold-recursion",
+    "stackexport --format pprof",
+    "stackexport --format callgrind",
+]
 
 
 def distinct_stacks(count: int) -> Stacks:
@@ -36,7 +44,7 @@ def bench_shape(title: str, shape: Callable[[int], Stacks], count: int) -> None:
         for size in (count // 10, count):
             with (folder / str(size)).open("w") as text:
                 text.writelines(as_perf_text(shape(size)))
-        for words in ["stackcollapse", "flamegraph", "stackreport", "stackfilter --own-code"]:
+        for words in COMMANDS:
             program, *flags = words.split()
             commands: dict[str, Command] = {
                 name: [ours(program), *flags, folder / str(size)]

@@ -37,7 +37,6 @@ enum {
 	FUNCTION_ID = 1,
 	FUNCTION_NAME = 2,
 	FUNCTION_FILE = 4,
-	FUNCTION_START_LINE = 5,
 };
 
 enum wire_type {
@@ -190,7 +189,6 @@ static void write_function(struct writer *writer, name_id name)
 	add_number(message, FUNCTION_ID, id);
 	add_number(message, FUNCTION_NAME, string_index(writer, names_text(profile->names, name)));
 	add_number(message, FUNCTION_FILE, string_index(writer, span_of(info.file)));
-	add_number(message, FUNCTION_START_LINE, info.line);
 	end_message(writer, PROFILE_FUNCTION);
 
 	add_number(message, LOCATION_ID, id);

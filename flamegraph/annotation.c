@@ -102,12 +102,37 @@ static void add_weights(struct annotation *annotation, const struct recording *r
 	free(innermost_spot);
 }
 
+/* A call through a pointer or the GOT does not say where it goes, but the stacks do. */
+static void add_callees(struct annotation *annotation, const struct recording *recording,
+			const struct address_fact *facts)
+{
+	for (size_t i = 0; i < recording->frames.count; i++) {
+		struct recording_frame frame = recording->frames.items[i];
+		if (frame.caller == RECORDING_NONE)
+			continue;
+		uint32_t index = facts[recording->frames.items[frame.caller].address].spot;
+		struct recording_address address = recording->addresses.items[frame.address];
+		struct code_range callee;
+		/* Interrupts enter the kernel from any instruction. */
+		if (index == RECORDING_NONE || !address.module ||
+		    module_kind(address.module) == MODULE_KERNEL ||
+		    !listing_function_at(address.module, address.elf_vaddr, &callee) ||
+		    !callee.name)
+			continue;
+		struct annotation_spot *spot = &annotation->spots.items[index];
+		if (!spot->callee)
+			spot->callee = callee.name;
+		spot->other_callees |= strcmp(spot->callee, callee.name) != 0;
+	}
+}
+
 void annotation_init(struct annotation *annotation, const struct recording *recording,
 		     struct span function)
 {
 	*annotation = (struct annotation){.function = function};
 	struct address_fact *facts = find_addresses(annotation, recording);
 	add_weights(annotation, recording, facts);
+	add_callees(annotation, recording, facts);
 	free(facts);
 
 	size_t kept = 0;
@@ -126,6 +151,18 @@ struct merge {
 	uint32_t sequence;
 };
 
+static const char *keep_text(struct annotation *annotation, struct span text,
+			     const struct annotation_spot *spot)
+{
+	struct buffer *whole = &annotation->clean;
+	whole->len = 0;
+	buffer_add(whole, text);
+	if (spot->callee && !span_ends(text, ">"))
+		buffer_printf(whole, " → %s%s", spot->callee,
+			      spot->other_callees ? " and others" : "");
+	return arena_copy(&annotation->arena, buffer_span(whole)).ptr;
+}
+
 static void add_instruction(void *context, const struct instruction *instruction)
 {
 	struct merge *merge = context;
@@ -136,9 +173,10 @@ static void add_instruction(void *context, const struct instruction *instruction
 	       merge->next->elf_vaddr < instruction->end;
 	     merge->next++) {
 		uint64_t total = spot.total, self = spot.self;
-		spot = *merge->next;
-		spot.total += total;
-		spot.self += self;
+		if (!spot.callee)
+			spot = *merge->next;
+		spot.total = total + merge->next->total;
+		spot.self = self + merge->next->self;
 	}
 	if (!spot.total) {
 		size_t frame = find_frame(annotation, merge->module, instruction->start);
@@ -147,7 +185,7 @@ static void add_instruction(void *context, const struct instruction *instruction
 		spot = spot_at(annotation, frame, merge->module, instruction->start);
 	}
 	spot.elf_vaddr = instruction->start;
-	spot.instruction = arena_copy(&annotation->arena, instruction->text).ptr;
+	spot.instruction = keep_text(annotation, instruction->text, &spot);
 	spot.sequence = merge->sequence;
 	ARRAY_PUSH(&annotation->spots, spot);
 }

@@ -14,6 +14,8 @@ struct annotation_spot {
 	struct module *module;
 	uint64_t elf_vaddr;
 	uint64_t total, self;
+	const char *callee; /* the function that samples were in a call to; or NULL */
+	bool other_callees;
 	const char *instruction; /* or NULL */
 	/* Its place in a run of instructions; neighbours in the code differ by one. */
 	uint32_t sequence;

@@ -78,6 +78,12 @@ def test_cpp_targets_are_demangled(tmp_path):
     assert "<callee>" in run("stackreport", "--annotate=work", "--asm", data).out
 
 
+def test_a_call_through_a_pointer_is_named(tmp_path):
+    need("objdump")
+    data = record(tmp_path, "-g", "-DTHROUGH_POINTER")
+    assert " → callee\n" in run("stackreport", "--annotate=work", "--asm", data).out
+
+
 def test_without_debug_info(tmp_path):
     need("objdump")
     data = record(tmp_path)

@@ -7,6 +7,11 @@ __attribute__((noinline)) static void callee(unsigned long count)
 		sink += count;
 }
 
+#ifdef THROUGH_POINTER
+static void (*volatile pointer)(unsigned long) = callee;
+#define callee pointer
+#endif
+
 static inline __attribute__((always_inline)) void inlined(unsigned long count)
 {
 	while (count--)
