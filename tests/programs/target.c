@@ -148,6 +148,21 @@ static void stubborn(void)
 	phases();
 }
 
+static void *count_to(void *millions)
+{
+	for (volatile long left = (long)millions * 1000000; left > 0;)
+		left--;
+	return millions;
+}
+
+/* A fixed amount of work on two threads, so that it takes longer if it is slowed. */
+static void work(void)
+{
+	pthread_t other = start(count_to, number);
+	count_to((void *)number);
+	pthread_join(other, NULL);
+}
+
 __attribute__((noinline)) void touch_pages(void)
 {
 	size_t page = (size_t)getpagesize();
@@ -167,7 +182,7 @@ int main(int argc, char **argv)
 		{"phases", phases},	 {"grow", grow},	 {"twins", twins},
 		{"crowd", crowd},	 {"churn", churn},	 {"execs", execs},
 		{"crash", crash},	 {"headless", headless}, {"stubborn", stubborn},
-		{"faults", touch_pages},
+		{"faults", touch_pages}, {"work", work},
 	};
 	/* Where Yama is on, a sibling may attach only by leave. */
 	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
