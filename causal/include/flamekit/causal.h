@@ -53,7 +53,7 @@ struct causal_site_ {
 
 struct causal_scope_ {
 	struct causal_site_ *end;
-	const char *name;
+	const char *point;
 };
 
 #define CAUSAL_QUOTE_(text) #text
@@ -70,7 +70,7 @@ struct causal_scope_ {
 	static struct causal_site_ causal_end_site_##id;                                   \
 	struct causal_scope_ causal_guard_##id                                             \
 		__attribute__((cleanup(causal_leave_))) = {&causal_end_site_##id, (name)}; \
-	CAUSAL_BEGIN(causal_guard_##id.name)
+	CAUSAL_BEGIN(causal_guard_##id.point)
 
 /* Threads that race here find the same values. A null handle is RTLD_DEFAULT. */
 static __inline__ int causal_connect_(struct causal_site_ *site, int kind, const char *name)
@@ -107,7 +107,7 @@ static __inline__ void causal_visit_(struct causal_site_ *site, int kind, const 
 
 static __inline__ void causal_leave_(struct causal_scope_ *scope)
 {
-	causal_visit_(scope->end, causal_end_, scope->name);
+	causal_visit_(scope->end, causal_end_, scope->point);
 }
 
 #endif
