@@ -124,6 +124,11 @@ static enum frame_state frame_state(struct span function, size_t offset)
 		return FP_NOT_SET;
 	if (byte_at(prologue, push) != 0x55 || move == SPAN_NONE)
 		return FP_UNKNOWN;
+	/* After `sub $size, %rsp` or another push, rbp is just a register that points at a
+	 * variable. */
+	for (size_t at = push + 1; at < move; at++)
+		if (byte_at(prologue, at) == 0xec || (byte_at(prologue, at) & 0xf8) == 0x50)
+			return FP_UNKNOWN;
 	return offset <= move ? FP_PUSHED : FP_SET;
 }
 

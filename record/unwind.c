@@ -9,6 +9,7 @@
 #define MAX_STACK_SWITCHES 16
 #define MAX_FRAME_BYTES (8u << 20)
 #define MAX_SEARCHED_WORDS 8192
+#define MAX_GUESSED_WORDS 512
 /* Not an end: the caller was found. */
 #define STEPPED UNWIND_END_COUNT
 
@@ -65,8 +66,7 @@ static void add_frame(struct walk *walk, const struct unwind_frame *frame)
 {
 	walk->frame = *frame;
 	walk->site = unwind_rules_find(&walk->unwinder->rules, frame->place, frame->interrupted);
-	/* A handler returns to the first instruction of the trampoline, not to after a call. */
-	if (walk->site->rule.is_signal_frame && !frame->interrupted)
+	if (walk->site->is_trampoline)
 		walk->frame.place.elf_vaddr++;
 	ARRAY_PUSH(&walk->unwinder->frames, walk->frame);
 }
@@ -100,25 +100,34 @@ static bool may_be_return_address(const struct walk *walk, uint64_t word)
 	       arch->is_signal_return(module_code(frame.place.module, frame.place.elf_vaddr + 1));
 }
 
-/* A stack is littered with the return addresses of finished calls. Most of them were direct, and
- * so show that they did not lead to the function in hand, which starts at `lowest_start` or later.
- */
-static bool returns_from_frame(const struct walk *walk, uint64_t word, uint64_t lowest_start)
+enum call_match {
+	NO_CALL,
+	CALL_ELSEWHERE,
+	CALL_ANYWHERE, /* through a pointer or a stub */
+	CALL_HERE,
+};
+
+/* A stack is littered with the return addresses of finished calls. Most of them were direct, and so
+ * show whether they led to the function in hand, which starts between the two ELF addresses. */
+static enum call_match match_call(const struct walk *walk, uint64_t word, uint64_t lowest_start,
+				  uint64_t highest_start)
 {
-	struct unwind_place callee = walk->frame.place;
 	struct unwind_frame caller;
+	if (!locate(walk, word & walk->arch->address_mask, false, &caller))
+		return NO_CALL;
+	struct span before = code_before(caller.place);
 	int64_t distance;
 	size_t offset;
-	if (!may_be_return_address(walk, word) ||
-	    !locate(walk, word & walk->arch->address_mask, false, &caller) ||
-	    !code_before(caller.place).len)
-		return false;
-	if (!walk->arch->direct_call(code_before(caller.place), &distance))
-		return true;
+	if (!before.len || !may_be_return_address(walk, word))
+		return NO_CALL;
+	if (!walk->arch->direct_call(before, &distance))
+		return CALL_ANYWHERE;
 	uint64_t target = caller.place.elf_vaddr + 1 + distance;
-	if (caller.place.module != callee.module)
-		return module_plt_at(caller.place.module, target, &offset).len;
-	return target >= lowest_start && target <= callee.elf_vaddr;
+	if (caller.place.module == walk->frame.place.module && target >= lowest_start &&
+	    target <= highest_start)
+		return CALL_HERE;
+	return module_plt_at(caller.place.module, target, &offset).len ? CALL_ANYWHERE
+								       : CALL_ELSEWHERE;
 }
 
 /* A thread that waits in the kernel shows only `pc` and `sp`. The prologue tells how far up the
@@ -135,7 +144,8 @@ static enum unwind_end recover_frame_pointer(struct walk *walk, const struct cfi
 		if (!cfi_read(&walk->memory, cfa + return_slot, &word))
 			break;
 		/* In the expected place any call will do, as it may have led here by a jump. */
-		if (i ? !returns_from_frame(walk, word, prologue.lowest_start)
+		if (i ? match_call(walk, word, prologue.lowest_start, walk->frame.place.elf_vaddr) <
+				    CALL_ANYWHERE
 		      : !may_be_return_address(walk, word))
 			continue;
 		if (i)
@@ -146,26 +156,43 @@ static enum unwind_end recover_frame_pointer(struct walk *walk, const struct cfi
 	return UNWIND_NO_REGISTER;
 }
 
+/* On aarch64 a frame pointer does not tell where its frame ends, so `sp` is only a lower bound. The
+ * caller's own frame pointer, which points at the slots of `fp` and `link`, tells more. The kernel
+ * points it at a copy of that pair instead, above a signal frame of unknown size. */
+static void correct_stack_pointer(struct walk *walk, const struct cfi_rule *rule)
+{
+	const struct arch *arch = walk->arch;
+	uint64_t *sp = &walk->registers.value[arch->sp], fp = walk->registers.value[arch->fp];
+	int64_t slot = unwind_rule_slot(rule, arch->fp);
+	if (!slot || rule->cfa_expression.count || rule->cfa_register != arch->sp)
+		return;
+	if (!rule->is_signal_frame) {
+		*sp = fp - slot - rule->cfa_offset;
+		return;
+	}
+	uint64_t pair[2], saved[2];
+	if (!cfi_read(&walk->memory, fp, &pair[0]) || !cfi_read(&walk->memory, fp + WORD, &pair[1]))
+		return;
+	for (uint64_t at = *sp + slot; at < fp && cfi_read(&walk->memory, at, &saved[0]);
+	     at += WORD)
+		if (saved[0] == pair[0] && cfi_read(&walk->memory, at + WORD, &saved[1]) &&
+		    saved[1] == pair[1]) {
+			*sp = at - slot;
+			return;
+		}
+}
+
 static enum unwind_end step_by_rule(struct walk *walk, const struct cfi_rule *rule)
 {
 	const struct arch *arch = walk->arch;
 	struct registers *registers = &walk->registers;
 	if (rule->is_root)
 		return UNWIND_ROOT;
-	if (!rule->cfa_expression.count) {
-		/* On aarch64 a frame pointer does not tell where its frame ends. The caller's own
-		 * frame pointer, which points at a known slot, does. */
-		int32_t slot = walk->came_by_frame_pointer && arch->link != arch->pc &&
-					       rule->cfa_register == arch->sp
-				       ? unwind_rule_slot(rule, arch->fp)
-				       : 0;
-		if (slot)
-			registers->value[arch->sp] =
-				registers->value[arch->fp] - slot - rule->cfa_offset;
-		if (rule->cfa_register == arch->fp && !registers_has(registers, arch->fp) &&
-		    recover_frame_pointer(walk, rule) != STEPPED)
-			return UNWIND_NO_REGISTER;
-	}
+	if (walk->came_by_frame_pointer && arch->link != arch->pc)
+		correct_stack_pointer(walk, rule);
+	if (rule->cfa_register == arch->fp && !registers_has(registers, arch->fp) &&
+	    !rule->cfa_expression.count && recover_frame_pointer(walk, rule) != STEPPED)
+		return UNWIND_NO_REGISTER;
 	static const enum unwind_end ends[] = {
 		[CFI_OK] = STEPPED,
 		[CFI_NO_MEMORY] = UNWIND_COPY_SHORT,
@@ -192,7 +219,6 @@ static enum unwind_end step_by_frame_pointer(struct walk *walk)
 		return UNWIND_COPY_SHORT;
 	if (!may_be_return_address(walk, return_addr))
 		return UNWIND_NO_CFI;
-	note_inference(walk);
 	registers->known = 0;
 	registers_set(registers, arch->fp, caller_fp);
 	registers_set(registers, arch->sp, fp + 2 * WORD);
@@ -201,44 +227,82 @@ static enum unwind_end step_by_frame_pointer(struct walk *walk)
 	return STEPPED;
 }
 
-/* For a function that has pushed this many words and nothing else. */
-static bool step_from_leaf(struct walk *walk, size_t pushed_words)
+/* Where a function without tables may have its return address. */
+struct guess {
+	enum call_match match;
+	uint64_t return_addr, caller_sp;
+	bool on_top; /* nothing has been pushed, so the registers are the caller's */
+};
+
+/* Searches upwards for a call to this very function. Failing that, gives the nearest call. */
+static struct guess guess_caller(const struct walk *walk)
+{
+	const struct arch *arch = walk->arch;
+	const struct registers *registers = &walk->registers;
+	uint64_t start = walk->site->function_start, sp = registers->value[arch->sp], word;
+	uint64_t highest = start ? start : walk->frame.place.elf_vaddr;
+	if (arch->link != arch->pc) {
+		if (!walk->frame.interrupted || !registers_has(registers, arch->link))
+			return (struct guess){NO_CALL};
+		word = registers->value[arch->link];
+		return (struct guess){match_call(walk, word, start, highest), word, sp, true};
+	}
+	/* Without a symbol there is too little to go by, except in a leaf. */
+	size_t count = start ? MAX_GUESSED_WORDS : walk->frame.interrupted ? 2 : 0;
+	struct guess nearest = {NO_CALL};
+	for (size_t i = 0; i < count && cfi_read(&walk->memory, sp, &word); i++, sp += WORD) {
+		struct guess guess = {match_call(walk, word, start, highest), word, sp + WORD,
+				      i == 0};
+		if (guess.match == CALL_HERE)
+			return guess;
+		if (nearest.match == NO_CALL)
+			nearest = guess;
+		/* This is the return address of a frame with a frame pointer, ours or a caller's.
+		 */
+		if (registers_has(registers, arch->fp) && sp == registers->value[arch->fp] + WORD)
+			break;
+	}
+	return nearest;
+}
+
+static enum unwind_end step_by_guess(struct walk *walk, struct guess guess)
 {
 	const struct arch *arch = walk->arch;
 	struct registers *registers = &walk->registers;
-	uint64_t sp = registers->value[arch->sp], return_addr;
-	if (arch->link == arch->pc) {
-		sp += (pushed_words + 1) * WORD;
-		if (!cfi_read(&walk->memory, sp - WORD, &return_addr))
-			return false;
-	} else {
-		if (pushed_words || !registers_has(registers, arch->link))
-			return false;
-		return_addr = registers->value[arch->link];
-	}
-	uint64_t start;
-	module_symbol_at(walk->frame.place.module, walk->frame.place.elf_vaddr, &start);
-	if (!returns_from_frame(walk, return_addr, start))
-		return false;
-	note_inference(walk);
-	registers->known &= arch->callee_saved;
-	registers_set(registers, arch->sp, sp);
-	registers_set(registers, arch->pc, return_addr & arch->address_mask);
-	return true;
+	/* If it keeps a frame pointer after all, that gives the caller's too. */
+	if (!guess.on_top && registers_has(registers, arch->fp) &&
+	    registers->value[arch->fp] == guess.caller_sp - 2 * WORD)
+		return step_by_frame_pointer(walk);
+	registers->known &= guess.on_top ? arch->callee_saved : 0;
+	registers_set(registers, arch->sp, guess.caller_sp);
+	registers_set(registers, arch->pc, guess.return_addr & arch->address_mask);
+	return STEPPED;
+}
+
+static enum unwind_end step_without_clue(struct walk *walk)
+{
+	struct guess guess = guess_caller(walk);
+	if (guess.match == CALL_HERE ||
+	    (guess.match == CALL_ANYWHERE && guess.on_top && walk->frame.interrupted))
+		return step_by_guess(walk, guess);
+	enum unwind_end end = step_by_frame_pointer(walk);
+	if (end != STEPPED && guess.match == CALL_ANYWHERE)
+		return step_by_guess(walk, guess);
+	return end == UNWIND_NO_REGISTER ? UNWIND_NO_CFI : end;
 }
 
 static enum unwind_end step(struct walk *walk)
 {
 	enum site_kind kind = walk->site->kind;
-	if (kind == SITE_LIKELY_RULE)
-		note_inference(walk);
-	if (kind == SITE_RULE || kind == SITE_LIKELY_RULE)
+	if (kind == SITE_RULE)
 		return step_by_rule(walk, &walk->site->rule);
-	bool may_be_leaf = kind == SITE_UNKNOWN && walk->frame.interrupted;
-	if (may_be_leaf && step_from_leaf(walk, 0))
-		return STEPPED;
-	enum unwind_end end = step_by_frame_pointer(walk);
-	return end != STEPPED && may_be_leaf && step_from_leaf(walk, 1) ? STEPPED : end;
+	if (kind == SITE_FRAME_POINTER)
+		return step_by_frame_pointer(walk);
+	enum unwind_end end = kind == SITE_LIKELY_RULE ? step_by_rule(walk, &walk->site->rule)
+						       : step_without_clue(walk);
+	if (end == STEPPED)
+		note_inference(walk);
+	return end;
 }
 
 static enum unwind_end walk_copy(struct walk *walk)

@@ -101,11 +101,14 @@ bool unwind_place_is_start(struct unwind_place place)
 static void infer_from_prologue(const struct arch *arch, struct unwind_place place,
 				bool interrupted, struct site *site)
 {
-	uint64_t start;
+	const char *name = module_symbol_at(place.module, place.elf_vaddr, &site->function_start);
 	enum frame_state state = FP_UNKNOWN;
-	if (module_symbol_at(place.module, place.elf_vaddr, &start))
-		state = arch->frame_state(module_code(place.module, start),
-					  place.elf_vaddr + !interrupted - start);
+	if (name)
+		state = arch->frame_state(module_code(place.module, site->function_start),
+					  place.elf_vaddr + !interrupted - site->function_start);
+	/* V8's built-ins are generated code that is linked into node. They set a frame to call. */
+	if (!interrupted && span_starts(span_of(name), "Builtins_"))
+		state = FP_SET;
 	site->kind = state == FP_SET ? SITE_FRAME_POINTER : SITE_UNKNOWN;
 	site->rule = rule_after_call(arch, state == FP_PUSHED ? WORD : 0);
 	if (interrupted && (state == FP_NOT_SET || state == FP_PUSHED))
@@ -117,13 +120,14 @@ static void work_out(struct unwind_rules *rules, struct unwind_place place, bool
 {
 	const struct arch *arch = rules->arch;
 	uint64_t entry = module_entry_vaddr(place.module);
+	struct unwind_place next = {place.module, place.elf_vaddr + !interrupted};
 	size_t plt_offset;
 	struct span plt = module_plt_at(place.module, place.elf_vaddr, &plt_offset);
 
 	site->kind = SITE_RULE;
 	/* These come before the tables: aarch64's describe only part of a signal frame, musl's
 	 * cover it with another function's, and mold's stubs do not fit those of other linkers. */
-	if (arch->is_signal_return(module_code(place.module, place.elf_vaddr + !interrupted)))
+	if (arch->is_signal_return(module_code(next.module, next.elf_vaddr)))
 		site->rule = rule_of_signal_frame(arch);
 	else if (plt.len && interrupted)
 		site->rule = rule_after_call(arch, arch->plt_pushed(plt, plt_offset));
@@ -132,6 +136,10 @@ static void work_out(struct unwind_rules *rules, struct unwind_place place, bool
 	else if (entry && place.elf_vaddr - entry < ENTRY_CODE_BYTES &&
 		 !compile(rules, (struct unwind_place){place.module, entry}, &site->rule))
 		site->rule = (struct cfi_rule){.is_root = true};
+	else if (!interrupted && unwind_place_is_start(place))
+		site->rule = (struct cfi_rule){.is_root = true};
+	else if (!interrupted && unwind_place_is_start(next))
+		*site = (struct site){SITE_RULE, true, .rule.is_root = true};
 	else
 		infer_from_prologue(arch, place, interrupted, site);
 }
@@ -152,6 +160,7 @@ const struct site *unwind_rules_find(struct unwind_rules *rules, struct unwind_p
 
 	struct site site = {0};
 	work_out(rules, place, interrupted, &site);
+	site.is_trampoline |= site.rule.is_signal_frame && !interrupted;
 	size_t size =
 		offsetof(struct site, rule.saved) + site.rule.saved_count * sizeof *site.rule.saved;
 	const struct site *kept = memcpy(arena_alloc(&rules->arena, size), &site, size);

@@ -16,7 +16,10 @@ enum site_kind {
 
 struct site {
 	enum site_kind kind;
-	struct cfi_rule rule; /* last, and cut after its saved registers */
+	/* Signal handlers and coroutines return to the start of a function, not to after a call. */
+	bool is_trampoline;
+	uint64_t function_start; /* for SITE_UNKNOWN; 0 if there is no symbol */
+	struct cfi_rule rule;	 /* last, and cut after its saved registers */
 };
 
 /* Set `arch`; the rest starts as zeros. */

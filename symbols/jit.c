@@ -165,7 +165,8 @@ static enum module_status assess(struct module *module, struct buffer *out)
 		return MODULE_MISMATCH;
 	}
 	buffer_printf(out,
-		      "Generated code has no names without %s. Run node with --perf-basic-prof, or "
+		      "Generated code has no names without %s. Run node with --perf-basic-prof "
+		      "--interpreted-frames-native-stack, or "
 		      "java with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
 		      "-XX:+DumpPerfMapAtExit.",
 		      module->path);

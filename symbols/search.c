@@ -26,7 +26,7 @@ struct hunt {
 	uint64_t inode;
 	uint32_t checksum;
 	bool needs_code, needs_dwarf;
-	bool is_guess; /* only the base name matches, so another build is no surprise */
+	bool is_guess; /* nobody said that the file is here, so another one is no surprise */
 	bool (*take)(void *context, struct elf_image *image);
 	void *context;
 };
@@ -141,6 +141,14 @@ char *search_perf_cache_path(const struct build_id *id, const char *name)
 	return mem_format("%s/.debug/.build-id/%.2s/%s/%s", home, text.hex, text.hex + 2, name);
 }
 
+static void look_in_perf_cache(struct hunt *hunt, const char *name)
+{
+	bool was_guess = hunt->is_guess;
+	hunt->is_guess = true;
+	look_at(hunt, search_perf_cache_path(&hunt->build_id, name));
+	hunt->is_guess = was_guess;
+}
+
 static void look_by_build_id(struct hunt *hunt, const char *suffix)
 {
 	if (!hunt->build_id.size)
@@ -240,7 +248,7 @@ static void look_on_disk(struct hunt *hunt, bool deleted)
 	hunt->inode = 0;
 	look_by_name(hunt, search->path, "");
 	look_by_build_id(hunt, "");
-	look_at(hunt, search_perf_cache_path(&hunt->build_id, "elf"));
+	look_in_perf_cache(hunt, "elf");
 }
 
 static struct elf_image *settle(const struct hunt *hunt)
@@ -293,7 +301,7 @@ struct elf_image *search_vdso(struct search *search)
 	search->owner = OWNER_UNKNOWN;
 	offer(&hunt, process_image_of_vdso());
 	look_by_name(&hunt, "vdso.so", "");
-	look_at(&hunt, search_perf_cache_path(&hunt.build_id, "vdso"));
+	look_in_perf_cache(&hunt, "vdso");
 	look_by_build_id(&hunt, ".debug");
 	return settle(&hunt);
 }
@@ -360,7 +368,7 @@ struct elf_image *search_debug_file(struct search *search, struct elf_image *bin
 		look(&hunt, search->options->symfs, "%s", search->path);
 	hunt.is_guess = true;
 	look(&hunt, "", "%s.debug", search->path);
-	look_at(&hunt, search_perf_cache_path(&hunt.build_id, "debug"));
+	look_in_perf_cache(&hunt, "debug");
 	hunt.is_guess = false;
 	if (!hunt.found)
 		look_at(&hunt, debuginfod_fetch(&hunt.build_id, DEBUGINFOD_DEBUG_FILE));

@@ -52,7 +52,7 @@ static void print_frames(struct module *module)
 {
 	struct symbol_frames frames = {0};
 	struct buffer name = {0};
-	for (uint64_t vaddr; scanf("%" SCNx64, &vaddr) == 1; puts("")) {
+	for (uint64_t vaddr; scanf("%" SCNx64, &vaddr) == 1; fflush(stdout)) {
 		module_frames(module, vaddr, &frames);
 		for (size_t i = 0; i < frames.count; i++) {
 			const struct symbol_frame *frame = &frames.items[i];
@@ -61,7 +61,7 @@ static void print_frames(struct module *module)
 			printf("%s\t%s:%u\n", buffer_string(&name),
 			       frame->file ? frame->file : "??", frame->line);
 		}
-		fflush(stdout);
+		puts("");
 	}
 	free(frames.items);
 	buffer_release(&name);
