@@ -237,10 +237,7 @@ static void on_mmap(struct pipeline *pipeline, struct event *event)
 	struct process *process = task_of(pipeline, event)->process;
 	struct mapping mapping = {map->start, map->end, open_file(recording, event), 0};
 	if (mapping.module) {
-		/* Linkers such as lld start the code in mid-page, after another segment's end. */
-		uint64_t middle = (map->end - map->start) / 2;
-		mapping.bias = map->start + middle -
-			       module_elf_vaddr(mapping.module, map->file_offset + middle);
+		mapping.bias = map->start - module_elf_vaddr(mapping.module, map->file_offset);
 		event_mmap_set_build_id(map, module_build_id(mapping.module));
 	} else {
 		if (!process->jit)

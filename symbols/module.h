@@ -29,7 +29,8 @@ const struct build_id *module_build_id(const struct module *module);
 unsigned module_machine(const struct module *module);
 /* The address that symbols and debug info use for a byte of the file, which for a mapping is
  * `runtime_addr - start + page_offset`. Where there is no file or no such segment it is the
- * offset itself. The distance between the two is the same throughout a segment's code. */
+ * offset itself. The distance between the two is the same throughout a mapping of code, from its
+ * first byte, even where lld starts the code in mid-page. */
 uint64_t module_elf_vaddr(const struct module *module, uint64_t file_offset);
 /* The machine code from this address to the end of its segment; empty if we do not have it. */
 struct span module_code(const struct module *module, uint64_t elf_vaddr);
