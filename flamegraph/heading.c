@@ -34,6 +34,20 @@ static struct buffer *next_fact(struct buffer *facts)
 	return facts;
 }
 
+static const char *event_in_words(const char *event)
+{
+	static const char *const words[][2] = {
+		{"cpu-clock", "CPU time"},
+		{"task-clock", "CPU time"},
+		{"wall", "thread time, running or not"},
+		{"off-cpu", "waiting"},
+	};
+	for (size_t i = 0; i < COUNT_OF(words); i++)
+		if (span_starts(span_of(event), words[i][0]))
+			return words[i][1];
+	return event;
+}
+
 static void add_facts(struct buffer *facts, const struct profile *profile,
 		      const struct render_options *options)
 {
@@ -56,7 +70,7 @@ static void add_facts(struct buffer *facts, const struct profile *profile,
 				NULL);
 	heading_add_amount(next_fact(facts), profile, options, total);
 	if (profile->event && profile->unit != UNIT_EVENTS && !options->count_name)
-		buffer_printf(facts, " of %s", profile->event);
+		buffer_printf(facts, " of %s", event_in_words(profile->event));
 }
 
 /* The self weight, or its change. */

@@ -1,8 +1,8 @@
 #include "flamegraph/image.h"
 
 #include "core/self.h"
-#include "core/text.h"
 #include "flamegraph/cairo_module.h"
+#include "flamegraph/label.h"
 
 #include <dlfcn.h>
 #include <math.h>
@@ -37,7 +37,7 @@ static const char *first_family(struct buffer *family, const char *list)
 	struct span name = span_trim(span_cut(&rest, ','));
 	if (span_eat(&name, "'") || span_eat(&name, "\""))
 		name = span_take(name, name.len - 1);
-	text_add_frame(family, name);
+	label_add_clipped(family, name, SIZE_MAX);
 	return buffer_string(family);
 }
 

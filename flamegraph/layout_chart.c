@@ -5,6 +5,8 @@
 #define USUAL_INTERVAL_NS 1e6
 /* A sample lasts until the next one, unless that comes this many intervals later or more. */
 #define PAUSE_INTERVALS 2
+/* A shorter pause is mostly the scheduler's doing, and ends only the frame that was running. */
+#define LONG_PAUSE_NS 20e6
 
 /* A frame for as long as it stayed on one thread's stack. Times are from the first sample, or
  * are weights where there is no clock. */
@@ -85,33 +87,39 @@ static void open_stack(struct chart *chart, const struct profile_moment *moment,
 	chart->open_count = count;
 }
 
+static size_t depth_through_pause(const struct chart *chart, const struct profile_moment *moment,
+				  double pause_ns)
+{
+	size_t lane = chart->tree->profile->rooted_at_threads ? 2 : 1; /* with the thread's name */
+	size_t callers = chart->tree->depth[moment->node];
+	return pause_ns < LONG_PAUSE_NS && callers > lane ? callers : lane;
+}
+
 static void add_sample(struct chart *chart, size_t index)
 {
 	const struct timeline *timeline = &chart->timeline;
 	const struct profile_moment *moment = &timeline->moments[index];
 	bool last = index + 1 == timeline->count || moment[1].thread != moment->thread;
 	double weight = weight_to_double(moment->weight), start = chart->now, end = start + weight;
-	bool pause = false;
+	size_t lasting = SIZE_MAX; /* how many frames may go on into the next sample */
 	if (chart->has_clock) {
 		bool timed = chart->tree->profile->unit == UNIT_NANOSECONDS;
 		double length = timed ? weight : chart->interval_ns;
 		double next = last ? 0 : (double)(moment[1].time_ns - timeline->first_ns);
 		start = (double)(moment->time_ns - timeline->first_ns);
-		pause = last || next < start || next - start >= PAUSE_INTERVALS * length;
+		bool pause = last || next < start || next - start >= PAUSE_INTERVALS * length;
 		end = pause ? start + length : next;
+		if (pause)
+			lasting = depth_through_pause(chart, moment, next - end);
 	}
 	open_stack(chart, moment, start);
 	chart->now = end;
 	chart->weight_so_far += weight;
 	if (end > chart->latest)
 		chart->latest = end;
-	/* Only the lane and the thread's name go on through a pause. */
-	if (pause)
-		close_to_depth(chart, chart->tree->profile->rooted_at_threads ? 2 : 1);
-	if (last) {
-		close_to_depth(chart, 0);
+	close_to_depth(chart, last ? 0 : lasting);
+	if (last)
 		chart->now = 0;
-	}
 }
 
 static void place_stays(struct layout *layout, const struct chart *chart)

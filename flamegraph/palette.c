@@ -8,7 +8,7 @@ struct family {
 };
 
 static const struct family hot = {0xf4613c, 0xfbc93d, 0.22};
-static const struct family mem = {0x45cf6b, 0x2fc9cf, 0.25};
+static const struct family mem = {0x62cf58, 0x33cba0, 0.25};
 static const struct family io = {0x7f93f0, 0x6fb4f2, 0.25};
 static const struct family red = {0xee6058, 0xf67f74, 0.2};
 static const struct family green = {0x52c55f, 0x83d95f, 0.25};

@@ -198,13 +198,16 @@ static void paint_labels(struct frame_painter *self, const struct box *box, stru
 	figure->len = 0;
 	if (columns >= COLUMNS_FOR_FIGURE)
 		add_figure(figure, self->picture, box);
-	if (figure->len)
-		columns -= figure->len < columns ? figure->len + 1 : columns;
+	void (*fit)(struct buffer *, struct span, size_t) =
+		options->truncate_right ? label_add_clipped : label_add;
 	text->len = 0;
-	if (options->truncate_right)
-		label_add_clipped(text, name, columns);
-	else
-		label_add(text, name, columns);
+	if (figure->len && figure->len < columns / 2)
+		fit(text, name, columns - figure->len - 1);
+	/* The name matters more than the figure. */
+	if (!text->len || span_ends(buffer_span(text), "…")) {
+		text->len = figure->len = 0;
+		fit(text, name, columns);
+	}
 	if (text->len)
 		self->painter->text(self->painter, &style, buffer_string(text));
 	if (!figure->len)

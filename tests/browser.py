@@ -2,6 +2,9 @@
 
 import os
 import shutil
+from typing import Any
+
+Driver = Any  # selenium may be missing, and is imported only when needed
 
 OFFLINE = [
     "--disable-background-networking",
@@ -24,7 +27,7 @@ def missing() -> str | None:
     return next((name for name in ("chromium", "chromedriver") if not shutil.which(name)), None)
 
 
-def start():
+def start() -> Driver:
     from selenium import webdriver
     from selenium.webdriver.chrome.service import Service
 
@@ -40,6 +43,6 @@ def start():
     return driver
 
 
-def resize(driver, width: int, height: int, scale: float = 1) -> None:
+def resize(driver: Driver, width: int, height: int, scale: float = 1) -> None:
     metrics = {"width": width, "height": height, "deviceScaleFactor": scale, "mobile": False}
     driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)

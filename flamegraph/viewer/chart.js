@@ -4,6 +4,7 @@ import { Tree } from './tree.js';
 
 const USUAL_INTERVAL = 1e6;
 const PAUSE_INTERVALS = 2;
+const LONG_PAUSE = 20e6;
 
 /** @typedef {import('./profile.js').Moment} Moment */
 
@@ -113,7 +114,8 @@ export function chartScene(source, moments, weightsAreTimes, threadNames) {
       const next = moments[i + 1]?.thread === moment.thread ? moments[i + 1].time : Infinity;
       const pause = next < moment.time || next - moment.time >= PAUSE_INTERVALS * length;
       lane.add(moment, moment.time, pause ? moment.time + length : next);
-      if (pause) lane.closeTo(source.threads ? 2 : 1);
+      const callers = next - lane.now < LONG_PAUSE ? source.depth[moment.node] : 0;
+      if (pause) lane.closeTo(Math.max(callers, source.threads ? 2 : 1));
     } else {
       lane.add(moment, lane.now, lane.now + moment.weight);
     }

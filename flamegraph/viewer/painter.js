@@ -122,7 +122,10 @@ export class Painter {
     if (columns < 1 || box.crowd) return [];
     const fit = truncateRight ? clip : shorten;
     const figure = columns < COLUMNS_FOR_FIGURE ? '' : this.figureOf(box);
-    return [fit(session.nameOf(box), figure ? columns - figure.length - 1 : columns), figure];
+    const name = session.nameOf(box);
+    const beside = figure && figure.length < columns >> 1 && fit(name, columns - figure.length - 1);
+    // The name matters more than the figure.
+    return beside && !beside.endsWith('\u2026') ? [beside, figure] : [fit(name, columns)];
   }
 
   /**
