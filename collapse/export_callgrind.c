@@ -8,6 +8,8 @@
 #include "core/self.h"
 #include "core/text.h"
 
+#include <inttypes.h>
+
 #define ROOT_NAME "[all]"
 #define UNKNOWN_PATH "???"
 #define MAX_SIDES 2
@@ -99,23 +101,24 @@ static void write_path(struct writer *writer, const char *key, struct names *see
 	write_name(writer, key, index, text, index == known);
 }
 
-/* `keys` are those for the module, the file and the function. */
-static void write_function(struct writer *writer, uint32_t index, const char *const keys[3])
+/* `keys` are those for the module, the file and the function. Returns its line, or 0. */
+static uint32_t write_function(struct writer *writer, uint32_t index, const char *const keys[3])
 {
 	const struct profile *profile = writer->job->profile;
 	name_id name = index ? writer->job->names.items[index - 1] : NAME_NONE;
 	struct frame_info info = profile_frame(profile, name);
 	write_path(writer, keys[0], writer->modules, info.module);
-	write_path(writer, keys[1], writer->files, info.file);
+	write_path(writer, keys[1], writer->files, info.line ? info.file : NULL);
 	write_name(writer, keys[2], index,
 		   index ? names_text(profile->names, name) : SPAN(ROOT_NAME),
 		   !writer->functions[index].named);
 	writer->functions[index].named = true;
+	return info.line;
 }
 
-static void write_cost(struct writer *writer, const char *start, const uint64_t *cost)
+/* Ends a line. */
+static void write_cost(struct writer *writer, const uint64_t *cost)
 {
-	buffer_add_string(writer->out, start);
 	for (unsigned side = 0; side < writer->job->side_count; side++) {
 		buffer_add_char(writer->out, ' ');
 		buffer_add_u64(writer->out, cost[side]);
@@ -134,7 +137,9 @@ static void write_header(struct writer *writer)
 		text_add_terminal(writer->out, span_of(job->profile->command));
 		buffer_add_char(writer->out, '\n');
 	}
-	buffer_add_string(writer->out, "positions: line\nevents:");
+	buffer_add_string(writer->out,
+			  "desc: Note: all of a function's cost is shown on one of its lines.\n"
+			  "positions: line\nevents:");
 	uint64_t totals[MAX_SIDES] = {0};
 	for (unsigned side = 0; side < job->side_count; side++) {
 		buffer_add_char(writer->out, ' ');
@@ -144,7 +149,8 @@ static void write_header(struct writer *writer)
 		for (size_t index = 0; index <= job->names.count; index++)
 			totals[side] += writer->functions[index].cost[side];
 	}
-	write_cost(writer, "\nsummary:", totals);
+	buffer_add_string(writer->out, "\nsummary:");
+	write_cost(writer, totals);
 }
 
 static void write_callgrind(const struct export_job *job)
@@ -165,12 +171,15 @@ static void write_callgrind(const struct export_job *job)
 	gather_costs(&writer);
 	write_header(&writer);
 	for (uint32_t index = 0; index <= job->names.count; index++) {
-		write_function(&writer, index, caller_keys);
-		write_cost(&writer, "0", writer.functions[index].cost);
+		uint32_t line = write_function(&writer, index, caller_keys);
+		buffer_add_u64(writer.out, line);
+		write_cost(&writer, writer.functions[index].cost);
 		for (uint32_t at = writer.functions[index].first_call; at;) {
 			const struct call *call = &writer.calls.items[at];
-			write_function(&writer, call->callee, callee_keys);
-			write_cost(&writer, "calls=1 0\n0", call->cost);
+			uint32_t callee_line = write_function(&writer, call->callee, callee_keys);
+			buffer_printf(writer.out, "calls=1 %" PRIu32 "\n%" PRIu32, callee_line,
+				      line);
+			write_cost(&writer, call->cost);
 			at = call->next;
 		}
 	}

@@ -1,6 +1,7 @@
 /* pprof's profile.proto, gzipped. Each name is one function with one location, of the same id.
  * Fields of a message may come in any order, so each string is written when it is first needed. */
 #include "collapse/export.h"
+#include "collapse/pprof_fields.h"
 #include "core/intmap.h"
 #include "core/text.h"
 
@@ -10,34 +11,6 @@
 #define PIECE_BYTES (64u << 10)
 #define GZIP_WINDOW_BITS (15 + 16)
 #define MEMORY_LEVEL 8
-
-enum {
-	PROFILE_SAMPLE_TYPE = 1,
-	PROFILE_SAMPLE = 2,
-	PROFILE_MAPPING = 3,
-	PROFILE_LOCATION = 4,
-	PROFILE_FUNCTION = 5,
-	PROFILE_STRING = 6,
-	PROFILE_DURATION = 10,
-	PROFILE_PERIOD_TYPE = 11,
-	PROFILE_PERIOD = 12,
-	PROFILE_COMMENT = 13,
-
-	VALUE_TYPE_TYPE = 1,
-	VALUE_TYPE_UNIT = 2,
-	SAMPLE_LOCATIONS = 1,
-	SAMPLE_VALUES = 2,
-	MAPPING_ID = 1,
-	MAPPING_FILE = 5,
-	MAPPING_HAS_FUNCTIONS = 7,
-	LOCATION_ID = 1,
-	LOCATION_MAPPING = 2,
-	LOCATION_LINE = 4,
-	LINE_FUNCTION = 1,
-	FUNCTION_ID = 1,
-	FUNCTION_NAME = 2,
-	FUNCTION_FILE = 4,
-};
 
 enum wire_type {
 	WIRE_NUMBER = 0,
@@ -123,7 +96,7 @@ static void write_value_type(struct writer *writer, unsigned field, unsigned sid
 {
 	enum weight_unit unit = writer->job->profile->unit;
 	export_add_quantity(&writer->inner, writer->job, side);
-	add_number(&writer->message, VALUE_TYPE_TYPE,
+	add_number(&writer->message, VALUE_TYPE_NAME,
 		   string_index(writer, buffer_span(&writer->inner)));
 	writer->inner.len = 0;
 	add_number(&writer->message, VALUE_TYPE_UNIT,
@@ -157,7 +130,7 @@ static uint32_t mapping_id(struct writer *writer, const char *module)
 		return id;
 	id = writer->mappings.count + 1;
 	intmap_put(&writer->mappings, path, id);
-	add_number(&writer->message, MAPPING_ID, id);
+	add_number(&writer->message, ENTRY_ID, id);
 	add_number(&writer->message, MAPPING_FILE, path);
 	add_number(&writer->message, MAPPING_HAS_FUNCTIONS, 1);
 	end_message(writer, PROFILE_MAPPING);
@@ -186,12 +159,12 @@ static void write_function(struct writer *writer, name_id name)
 	uint64_t id = writer->job->place[name] + 1;
 	uint32_t mapping = mapping_id(writer, info.module);
 
-	add_number(message, FUNCTION_ID, id);
+	add_number(message, ENTRY_ID, id);
 	add_number(message, FUNCTION_NAME, string_index(writer, names_text(profile->names, name)));
 	add_number(message, FUNCTION_FILE, string_index(writer, span_of(info.file)));
 	end_message(writer, PROFILE_FUNCTION);
 
-	add_number(message, LOCATION_ID, id);
+	add_number(message, ENTRY_ID, id);
 	add_number(message, LOCATION_MAPPING, mapping);
 	add_number(&writer->inner, LINE_FUNCTION, id);
 	move_into(message, LOCATION_LINE, &writer->inner);
@@ -204,10 +177,10 @@ static void write_sample(struct writer *writer, node_id leaf)
 	const struct profile_node *nodes = job->profile->nodes.items;
 	for (node_id node = leaf; node != PROFILE_ROOT; node = nodes[node].parent)
 		add_varint(&writer->inner, job->place[nodes[node].name] + 1);
-	move_into(&writer->message, SAMPLE_LOCATIONS, &writer->inner);
+	move_into(&writer->message, SAMPLE_LOCATION, &writer->inner);
 	for (unsigned side = 0; side < job->side_count; side++)
 		add_varint(&writer->inner, export_whole(job, export_self(job, leaf, side)));
-	move_into(&writer->message, SAMPLE_VALUES, &writer->inner);
+	move_into(&writer->message, SAMPLE_VALUE, &writer->inner);
 	end_message(writer, PROFILE_SAMPLE);
 }
 

@@ -27,7 +27,7 @@ static bool drop_generated_part(struct span *name)
 			/* Go's "main.func1" is a function of package main. */
 			if (span_eat_end(&stem, numbered[i])) {
 				if (!span_ends(span_of(numbered[i]), ".") &&
-				    !span_contains(stem, "."))
+				    span_find_last_char(stem, '.') == SPAN_NONE)
 					return false;
 				*name = stem;
 				return true;

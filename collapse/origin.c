@@ -182,6 +182,12 @@ static enum code_class by_name(const struct inference *in, const struct evidence
 	return class;
 }
 
+/* The module of a static program holds the C library too. */
+static bool module_tells(const struct inference *in, const struct evidence *evidence)
+{
+	return evidence->has_module && !evidence->named_module && in->dynamic;
+}
+
 /* CLASS_NONE leaves the name to its callers. */
 static enum code_class decide(const struct inference *in, const struct evidence *evidence)
 {
@@ -201,8 +207,7 @@ static enum code_class decide(const struct inference *in, const struct evidence 
 								: CLASS_NONE;
 	if (evidence->has_file)
 		return evidence->file.class ? evidence->file.class : CLASS_OWN;
-	return evidence->has_module && !evidence->named_module && !in->rust ? CLASS_OWN
-									    : CLASS_NONE;
+	return module_tells(in, evidence) && !in->rust ? CLASS_OWN : CLASS_NONE;
 }
 
 /* The `main` of a Rust program is a stub that the compiler writes. */
@@ -222,7 +227,8 @@ static enum code_class inherit(const struct inference *in, const struct evidence
 		return CLASS_KERNEL;
 	if (evidence->nameless)
 		return evidence->has_module ? CLASS_OWN : CLASS_NONE;
-	if (caller == CLASS_SYSTEM && !evidence->has_module && !evidence->scope_count)
+	if (caller == CLASS_SYSTEM && !module_tells(in, evidence) && !evidence->named_module &&
+	    !evidence->scope_count)
 		return CLASS_SYSTEM;
 	/* A bare name in Rust is C code, or exported, or inlined and named by perf. */
 	if (in->rust && caller >= CLASS_STANDARD)

@@ -1,38 +1,12 @@
 /* pprof's profile.proto, as Go, pprof-rs, Pyroscope and others write it. The messages may come in
  * any order, so they are indexed first, and each is decoded when a sample needs it. */
 #include "collapse/line_format.h"
+#include "collapse/pprof_fields.h"
 #include "collapse/protobuf.h"
 #include "core/bounds.h"
 #include "core/intmap.h"
 
 #include <inttypes.h>
-
-/* Field numbers. */
-enum {
-	PROFILE_SAMPLE_TYPE = 1,
-	PROFILE_SAMPLE = 2,
-	PROFILE_MAPPING = 3,
-	PROFILE_LOCATION = 4,
-	PROFILE_FUNCTION = 5,
-	PROFILE_STRING = 6,
-	PROFILE_DURATION = 10,
-	PROFILE_PERIOD_TYPE = 11,
-	PROFILE_DEFAULT_TYPE = 14,
-	PROFILE_LAST_FIELD = 15,
-	VALUE_TYPE_NAME = 1,
-	VALUE_TYPE_UNIT = 2,
-	SAMPLE_LOCATION = 1,
-	SAMPLE_VALUE = 2,
-	ENTRY_ID = 1, /* of a mapping, a location and a function alike */
-	MAPPING_FILE = 5,
-	LOCATION_MAPPING = 2,
-	LOCATION_LINE = 4,
-	LINE_FUNCTION = 1,
-	FUNCTION_NAME = 2,
-	FUNCTION_SYSTEM_NAME = 3,
-	FUNCTION_FILE = 4,
-	FUNCTION_LINE = 5,
-};
 
 struct entry {
 	struct span bytes;

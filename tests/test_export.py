@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from kit import need, run
+from kit import compile_program, need, run, stacks
 from profiles import folded, random_profile, self_weights, total_weights
 
 ODD_NAMES = 'm;(1) x;Vec<T>::push 3\nm;"q"\\;fn=calls=(2) 4\nm;std::map<int, int>::at(int) 5\n'
@@ -62,8 +62,8 @@ def speedscope(text, *flags):
     profiles = []
     for profile in document["profiles"]:
         assert profile["endValue"] - profile["startValue"] == sum(profile["weights"])
-        stacks = [";".join(names[index] for index in stack) for stack in profile["samples"]]
-        profiles.append(list(zip(stacks, profile["weights"], strict=True)))
+        texts = [";".join(names[index] for index in stack) for stack in profile["samples"]]
+        profiles.append(list(zip(texts, profile["weights"], strict=True)))
     return document, profiles
 
 
@@ -98,6 +98,16 @@ def test_callgrind_has_the_right_totals(callgrind, seed):
     assert callgrind(folded(weights)) == {**self_weights(weights), "TOTALS": total}
     inclusive = callgrind(folded(weights), "--inclusive=yes")
     assert inclusive == {**total_weights(weights), "TOTALS": total, "[all]": total}
+
+
+def test_a_recording_is_exported_with_its_sources(tmp_path, pprof, callgrind):
+    program = compile_program("two_lines.c", tmp_path / "app", "-g")
+    run("stackrecord", "-o", tmp_path / "perf.data", "--", program)
+    data = (tmp_path / "perf.data").read_bytes()
+    total = sum(stacks(run("stackcollapse", stdin=data).out).values())
+    assert callgrind(data)["TOTALS"] == total
+    assert sum(pprof(data, "-unit=ns")[1].values()) == total
+    assert any(name.endswith("two_lines.c") for name in pprof(data, "-files", "-unit=ns")[1])
 
 
 def test_callgrind_keeps_names_and_sides(callgrind):

@@ -1,9 +1,10 @@
 """Telling the user's code from the rest, as stackreport and stackfilter show it."""
 
 import json
+import re
 
 import pytest
-from kit import ROOT, run, stacks
+from kit import ROOT, compile_program, run, stacks
 
 RUST = """\
 my-app;_start;__libc_start_main;main;std::rt::lang_start;my_app::main;my_app::load;malloc 1
@@ -69,6 +70,12 @@ def test_modules_outweigh_names():
     assert origins(text, "--own=z")["inflate"] == "own"
 
 
+def test_a_static_program_holds_the_c_library():
+    frames = ["alloc_perturb", "_int_malloc", "malloc", "work", "main", "__libc_start_main"]
+    text = "app 7 1.0: 5 cycles:\n" + "".join(f"\t1 {name} (/opt/app)\n" for name in frames)
+    assert [name for name, origin in origins(text).items() if origin == "own"] == ["main", "work"]
+
+
 def test_own_code_hides_scaffolding():
     assert stacks(run("stackfilter", "--own-code", stdin=RUST).out) == {
         "my-app;my_app::main;my_app::load;malloc": 1,
@@ -111,3 +118,14 @@ def test_the_built_in_rules_are_well_formed():
 def test_bad_rules(tmp_path, text, cause):
     (tmp_path / "rules").write_text(text)
     assert cause in run("stackfilter", "--rules", tmp_path / "rules", stdin="a 1\n", status=1).err
+
+
+def test_a_recorded_cpp_program(tmp_path):
+    program = compile_program("own_code.cpp", tmp_path / "app", "-g")
+    done = run("flamegraph", "-o", tmp_path / "out.svg", "--", program)
+    rows = done.err.split("Your heaviest functions")[1]
+    named = set(re.findall(r"%.*% +\S+ \w+  (.*?)  own_code.cpp:", rows))
+    assert named >= {"core::Index::add", "(anonymous namespace)::order", "main"}
+    assert "std::" not in rows
+    found = origins((tmp_path / "out.svg").read_bytes())
+    assert {found[name] for name in found if name.startswith("std::")} == {"standard"}
