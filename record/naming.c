@@ -1,6 +1,7 @@
 #include "record/naming.h"
 
 #include "core/arena.h"
+#include "core/diag.h"
 #include "core/intmap.h"
 #include "record/worker.h"
 
@@ -229,6 +230,7 @@ void naming_finish(struct naming *naming)
 	pthread_mutex_lock(&naming->lock);
 	hand_over(naming, true);
 	for (;;) {
+		diag_status("looking up the names of functions");
 		if (work_on_a_module(naming))
 			continue;
 		if (!naming->taken_count)
@@ -236,6 +238,7 @@ void naming_finish(struct naming *naming)
 		pthread_cond_wait(&naming->changed, &naming->lock);
 	}
 	pthread_mutex_unlock(&naming->lock);
+	diag_status_clear();
 }
 
 uint32_t naming_place(const struct naming *naming, uint32_t address)

@@ -4,6 +4,7 @@
 #include "record/source.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #define STACK_COPY_BYTES 65528
 /* Switches can come a hundred times as often as samples, and each takes its whole slot. */
 #define SWITCH_STACK_COPY_BYTES 32768
+#define ENOUGH_SAMPLES 50
 #define FORMAT_LOST (1u << 4)
 
 int perf_counter_open(const struct perf_event_attr *attr, pid_t pid, int cpu)
@@ -188,12 +190,8 @@ static bool plan_event(struct perf_plan *plan, struct recording *recording, cons
 	recording->unit = is_clock ? UNIT_NANOSECONDS : UNIT_EVENTS;
 	if (!is_clock && !span_is(event.name, "cycles"))
 		recording->frequency = 0;
-	if (!with_kernel && !event.user_only && !recording->options->off_cpu)
-		recording_note(recording,
-			       "%s is left out, because kernel.perf_event_paranoid is %ld. Add "
-			       "--root to include it.",
-			       recording->frequency ? "Kernel time" : "What the kernel does",
-			       procfs_number(PARANOID_FILE, 2));
+	plan->counts_time = is_clock;
+	plan->misses_kernel = !with_kernel && !event.user_only && !recording->options->off_cpu;
 	return true;
 }
 
@@ -234,6 +232,24 @@ bool perf_plan_make(struct perf_plan *plan, struct recording *recording, struct 
 	if (waits)
 		plan_waits(plan, recording, with_kernel);
 	return true;
+}
+
+void perf_plan_note_kernel(const struct perf_plan *plan, struct recording *recording,
+			   uint64_t counted, uint64_t sampled)
+{
+	if (!plan->misses_kernel)
+		return;
+	char share[48] = "";
+	/* A clock counts on in the kernel, where it may not take samples. */
+	if (plan->counts_time && counted > ENOUGH_SAMPLES * plan->interval_ns &&
+	    sampled < counted - counted / 10)
+		snprintf(share, sizeof share, " (up to %.0f%% of the CPU time here)",
+			 100.0 * (double)(counted - sampled) / (double)counted);
+	recording_note(recording,
+		       "%s is left out%s, because kernel.perf_event_paranoid is %ld. Add --root to "
+		       "include it.",
+		       recording->frequency ? "Kernel time" : "What the kernel does", share,
+		       procfs_number(PARANOID_FILE, 2));
 }
 
 void perf_plan_release(struct perf_plan *plan)

@@ -13,12 +13,17 @@ struct perf_plan {
 	bool samples_switches;
 	/* Waits are wanted but their stacks cannot be sampled, so they must be looked for. */
 	bool probes_waits;
+	bool counts_time, misses_kernel;
 	struct perf_placements placements; /* of `main` */
 	uint64_t interval_ns;		   /* between two samples of a running thread */
 };
 
-/* Also sets the recording's unit, event and frequency, and notes what is left out. */
+/* Also sets the recording's unit, event and frequency. */
 bool perf_plan_make(struct perf_plan *plan, struct recording *recording, struct error *err);
+/* Tells the user if the kernel's part is left out. `counted` is the sum of the counters' values,
+ * and `sampled` that of the samples' weights. */
+void perf_plan_note_kernel(const struct perf_plan *plan, struct recording *recording,
+			   uint64_t counted, uint64_t sampled);
 void perf_plan_release(struct perf_plan *plan);
 
 /* perf_event_open(), close-on-exec. */

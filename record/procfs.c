@@ -107,6 +107,26 @@ bool procfs_is_alive(pid_t pid)
 	return alive;
 }
 
+bool procfs_is_closed(pid_t pid)
+{
+	char path[PATH_BYTES], target[1];
+	snprintf(path, sizeof path, "/proc/%d/exe", pid);
+	if (readlink(path, target, sizeof target) >= 0 || errno != EACCES)
+		return false;
+	/* One that is on its way out may answer in the same way, but has no memory left. */
+	struct buffer status = {0};
+	procfs_read(&status, "/proc/%d/status", pid);
+	bool has_memory = procfs_field_number(buffer_span(&status), "VmSize");
+	buffer_release(&status);
+	return has_memory;
+}
+
+pid_t procfs_parent(pid_t pid, struct buffer *scratch)
+{
+	procfs_read(scratch, "/proc/%d/status", pid);
+	return (pid_t)procfs_field_number(buffer_span(scratch), "PPid");
+}
+
 bool procfs_read_maps(struct buffer *into, pid_t pid)
 {
 	if (!procfs_read(into, "/proc/%d/maps", pid))

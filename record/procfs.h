@@ -23,6 +23,10 @@ bool procfs_threads(pid_t pid, struct pid_list *tids);
 bool procfs_processes(struct pid_list *pids);
 /* False once every thread has exited, even if nobody has collected the status yet. */
 bool procfs_is_alive(pid_t pid);
+/* Whether it lives, but we may not look into it. */
+bool procfs_is_closed(pid_t pid);
+/* 0 if it is gone. `scratch` is overwritten. */
+pid_t procfs_parent(pid_t pid, struct buffer *scratch);
 
 struct procfs_mapping {
 	struct event_mmap map; /* its path is empty for anonymous memory */

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #define NS_PER_MS 1000000u
+#define MAX_PID_LIST_BYTES 300
 /* How long a command that was told to end is waited for, before the output is written anyway. */
 #define PARTING_MS 3000
 
@@ -64,6 +65,35 @@ static void restore_signals(struct run *run)
 	pthread_sigmask(SIG_SETMASK, &run->old_mask, NULL);
 }
 
+static bool lists(const struct pid_list *pids, pid_t pid)
+{
+	for (size_t i = 0; i < pids->count; i++)
+		if (pids->items[i] == pid)
+			return true;
+	return false;
+}
+
+/* A server's first process often leaves all the work to its children. */
+static void note_children(const struct pid_list *targets, struct recording *recording)
+{
+	struct pid_list all = {0};
+	struct buffer children = {0}, scratch = {0};
+	procfs_processes(&all);
+	for (size_t i = 0; i < all.count && children.len < MAX_PID_LIST_BYTES; i++)
+		if (all.items[i] != getpid() && !lists(targets, all.items[i]) &&
+		    lists(targets, procfs_parent(all.items[i], &scratch)))
+			buffer_printf(&children, "%s%d", children.len ? "," : "", all.items[i]);
+	if (children.len)
+		recording_note(recording,
+			       "Child processes that were already running are left out. To include "
+			       "them, add --pid %s%s.",
+			       buffer_string(&children),
+			       children.len < MAX_PID_LIST_BYTES ? "" : " and the rest");
+	buffer_release(&children);
+	buffer_release(&scratch);
+	free(all.items);
+}
+
 static bool add_process(struct run *run, pid_t id, struct buffer *description, struct error *err)
 {
 	struct buffer text = {0};
@@ -71,10 +101,7 @@ static bool add_process(struct run *run, pid_t id, struct buffer *description, s
 	int failure = errno;
 	/* The id of a thread stands for its process. */
 	pid_t pid = (pid_t)procfs_field_number(buffer_span(&text), "Tgid");
-	bool known = false;
-	for (size_t i = 0; i < run->alive.count; i++)
-		known |= run->alive.items[i] == pid;
-	if (found && !known) {
+	if (found && !lists(&run->alive, pid)) {
 		ARRAY_PUSH(&run->alive, pid);
 		ARRAY_PUSH(&run->session.context.pids, pid);
 		buffer_printf(description, "%s%.*s (pid %d)", description->len ? ", " : "",
@@ -113,6 +140,8 @@ static bool find_target(struct run *run, struct error *err)
 	struct recording *recording = run->session.context.recording;
 	recording->command = recording_keep(recording, buffer_span(&description));
 	buffer_release(&description);
+	if (ok && pids->count)
+		note_children(&run->alive, recording);
 	return ok;
 }
 

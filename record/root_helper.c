@@ -7,21 +7,17 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #define READ_BYTES (1u << 20)
 
-/* sudo may put pipes between us and the caller's socket. */
 static bool send_bytes(int fd, struct span bytes)
 {
 	while (bytes.len) {
-		ssize_t sent = send(fd, bytes.ptr, bytes.len, MSG_NOSIGNAL);
-		if (sent < 0 && errno == ENOTSOCK)
-			sent = write(fd, bytes.ptr, bytes.len);
-		if (sent < 0 && errno != EINTR)
+		ssize_t sent = TEMP_FAILURE_RETRY(write(fd, bytes.ptr, bytes.len));
+		if (sent < 0)
 			return false;
-		bytes = span_drop(bytes, sent > 0 ? (size_t)sent : 0);
+		bytes = span_drop(bytes, (size_t)sent);
 	}
 	return true;
 }

@@ -30,6 +30,7 @@ struct perf_source {
 	struct perf_rings rings;
 	struct event_queue *queue;
 	ARRAY(int) counter_fds;
+	size_t collect_count;
 	/* The tids that have counters of their own, each with whether it was found late. */
 	struct intmap attached;
 
@@ -43,7 +44,7 @@ struct perf_source {
 	/* A thread born while we attach may inherit counters and get its own as well. For such a
 	 * thread, ring and kind of counter, this has the owner of the one that is listened to. */
 	struct intmap listened_to;
-	uint64_t reported_lost;
+	uint64_t reported_lost, sampled_weight;
 	bool throttled;
 };
 
@@ -77,6 +78,7 @@ static void take_record(void *context, size_t ring, struct span record)
 						event.change.out && !event.change.preempted});
 	} else if (event.kind == EVENT_SAMPLE) {
 		uint32_t counter = intmap_get(&source->counters, event.sample.counter_id);
+		source->sampled_weight += event.sample.weight;
 		if (is_doubled(source, &event, ring, counter))
 			return;
 		if (counter & 1)
@@ -317,24 +319,41 @@ static bool attach(void *state, struct error *err)
 	return true;
 }
 
+/* The kernel takes the counters off a process that gains privileges, and does not say so. */
+static void check_still_open(struct perf_source *source)
+{
+	const struct source_context *context = source->context;
+	pid_t pid = context->pids.items[source->collect_count++ % context->pids.count];
+	if (procfs_is_closed(pid))
+		recording_note(
+			context->recording,
+			"Process %d has gained privileges or forbids being inspected, so its "
+			"samples may be missing. Start it first, and attach with --root --pid.",
+			pid);
+}
+
 static void collect(void *state)
 {
 	struct perf_source *source = state;
+	check_still_open(source);
 	uint64_t settled_ns = self_now_ns() - SETTLING_NS;
 	drain(source);
 	event_queue_deliver(source->queue, settled_ns, pipeline_sink(source->context->pipeline));
 }
 
 /* A ring tells of a loss only with its next record, and after the last loss none may come. */
-static void report_last_losses(struct perf_source *source)
+static void read_totals(struct perf_source *source)
 {
-	uint64_t lost = 0;
-	for (size_t i = 0; source->plan.main.read_format && i < source->counter_fds.count; i++) {
-		uint64_t value_and_lost[2];
-		if (read(source->counter_fds.items[i], value_and_lost, sizeof value_and_lost) ==
-		    sizeof value_and_lost)
+	uint64_t counted = 0, lost = 0;
+	for (size_t i = 0; i < source->counter_fds.count; i++) {
+		uint64_t value_and_lost[2] = {0};
+		if (read(source->counter_fds.items[i], value_and_lost, sizeof value_and_lost) > 0) {
+			counted += value_and_lost[0];
 			lost += value_and_lost[1];
+		}
 	}
+	perf_plan_note_kernel(&source->plan, source->context->recording, lost ? 0 : counted,
+			      source->sampled_weight);
 	if (lost > source->reported_lost)
 		event_queue_add(source->queue,
 				&(struct event){EVENT_LOST, .time_ns = self_now_ns(),
@@ -349,7 +368,7 @@ static bool finish(void *state, struct error *err)
 		ioctl(source->counter_fds.items[i], PERF_EVENT_IOC_DISABLE, 0);
 	stop_draining(source);
 	drain(source);
-	report_last_losses(source);
+	read_totals(source);
 	event_queue_deliver(source->queue, UINT64_MAX, pipeline_sink(source->context->pipeline));
 	if (source->throttled)
 		recording_note(source->context->recording,

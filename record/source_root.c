@@ -3,17 +3,19 @@
 #include "record/transfer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <spawn.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 struct root_source {
 	struct source_context *context;
 	pid_t sudo;
-	int fd;
+	/* Pipes, since with anything else on its stdin sudo takes over the terminal. We keep both
+	 * ends of the first, so that writing to a helper that has died is no SIGPIPE. */
+	int to_helper[2], from_helper;
 	/* The last message that was not progress. */
 	enum root_message kind;
 	struct buffer message;
@@ -23,15 +25,18 @@ static void *open_source(struct source_context *context, struct error *err)
 {
 	(void)err;
 	struct root_source *source = mem_alloc(1, sizeof *source);
-	*source = (struct root_source){.context = context, .fd = -1};
+	*source =
+		(struct root_source){.context = context, .to_helper = {-1, -1}, .from_helper = -1};
 	return source;
 }
 
 static void close_source(void *state)
 {
 	struct root_source *source = state;
-	if (source->fd >= 0)
-		close(source->fd);
+	const int fds[] = {source->to_helper[0], source->to_helper[1], source->from_helper};
+	for (size_t i = 0; i < COUNT_OF(fds); i++)
+		if (fds[i] >= 0)
+			close(fds[i]);
 	if (source->sudo)
 		waitpid(source->sudo, NULL, 0);
 	buffer_release(&source->message);
@@ -48,7 +53,7 @@ static char *helper_path(void)
 }
 
 /* Returns 0 or errno. */
-static int spawn_sudo(struct root_source *source, int helper_fd)
+static int spawn_sudo(struct root_source *source, int stdout_fd)
 {
 	char *flags = mem_strdup(source->context->options->sudo_flags), *helper = helper_path();
 	ARRAY(char *) argv = {0};
@@ -62,8 +67,8 @@ static int spawn_sudo(struct root_source *source, int helper_fd)
 
 	posix_spawn_file_actions_t actions;
 	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, helper_fd, STDIN_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, helper_fd, STDOUT_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, source->to_helper[0], STDIN_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, stdout_fd, STDOUT_FILENO);
 	/* Ctrl-C must be able to end the question for a password. */
 	posix_spawnattr_t attributes;
 	sigset_t none;
@@ -93,9 +98,9 @@ static bool attach(void *state, struct error *err)
 {
 	struct root_source *source = state;
 	int fds[2];
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0)
+	if (pipe2(source->to_helper, O_CLOEXEC) != 0 || pipe2(fds, O_CLOEXEC) != 0)
 		return error_set_errno(err, errno, "--root: cannot run sudo");
-	source->fd = fds[0];
+	source->from_helper = fds[0];
 	int failure = spawn_sudo(source, fds[1]);
 	close(fds[1]);
 	if (failure) {
@@ -103,8 +108,8 @@ static bool attach(void *state, struct error *err)
 		return error_set_errno(err, failure, "--root: cannot run sudo");
 	}
 	transfer_put_request(&source->message, source->context);
-	root_send(source->fd, ROOT_REQUEST, buffer_span(&source->message));
-	source->kind = root_receive(source->fd, &source->message);
+	root_send(source->to_helper[1], ROOT_REQUEST, buffer_span(&source->message));
+	source->kind = root_receive(source->from_helper, &source->message);
 	return source->kind == ROOT_READY ||
 	       explain_failure(source, "sudo did not start the recorder", err);
 }
@@ -112,7 +117,7 @@ static bool attach(void *state, struct error *err)
 static void take_message(struct root_source *source)
 {
 	struct recording *recording = source->context->recording;
-	enum root_message kind = root_receive(source->fd, &source->message);
+	enum root_message kind = root_receive(source->from_helper, &source->message);
 	uint64_t counts[2];
 	if (kind != ROOT_PROGRESS || source->message.len != sizeof counts) {
 		source->kind = kind;
@@ -126,7 +131,7 @@ static void take_message(struct root_source *source)
 static void collect(void *state)
 {
 	struct root_source *source = state;
-	while (source->kind == ROOT_READY && root_has_message(source->fd, 0))
+	while (source->kind == ROOT_READY && root_has_message(source->from_helper, 0))
 		take_message(source);
 }
 
@@ -135,7 +140,8 @@ static bool finish(void *state, struct error *err)
 	struct root_source *source = state;
 	struct recording *recording = source->context->recording;
 	uint64_t end_ns = source->context->end_ns;
-	root_send(source->fd, ROOT_END, (struct span){(const char *)&end_ns, sizeof end_ns});
+	root_send(source->to_helper[1], ROOT_END,
+		  (struct span){(const char *)&end_ns, sizeof end_ns});
 	while (source->kind == ROOT_READY)
 		take_message(source);
 	return (source->kind == ROOT_RESULT &&

@@ -65,13 +65,6 @@ static void add_process(struct watch *watch, pid_t pid)
 	intmap_put(&watch->known, key_of(pid, KNOWN_PROCESS), 0);
 }
 
-static bool is_child(struct watch *watch, pid_t pid)
-{
-	return procfs_read(&watch->text, "/proc/%d/status", pid) &&
-	       knows(watch, (pid_t)procfs_field_number(buffer_span(&watch->text), "PPid"),
-		     KNOWN_PROCESS);
-}
-
 /* Any other process is looked at once, and then remembered for as long as it is listed. */
 static void add_children(struct watch *watch)
 {
@@ -84,7 +77,7 @@ static void add_children(struct watch *watch)
 			continue;
 		if (watch->searched_ns &&
 		    intmap_get(&watch->strangers, (uint64_t)pid) == INTMAP_NONE &&
-		    is_child(watch, pid))
+		    knows(watch, procfs_parent(pid, &watch->text), KNOWN_PROCESS))
 			add_process(watch, pid);
 		else
 			intmap_put(&strangers, (uint64_t)pid, 0);

@@ -74,6 +74,15 @@ def test_new_threads_and_children_are_followed_until_the_exit(way):
     assert ms_in(weights, "in_child") == pytest.approx(300, rel=0.2)
 
 
+def test_children_that_are_already_running_are_pointed_out():
+    with target("grow", 1000) as process:
+        process.stdin.close()
+        wait_until(lambda: status_field(process.pid, "Threads") == "2")
+        done = record("events", "--pid", process.pid)
+    assert share(done.stacks, "in_child") == 0
+    assert re.search(r"already running are left out. To include them, add --pid \d+\.", done.err)
+
+
 @each_source
 def test_several_processes_each_count_once(way):
     with target("phases") as one, target("headless") as two:

@@ -44,6 +44,14 @@ def test_60_30_10(way):
 @pytest.mark.skipif(PARANOID != 2, reason="needs kernel.perf_event_paranoid=2")
 def test_an_ordinary_user_is_told_that_kernel_time_is_left_out():
     assert "Kernel time is left out" in record("user", "--", workload("split"), 0.1).err
+    script = '"$0" 0.1; dd if=/dev/zero of=/dev/null bs=1M count=8000'
+    said = record("user", "--", "sh", "-c", script, workload("split")).err
+    assert int(re.search(r"left out \(up to (\d+)% of the CPU time", said)[1]) > 30
+
+
+def test_a_process_that_closes_itself_is_pointed_out():
+    done = record("user", "--", workload("target"), "closed", 200)
+    assert "forbids being inspected" in done.err
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -290,11 +298,11 @@ def test_the_summary_and_the_graph_name_the_module_at_fault(tmp_path):
         assert re.search(r"(cut short|a caller) in bare\b.*unwind tables", text)
 
 
-@pytest.mark.parametrize("folder", ["inferno-collapse-perf", "stackcollapse-perf.pl"])
-def test_the_peers_fold_our_text(folder):
-    need(folder)
+@pytest.mark.parametrize("program", ["inferno-collapse-perf", "stackcollapse-perf.pl"])
+def test_the_peers_fold_our_text(program):
+    need(program)
     done = record("events", "--", workload("split"), 0.3)
-    theirs = subprocess.run([folder], input=done.stdout, capture_output=True, check=True)
+    theirs = subprocess.run([program], input=done.stdout, capture_output=True, check=True)
     weights = stacks(theirs.stdout.decode())
     assert sum(weights.values()) == sum(done.stacks.values())
     assert share(weights, "sixty") == share(done.stacks, "sixty")

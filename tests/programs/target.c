@@ -141,6 +141,12 @@ static void crash(void)
 	raise(SIGSEGV);
 }
 
+static void closed(void)
+{
+	prctl(PR_SET_DUMPABLE, 0);
+	first_phase((void *)number);
+}
+
 static void stubborn(void)
 {
 	signal(SIGINT, SIG_IGN);
@@ -182,7 +188,7 @@ int main(int argc, char **argv)
 		{"phases", phases},	 {"grow", grow},	 {"twins", twins},
 		{"crowd", crowd},	 {"churn", churn},	 {"execs", execs},
 		{"crash", crash},	 {"headless", headless}, {"stubborn", stubborn},
-		{"faults", touch_pages}, {"work", work},
+		{"faults", touch_pages}, {"work", work},	 {"closed", closed},
 	};
 	/* Where Yama is on, a sibling may attach only by leave. */
 	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
