@@ -92,6 +92,7 @@ int root_helper_serve(void)
 	for (size_t i = 0; i < COUNT_OF(held); i++)
 		sigaddset(&set, held[i]);
 	sigprocmask(SIG_BLOCK, &set, NULL);
+	diag_set_level(DIAG_QUIET);
 
 	struct buffer request = {0}, message = {0};
 	struct record_options options = {0};
