@@ -235,3 +235,17 @@ def test_the_users_debug_settings_win(
     assert f"debuginfo={level}" in told if level else "debuginfo=" not in told
     assert ("strip=" in told) == bool(warning)
     assert warning in done.err if warning else "Your settings" not in done.err
+
+
+def test_benchmarks_within_a_library(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUSTC_BOOTSTRAP", "1")  # #[bench] is not stable
+    source = """#![feature(test)]
+        extern crate test;
+        #[bench]
+        fn adding(b: &mut test::Bencher) { b.iter(|| (0..99u64).map(test::black_box).sum::<u64>()) }
+    """
+    write(tmp_path, {"Cargo.toml": package("sums"), "src/lib.rs": source})
+    done = profile(tmp_path, "--unit-bench --own-code")
+    assert "ns/iter" in done.out and "sums::adding" in done.err
+    folded = run("stackcollapse", tmp_path / "flamegraph.svg").out
+    assert "sums::adding" in folded and ";test::" not in folded
