@@ -139,7 +139,7 @@ static struct profile *record(struct command *command, int *status, struct error
 	return profile;
 }
 
-static const char *output_path_of(const struct command *command)
+static const char *default_path_of(const struct command *command)
 {
 	static const char *const defaults[] = {
 		[RENDER_FROM_PATH] = "flamegraph.svg",
@@ -147,9 +147,42 @@ static const char *output_path_of(const struct command *command)
 		[RENDER_PNG] = "flamegraph.png",
 		[RENDER_PDF] = "flamegraph.pdf",
 	};
+	return defaults[command->render.format];
+}
+
+static const char *output_path_of(const struct command *command)
+{
 	if (writes_stdout(command))
 		return NULL;
-	return command->output_path ? command->output_path : defaults[command->render.format];
+	return command->output_path ? command->output_path : default_path_of(command);
+}
+
+/* Filters the profile, which may be NULL after a failure, and commits or discards the output. */
+static bool draw(struct command *command, struct profile **profile, struct output *output,
+		 struct error *err)
+{
+	if (*profile)
+		*profile = filter_apply(*profile, &command->filter, err);
+	if (*profile && command->post_process)
+		*profile = external_filter(*profile, command->post_process, err);
+	if (*profile)
+		origin_infer(*profile);
+	if (*profile && render_profile(*profile, &command->render, output, err))
+		return output_commit(output, err);
+	output_discard(output);
+	return false;
+}
+
+static bool draw_snapshot(void *command, struct recording *recording, const char *path,
+			  struct error *err)
+{
+	struct output *output = output_open(path, 0, err);
+	if (!output)
+		return false;
+	struct profile *profile = record_profile(recording, err);
+	bool ok = draw(command, &profile, output, err);
+	profile_free(profile);
+	return ok;
 }
 
 static void announce(const struct command *command, struct profile *profile, const char *path)
@@ -175,21 +208,12 @@ int command_run(struct command *command)
 	if (!output)
 		return diag_fail(&err);
 
+	command->record.snapshots = (struct snapshot_sink){path ? path : default_path_of(command),
+							   draw_snapshot, command};
 	int status = EXIT_OK;
 	struct profile *profile =
 		command->recording ? record(command, &status, &err) : read_profile(command, &err);
-	if (profile)
-		profile = filter_apply(profile, &command->filter, &err);
-	if (profile && command->post_process)
-		profile = external_filter(profile, command->post_process, &err);
-	if (profile)
-		origin_infer(profile);
-
-	bool ok = profile && render_profile(profile, &command->render, output, &err);
-	if (ok)
-		ok = output_commit(output, &err);
-	else
-		output_discard(output);
+	bool ok = draw(command, &profile, output, &err);
 	if (ok)
 		announce(command, profile, path);
 	else

@@ -7,6 +7,9 @@ flamekit_library(flamekit_record
   cfi_step.c
   event.c
   event_queue.c
+  heap_advice.c
+  heap_ledger.c
+  heap_reader.c
   launch.c
   naming.c
   perf_command.c
@@ -32,6 +35,7 @@ flamekit_library(flamekit_record
   session.c
   snapshot.c
   source.c
+  source_heap.c
   source_perf_events.c
   source_ptrace.c
   source_root.c
@@ -50,6 +54,19 @@ flamekit_library(flamekit_record
 )
 target_link_libraries(flamekit_record
   PUBLIC flamekit_symbols
-  PRIVATE PkgConfig::libdw PkgConfig::libelf PkgConfig::libzstd)
+  PRIVATE m PkgConfig::libdw PkgConfig::libelf PkgConfig::libzstd)
 
 flamekit_program(stackrecord stackrecord_main.c flamekit_record)
+
+flamekit_module(flamekit-heap
+  heap_runtime/marks.c
+  heap_runtime/own_stack.c
+  heap_runtime/preload.c
+  heap_runtime/sampler.c
+  heap_runtime/writer.c
+)
+# Lazy binding would enter the loader, and use kilobytes of stack, from inside malloc.
+target_link_options(flamekit-heap PRIVATE LINKER:-z,now)
+target_compile_options(flamekit-heap PRIVATE -fasynchronous-unwind-tables -fno-builtin)
+target_link_libraries(flamekit-heap PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(flamekit_record flamekit-heap)

@@ -102,8 +102,11 @@ static struct span short_name(const struct module *module)
 	return module ? span_base_name(span_of(module_path(module))) : SPAN("unmapped memory");
 }
 
-static const char *remedy_for_cut(const struct module_tally *tally, enum unwind_end end)
+static const char *remedy_for_cut(const struct report *report, const struct module_tally *tally,
+				  enum unwind_end end)
 {
+	if (end == UNWIND_COPY_SHORT && report->recording->options->heap)
+		return "--heap copies the innermost 256 KiB of a stack.";
 	if (end == UNWIND_COPY_SHORT)
 		return "Frame pointers lead past the copy: build with -fno-omit-frame-pointer, or "
 		       "with RUSTFLAGS='-C force-frame-pointers=yes'.";
@@ -137,7 +140,7 @@ static void note_cuts(struct report *report, const struct module_tally *tally)
 		    module_status(tally->module) >= MODULE_CORRUPT)
 			module_explain(tally->module, &report->text);
 		else
-			buffer_add_string(&report->text, remedy_for_cut(tally, end));
+			buffer_add_string(&report->text, remedy_for_cut(report, tally, end));
 		send_note(report);
 	}
 	double inferred = percent(report->recording, tally->inferred);
@@ -264,6 +267,8 @@ bool record_has_samples(const struct recording *recording, struct error *err)
 		buffer_add_string(&text, "all were lost; lower the rate with -F");
 	else if (options->delay_ns && !recording->duration_ns)
 		buffer_add_string(&text, "the recording ended before --delay was over");
+	else if (options->heap)
+		buffer_add_string(&text, "no allocated memory was seen");
 	else if (options->off_cpu)
 		buffer_add_string(&text, "no thread was blocked; record without --off-cpu to see "
 					 "what they were running");

@@ -31,7 +31,16 @@ struct run {
 	/* What ended the recording, if the target did not. */
 	struct signalfd_siginfo signal;
 	bool time_is_up;
+
+	unsigned snapshot_count;
+	uint64_t last_snapshot_ns;
+	bool snapshot_requested;
 };
+
+static bool takes_snapshots(const struct run *run)
+{
+	return run->options->heap && run->options->snapshots.write;
+}
 
 /* SIGCHLD is blocked as well, for a tracing thread to wait on. */
 static bool catch_signals(struct run *run, struct error *err)
@@ -40,6 +49,8 @@ static bool catch_signals(struct run *run, struct error *err)
 	sigemptyset(&set);
 	sigaddset(&set, SIGINT);
 	sigaddset(&set, SIGTERM);
+	if (takes_snapshots(run))
+		sigaddset(&set, SIGUSR1);
 	struct sigaction on_hangup;
 	if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN)
 		sigaddset(&set, SIGHUP);
@@ -50,9 +61,18 @@ static bool catch_signals(struct run *run, struct error *err)
 	return run->signal_fd >= 0 || error_set_errno(err, failure, "cannot start to record");
 }
 
+/* True for a signal that ends the recording. */
 static bool take_signal(struct run *run)
 {
-	return read(run->signal_fd, &run->signal, sizeof run->signal) == sizeof run->signal;
+	struct signalfd_siginfo signal;
+	while (read(run->signal_fd, &signal, sizeof signal) == sizeof signal) {
+		if (signal.ssi_signo != SIGUSR1) {
+			run->signal = signal;
+			return true;
+		}
+		run->snapshot_requested = true;
+	}
+	return false;
 }
 
 static void restore_signals(struct run *run)
@@ -181,6 +201,45 @@ static void show_status(struct run *run, uint64_t now_ns)
 	buffer_release(&line);
 }
 
+static char *numbered_path(const char *path, unsigned number)
+{
+	struct span name = span_base_name(span_of(path));
+	size_t dot = span_find_last_char(name, '.');
+	const char *extension = span_drop(name, dot ? dot : SPAN_NONE).ptr;
+	return mem_format("%.*s.%03u%s", (int)(extension - path), path, number, extension);
+}
+
+/* A snapshot that fails does not end the recording. */
+static void write_due_snapshot(struct run *run)
+{
+	const struct snapshot_sink *sink = &run->options->snapshots;
+	uint64_t interval_ns = run->options->snapshot_interval_ns, now_ns = self_now_ns();
+	if (!run->last_snapshot_ns)
+		run->last_snapshot_ns = run->session.context.start_ns;
+	bool due = interval_ns && now_ns > run->last_snapshot_ns &&
+		   now_ns - run->last_snapshot_ns >= interval_ns;
+	if (!due && !run->snapshot_requested)
+		return;
+	run->snapshot_requested = false;
+	if (due)
+		run->last_snapshot_ns = now_ns - (now_ns - run->last_snapshot_ns) % interval_ns;
+
+	struct error err;
+	struct recording *recording = session_snapshot(&run->session);
+	char *path = numbered_path(sink->base_path, run->snapshot_count + 1);
+	if (record_has_samples(recording, &err) &&
+	    sink->write(sink->context, recording, path, &err)) {
+		struct buffer amount = {0};
+		weight_describe(&amount, (double)recording->total_weight, recording->unit, NULL);
+		diag_info("wrote %s: %s", path, buffer_string(&amount));
+		buffer_release(&amount);
+		run->snapshot_count++;
+	} else {
+		diag_warn("no snapshot: %s", err.message);
+	}
+	free(path);
+}
+
 /* Returns the time at which the recording ended. */
 static uint64_t record_until_over(struct run *run)
 {
@@ -197,10 +256,13 @@ static uint64_t record_until_over(struct run *run)
 			pause_for(run, deadline_ns - now_ns < length_ns ? deadline_ns - now_ns
 									: length_ns);
 		now_ns = self_now_ns();
-		if (take_signal(run) || target_is_gone(run))
+		run->session.context.interrupted = take_signal(run);
+		if (run->session.context.interrupted || target_is_gone(run))
 			return now_ns < deadline_ns ? now_ns : deadline_ns;
 		if ((run->time_is_up = now_ns >= deadline_ns))
 			return deadline_ns;
+		if (takes_snapshots(run))
+			write_due_snapshot(run);
 	}
 }
 
@@ -254,6 +316,8 @@ static struct recording *record_target(struct run *run, int *failure_status, str
 	if (!run->launch.pid && !run->options->duration_ns)
 		diag_info("recording %s until it exits or you press Ctrl-C",
 			  run->session.context.recording->command);
+	if (takes_snapshots(run))
+		diag_info("recording allocations; `kill -USR1 %d` writes a snapshot", getpid());
 	struct recording *recording = session_finish(&run->session, record_until_over(run), err);
 	if (recording && run->launch.pid)
 		end_command(run, recording);

@@ -21,6 +21,23 @@ struct pid_list {
 	size_t capacity;
 };
 
+enum heap_view {
+	HEAP_OFF,
+	HEAP_LIVE,
+	HEAP_PEAK,
+	HEAP_TOTAL,
+};
+
+/* Where snapshots of the heap go. */
+struct snapshot_sink {
+	/* Each is numbered after this file: "heap.svg" gives "heap.001.svg". */
+	const char *base_path;
+	/* Writes a recording that has samples and goes on afterwards. NULL if none are wanted. */
+	bool (*write)(void *context, struct recording *recording, const char *path,
+		      struct error *err);
+	void *context;
+};
+
 /* All zeros is the default. */
 struct record_options {
 	/* record_option_table: what to record, and how. */
@@ -29,6 +46,8 @@ struct record_options {
 	const char *event;
 	uint64_t duration_ns, delay_ns;
 	bool off_cpu, wall;
+	enum heap_view heap;
+	uint64_t heap_sample_bytes, snapshot_interval_ns;
 	const char *sudo_flags; /* not NULL with --root */
 	bool ignore_status;
 	const char *save;
@@ -47,6 +66,7 @@ struct record_options {
 	bool keep_timeline;    /* the profile is for a flame chart */
 	bool keep_samples;     /* the recording is to be written as text or perf.data */
 	bool stdout_to_stderr; /* of the command */
+	struct snapshot_sink snapshots;
 };
 
 /* Both set fields of struct record_options. The second also applies to reading perf.data. */

@@ -5,6 +5,7 @@
 
 #include <limits.h>
 
+#define MAX_SAMPLE_BYTES (1u << 30)
 #define MAX_COMPRESSION_LEVEL 22
 
 static bool parse_pids(void *field, const char *text, struct error *err)
@@ -39,6 +40,37 @@ static bool parse_frequency(void *field, const char *text, struct error *err)
 	return true;
 }
 
+static const char *const heap_views[] = {"live", "peak", "total", NULL};
+
+static bool parse_heap_view(void *field, const char *text, struct error *err)
+{
+	for (size_t i = 0; heap_views[i]; i++) {
+		if (strcmp(text, heap_views[i]) == 0) {
+			*(enum heap_view *)field = HEAP_LIVE + i;
+			return true;
+		}
+	}
+	return error_set(err, "'%s' is not one of live, peak and total", text);
+}
+
+static bool parse_sample_bytes(void *field, const char *text, struct error *err)
+{
+	struct span number = span_of(text);
+	unsigned shift = 0;
+	uint64_t count;
+	if (!span_eat_end(&number, "iB"))
+		span_eat_end(&number, "B");
+	if (span_eat_end(&number, "k") || span_eat_end(&number, "K"))
+		shift = 10;
+	else if (span_eat_end(&number, "m") || span_eat_end(&number, "M"))
+		shift = 20;
+	if (!span_to_u64(span_trim(number), &count) || !count || count > MAX_SAMPLE_BYTES >> shift)
+		return error_set(err, "'%s' is not a size from 1 to 1024M, such as 4096 or 512K",
+				 text);
+	*(uint64_t *)field = count << shift;
+	return true;
+}
+
 #define FIELD(name) offsetof(struct record_options, name)
 
 const struct option_spec record_option_table[] = {
@@ -56,6 +88,16 @@ const struct option_spec record_option_table[] = {
 	{"off-cpu", 0, OPTION_FLAG, FIELD(off_cpu), NULL,
 	 "show where threads are blocked, weighted by time"},
 	{"wall", 0, OPTION_FLAG, FIELD(wall), NULL, "show running and blocked time together"},
+	{"heap", 0, OPTION_CUSTOM, FIELD(heap), "VIEW",
+	 "show who allocated the memory that is live at the end (live, the default), that was live "
+	 "at the peak (peak), or all of it (total)",
+	 heap_views, "live", parse_heap_view},
+	{"interval", 0, OPTION_DURATION, FIELD(snapshot_interval_ns), "TIME",
+	 "with --heap, write a numbered snapshot this often; SIGUSR1 writes one at any time"},
+	{"sample-bytes", 0, OPTION_CUSTOM, FIELD(heap_sample_bytes), "SIZE",
+	 "with --heap, the mean number of bytes between samples, as in 512K (default: adaptive, "
+	 "about 16K)",
+	 .parse = parse_sample_bytes},
 	{"root", 0, OPTION_TEXT, FIELD(sudo_flags), "SUDO_FLAGS",
 	 "record through sudo; the command and the output stay yours", .implied = ""},
 	{"ignore-status", 0, OPTION_FLAG, FIELD(ignore_status), NULL,
@@ -77,6 +119,25 @@ const struct option_spec record_naming_option_table[] = {
 	{0},
 };
 
+static bool check_heap(const struct record_options *options, struct error *err)
+{
+	if (!options->heap)
+		return !(options->snapshot_interval_ns || options->heap_sample_bytes) ||
+		       error_set(err, "--%s is for --heap",
+				 options->heap_sample_bytes ? "sample-bytes" : "interval");
+	if (options->pids.count)
+		return error_set(err, "--heap has to start the program, to preload a library into "
+				      "it: give the command after `--`. "
+				      "For a process that is running, `--event page-faults` shows "
+				      "what touches new memory");
+	if (options->wall || options->off_cpu || options->event || options->perf_command)
+		return error_set(err, "--heap measures bytes, and cannot be combined with --wall, "
+				      "--off-cpu, --event or --cmd");
+	return !options->frequency ||
+	       error_set(err,
+			 "--heap samples by bytes, not by time: use --sample-bytes instead of -F");
+}
+
 bool record_options_check(const struct record_options *options, struct error *err)
 {
 	bool has_command = options->command && options->command[0];
@@ -86,6 +147,8 @@ bool record_options_check(const struct record_options *options, struct error *er
 				 "some time, use --duration");
 	if (!has_command && !options->pids.count)
 		return error_set(err, "nothing to record: give a command after `--`, or --pid");
+	if (!check_heap(options, err))
+		return false;
 	if (options->wall && options->off_cpu)
 		return error_set(err,
 				 "--wall already includes what --off-cpu shows; give only one");

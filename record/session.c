@@ -8,6 +8,8 @@
 
 static const struct source_kind *choose_source(const struct record_options *options)
 {
+	if (options->heap)
+		return &source_heap;
 	if (options->sudo_flags && geteuid() != 0)
 		return &source_root;
 	struct error why_not;
@@ -48,6 +50,16 @@ void session_collect(struct session *session)
 {
 	session->kind->collect(session->source);
 	naming_start(session->context.recording->naming);
+}
+
+struct recording *session_snapshot(struct session *session)
+{
+	struct source_context *context = &session->context;
+	uint64_t now_ns = self_now_ns();
+	session->kind->snapshot(session->source);
+	context->recording->duration_ns =
+		now_ns > context->start_ns ? now_ns - context->start_ns : 0;
+	return context->recording;
 }
 
 struct recording *session_finish(struct session *session, uint64_t end_ns, struct error *err)

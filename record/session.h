@@ -16,6 +16,8 @@ bool session_open(struct session *session, const struct record_options *options,
 /* The recording's time, and --delay, run from when this returns. */
 bool session_attach(struct session *session, struct error *err);
 void session_collect(struct session *session);
+/* For a source that takes snapshots: the recording so far, borrowed until the next call. */
+struct recording *session_snapshot(struct session *session);
 /* Leaves out what happens after `end_ns`. The caller frees the recording; NULL on failure. */
 struct recording *session_finish(struct session *session, uint64_t end_ns, struct error *err);
 void session_close(struct session *session);

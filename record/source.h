@@ -21,6 +21,7 @@ struct source_context {
 	bool launched;
 	uint64_t start_ns; /* when --delay is over; the pipeline drops earlier samples */
 	uint64_t end_ns;   /* set before finish() */
+	bool interrupted;  /* likewise: a signal ended the recording */
 };
 
 struct source_kind {
@@ -34,10 +35,13 @@ struct source_kind {
 	bool (*finish)(void *source, struct error *err);
 	/* May come at any point after open(). */
 	void (*close)(void *source);
+	/* Optional: makes the recording show the present, and carries on. */
+	void (*snapshot)(void *source);
 };
 
 #define SOURCE_COLLECT_MS 50
 
+extern const struct source_kind source_heap;
 extern const struct source_kind source_perf_events;
 extern const struct source_kind source_ptrace;
 extern const struct source_kind source_root;

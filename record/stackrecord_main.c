@@ -13,11 +13,23 @@ static bool stdout_is_pipe(void)
 	       (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
 }
 
+static bool write_snapshot(void *context, struct recording *recording, const char *path,
+			   struct error *err)
+{
+	(void)context;
+	struct output *output = perf_data_open_output(path, err);
+	if (output)
+		perf_data_write(recording, output);
+	return output && output_commit(output, err);
+}
+
 static int record_to(const char *path, struct record_options *options)
 {
 	struct error err;
 	bool as_text = path ? strcmp(path, "-") == 0 : stdout_is_pipe();
 	options->stdout_to_stderr = as_text;
+	options->snapshots = (struct snapshot_sink){
+		path && !as_text ? path : PERF_DATA_DEFAULT_PATH, write_snapshot};
 	struct output *output =
 		as_text ? output_open(NULL, 0, &err)
 			: perf_data_open_output(path ? path : PERF_DATA_DEFAULT_PATH, &err);

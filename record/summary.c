@@ -19,6 +19,10 @@ static void add_amount(struct buffer *line, const struct recording *recording, d
 		buffer_add_string(line, " of CPU time");
 	} else if (span_is(event, "off-cpu")) {
 		buffer_add_string(line, " blocked");
+	} else if (span_starts(event, "heap")) {
+		buffer_add_string(line, span_is(event, "heap-total")  ? " allocated"
+					: span_is(event, "heap-peak") ? " at the peak"
+								      : " live");
 	} else if (span_is(event, "wall")) {
 		buffer_printf(line, " of thread time (%.0f%% blocked)", blocked);
 	} else if (recording->unit == UNIT_NANOSECONDS) {

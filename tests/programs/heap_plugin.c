@@ -1,0 +1,17 @@
+/* A shared library whose function, named by -DHOLDER, keeps 1 MiB. */
+#include <stdlib.h>
+
+#ifndef HOLDER
+#define HOLDER hold
+#endif
+
+__attribute__((noinline)) static void *HOLDER(void)
+{
+	void *volatile block = malloc(1 << 20);
+	return block;
+}
+
+void *plugin_run(void)
+{
+	return HOLDER();
+}
