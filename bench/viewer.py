@@ -40,7 +40,8 @@ const aim = (name) => {
   const [frame] = [...document.querySelectorAll('#frames > g')]
     .filter((it) => it.querySelector('title').textContent.startsWith(`${name} (`))
     .sort((a, b) => width(b) - width(a));
-  return () => frame.querySelector('rect').dispatchEvent(new MouseEvent('click', { bubbles: true }));
+  const rect = frame.querySelector('rect');
+  return () => rect.dispatchEvent(new MouseEvent('click', { bubbles: true }));
 };
 const button = document.getElementById('unzoom');
 const reset = () => button.dispatchEvent(new MouseEvent('click', { bubbles: true }));

@@ -216,7 +216,8 @@ static const char *label_fonts(const struct render_options *options)
 
 static void write_picture(struct svg *svg, const struct picture *picture)
 {
-	start_tag(svg, "g id=\"picture\"");
+	/* Not a <g>, whose content Chromium styles even while it is hidden. */
+	start_tag(svg, "svg id=\"picture\"");
 	add_attribute(svg, "font-family", PLAIN_FONTS);
 	add_color(svg, "fill", PAINT_LABEL_INK);
 	enter(svg);
@@ -228,7 +229,7 @@ static void write_picture(struct svg *svg, const struct picture *picture)
 	enter(svg);
 	picture_paint_frames(picture, &svg->painter);
 	leave(svg, "g");
-	leave(svg, "g");
+	leave(svg, "svg");
 }
 
 /* In pieces, since XML parsers limit the size of a text node. */

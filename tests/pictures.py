@@ -131,7 +131,7 @@ def by_name(svg):
 
 
 def heading_of(svg):
-    picture = ElementTree.fromstring(svg).find(f"{SVG}g[@id='picture']")
+    picture = ElementTree.fromstring(svg).find(f"{SVG}svg[@id='picture']")
     return [text.text for text in picture.findall(f"{SVG}text")]
 
 
