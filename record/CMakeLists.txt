@@ -3,6 +3,7 @@ flamekit_library(flamekit_record
   arch.c
   arch_aarch64.c
   arch_x86_64.c
+  call_repair.c
   cfi.c
   cfi_step.c
   event.c

@@ -58,6 +58,7 @@ struct ptrace_source {
 	struct watch watch;
 	struct snapshot snapshot;
 	uint64_t looked_ns;
+	uint64_t short_writes;
 	bool was_refused, saw_foreign_code;
 
 	/* The sampler changes the list under the lock, and reads it without. */
@@ -158,7 +159,7 @@ static void sample_stopped(struct ptrace_source *source, const struct pending_st
 	account->stopped_at = clock;
 	/* Just woken and still without a processor: its CPU time was spent somewhere else. */
 	if (!source->wants_waits && has_slept && clock.slices != slices_before &&
-	    tracer_in_system_call(&stop->hold))
+	    stop->hold.call != CALL_NONE)
 		return;
 	if (source->wants_waits && !has_slept)
 		account->owed_ns = gain(account->settled_ns, now_ns);
@@ -197,18 +198,27 @@ static void ask_to_stop(struct ptrace_source *source, struct watched_thread *thr
 	pthread_mutex_unlock(&source->lock);
 }
 
+/* True when the thread is free again. */
+static bool serve_stop(struct ptrace_source *source, struct pending_stop *stop)
+{
+	enum hold_state state = tracer_poll(&stop->hold);
+	if (state != HOLD_STOPPED)
+		return state == HOLD_GONE;
+	source->short_writes += stop->hold.call == CALL_CUT_SHORT;
+	if (!source->stopping)
+		sample_stopped(source, stop);
+	return tracer_release(&stop->hold);
+}
+
 static void serve_stops(struct ptrace_source *source)
 {
 	for (size_t i = source->pending.count; i-- > 0;) {
 		struct pending_stop stop = source->pending.items[i];
-		enum hold_state state = tracer_poll(&stop.hold);
-		if (state == HOLD_STOPPED && !source->stopping)
-			sample_stopped(source, &stop);
-		if (state == HOLD_PENDING || (state == HOLD_STOPPED && !tracer_release(&stop.hold)))
-			continue;
-		((struct account *)stop.thread->user)->held = false;
+		bool is_free = serve_stop(source, &stop);
+		((struct account *)stop.thread->user)->held = !is_free;
 		pthread_mutex_lock(&source->lock);
-		source->pending.items[i] = source->pending.items[--source->pending.count];
+		source->pending.items[i] =
+			is_free ? source->pending.items[--source->pending.count] : stop;
 		pthread_mutex_unlock(&source->lock);
 	}
 }
@@ -428,7 +438,7 @@ static bool attach(void *state, struct error *err)
 		       "Sampled with ptrace, which shows no kernel frames and slows the program a "
 		       "little. %s",
 		       why_no_events.message);
-	if (source->wants_running && !tracer_restarts_calls)
+	if (source->wants_running && !call_repair_works)
 		recording_note(context->recording,
 			       "On this processor, ptrace can make epoll_wait() "
 			       "fail with EINTR, as a signal would.");
@@ -457,6 +467,12 @@ static bool finish(void *state, struct error *err)
 	if (source->was_refused)
 		recording_note(recording, "Some processes are left out, because they gained "
 					  "privileges or forbid being inspected. Add --root.");
+	if (source->short_writes)
+		recording_note(
+			recording,
+			"Sampling made %llu large writes return early, as a signal would. If "
+			"the program does not go on to write the rest, record with perf events.",
+			(unsigned long long)source->short_writes);
 	if (source->saw_foreign_code)
 		recording_note(recording, "Some samples have no stack, because ptrace sampling "
 					  "cannot unwind 32-bit code or this processor's.");

@@ -6,63 +6,11 @@
 #include <elf.h>
 #include <errno.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 
-#if defined(__x86_64__)
-
-/* The kernel's own code for "start the call again, unless a signal handler runs first". */
-#define RESTART_UNLESS_HANDLED 514
-#define CODE_SEGMENT_32_BIT 0x23
-#define CLOSE_32_BIT 6
-
-const bool tracer_restarts_calls = true;
-
-static bool get_call(const struct hold *hold, struct user_regs_struct *regs)
-{
-	return ptrace(PTRACE_GETREGS, hold->tid, NULL, regs) == 0 && (int)regs->orig_rax >= 0;
-}
-
-bool tracer_in_system_call(const struct hold *hold)
-{
-	struct user_regs_struct regs;
-	return get_call(hold, &regs);
-}
-
-/* Most calls start again by themselves after a stop. epoll_wait(), sigtimedwait(), semop() and
- * calls on a socket with a timeout fail with EINTR instead, though no handler has run. The thread
- * was running just now, so the timeout that starts afresh had hardly begun. */
-static void restart_failed_call(const struct hold *hold)
-{
-	struct user_regs_struct regs;
-	if (!get_call(hold, &regs) || (long)regs.rax != -EINTR)
-		return;
-	/* The descriptor is gone even so, and its number may have been used again. */
-	if (regs.orig_rax == (regs.cs == CODE_SEGMENT_32_BIT ? CLOSE_32_BIT : SYS_close))
-		return;
-	ptrace(PTRACE_POKEUSER, hold->tid, (void *)offsetof(struct user, regs.rax),
-	       (void *)-RESTART_UNLESS_HANDLED);
-}
-
-#else
-
-/* By the time of the stop, aarch64 has overwritten the call's first argument with its result. */
-const bool tracer_restarts_calls = false;
-
-bool tracer_in_system_call(const struct hold *hold)
-{
-	(void)hold;
-	return false;
-}
-
-static void restart_failed_call(const struct hold *hold)
-{
-	(void)hold;
-}
-
-#endif
+#define OUR_STOP (PTRACE_EVENT_STOP << 8 | SIGTRAP)
+#define CALL_STOP (SIGTRAP | 0x80)
 
 bool tracer_allowed(pid_t pid, struct error *why_not)
 {
@@ -84,7 +32,7 @@ bool tracer_allowed(pid_t pid, struct error *why_not)
 
 int tracer_hold(struct hold *hold)
 {
-	if (ptrace(PTRACE_SEIZE, hold->tid, NULL, NULL) != 0)
+	if (ptrace(PTRACE_SEIZE, hold->tid, NULL, (void *)PTRACE_O_TRACESYSGOOD) != 0)
 		return errno;
 	/* It fails only if the thread has just become the leader, by an exec. */
 	if (ptrace(PTRACE_INTERRUPT, hold->tid, NULL, NULL) != 0) {
@@ -131,8 +79,11 @@ enum hold_state tracer_poll(struct hold *hold)
 		return HOLD_GONE;
 	}
 	/* A signal of the program's own may have stopped it first, and must be handed back. */
-	hold->signal = info.si_status >> 8 ? 0 : info.si_status;
-	restart_failed_call(hold);
+	hold->signal = info.si_status >> 8 || info.si_status == CALL_STOP ? 0 : info.si_status;
+	hold->is_our_stop = info.si_status == OUR_STOP || info.si_status == CALL_STOP;
+	if (hold->escort_stops)
+		return tracer_release(hold) ? HOLD_GONE : HOLD_PENDING;
+	hold->call = call_repair(hold->tid);
 	return HOLD_STOPPED;
 }
 
@@ -146,7 +97,13 @@ bool tracer_registers(const struct hold *hold, struct registers *registers)
 	       registers_from_ptrace(registers, arch_native(), words, into.iov_len);
 }
 
-bool tracer_release(const struct hold *hold)
+bool tracer_release(struct hold *hold)
 {
+	/* A call that is redone is escorted into the kernel and out again. If we let go now, the
+	 * next stop could have it redone once more, and so on for ever. */
+	if (hold->call == CALL_REDONE && hold->is_our_stop && hold->escort_stops++ < 2) {
+		ptrace(PTRACE_SYSCALL, hold->tid, NULL, NULL);
+		return false;
+	}
 	return ptrace(PTRACE_DETACH, hold->tid, NULL, (void *)(intptr_t)hold->signal) == 0;
 }

@@ -6,15 +6,19 @@
 
 #include "core/error.h"
 #include "record/arch.h"
+#include "record/call_repair.h"
 
 #include <sys/types.h>
 
 struct hold {
 	pid_t pid, tid;
-	bool is_our_child; /* the process's exit status is not ours to take */
+	bool is_our_child;   /* the process's exit status is not ours to take */
+	enum call_fate call; /* set once it has stopped */
 
 	/* Private. */
 	int signal;
+	bool is_our_stop;
+	unsigned escort_stops;
 };
 
 enum hold_state {
@@ -35,10 +39,5 @@ void tracer_collect_if_dead(const struct hold *hold);
 
 /* False for a thread that we cannot unwind, such as a 32-bit one. */
 bool tracer_registers(const struct hold *hold, struct registers *registers);
-/* Whether the stop came during a system call. */
-bool tracer_in_system_call(const struct hold *hold);
-/* False if the thread has been killed meanwhile: go on polling, to collect it. */
-bool tracer_release(const struct hold *hold);
-
-/* Whether a call such as epoll_wait() is started again when a stop has made it fail. */
-extern const bool tracer_restarts_calls;
+/* False if that is not the end of it: go on polling. */
+bool tracer_release(struct hold *hold);

@@ -173,6 +173,31 @@ def test_system_calls_and_signals_behave_as_ever(way, flags):
     assert "not so" not in done.err and share(done.stacks, "echo") > 0
 
 
+def test_writes_that_return_early_lose_nothing_and_are_pointed_out():
+    script = "dd if=/dev/zero bs=4M count=100 status=none | wc -c"
+    done = record("ptrace", "--", "sh", "-c", script)
+    assert done.err.startswith(f"{400 << 20}\n") and "large writes return early" in done.err
+
+
+def test_being_killed_while_a_read_is_redone():
+    command = ["dd", "if=/dev/zero", "of=/dev/null", "bs=64M"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env={"LC_ALL": "C"}) as dd:
+        try:
+            if record("ptrace", "--pid", dd.pid, "--duration", "100ms", status=None).returncode:
+                pytest.skip("siblings may not be traced here")
+            for _ in range(5):
+                recorder = attach("ptrace", dd.pid)
+                let_run(dd.pid, 50)
+                recorder.kill()
+                recorder.communicate()
+            let_run(dd.pid, 30)
+            dd.send_signal(signal.SIGUSR1)
+            # Our own signal may cut one read short, and so may a kill just before a repair.
+            assert re.match(rb"\d+\+[0-2] records in", dd.stderr.readline())
+        finally:
+            dd.kill()
+
+
 @each_source
 def test_being_killed_leaves_the_target_running_and_the_old_file(way, tmp_path):
     old = tmp_path / "perf.data"

@@ -189,7 +189,7 @@ def test_the_command_inherits_nothing_of_ours(way):
     def lower_limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (200, 400))
 
-    script = 'ls /proc/$$/fd; ulimit -n; cat; exec grep "^Sig[BI]" /proc/self/status'
+    script = 'ls /proc/$$/fd; ulimit -n; cat; sleep 0.1; exec grep "^Sig[BI]" /proc/self/status'
     plain = subprocess.run(
         ["sh", "-c", script], input=b"input\n", capture_output=True, preexec_fn=lower_limit
     )

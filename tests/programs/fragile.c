@@ -2,11 +2,13 @@
  * signals. It prints whatever does not behave as it does unprofiled, and then fails. */
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
@@ -56,6 +58,16 @@ static void *take_naps(void *unused)
 	return unused;
 }
 
+static void *read_much(void *unused)
+{
+	static char bytes[4 << 20];
+	for (int zero = open("/dev/zero", O_RDONLY);; usleep(2000)) {
+		EXPECT(read(zero, bytes, sizeof bytes) == sizeof bytes);
+		EXPECT(getrandom(bytes, sizeof bytes / 8, 0) == sizeof bytes / 8);
+	}
+	return unused;
+}
+
 static void count_signal(int number)
 {
 	handled += number == SIGUSR1;
@@ -71,6 +83,7 @@ int main(int argc, char **argv)
 	signal(SIGUSR1, count_signal);
 	pthread_t thread;
 	pthread_create(&thread, NULL, echo, &fds[1]);
+	pthread_create(&thread, NULL, read_much, NULL);
 	pthread_create(&thread, NULL, take_naps, NULL);
 
 	char byte = 0;
@@ -80,7 +93,7 @@ int main(int argc, char **argv)
 		handled = 0;
 		raise(SIGUSR1);
 		EXPECT(handled == 1);
-		/* Being ignored, this wakes nobody, unless the process is left attached. */
+		/* Being ignored, this wakes nobody, unless the thread is attached to. */
 		pthread_kill(thread, SIGWINCH);
 	}
 	return failures != 0;
