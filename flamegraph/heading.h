@@ -9,7 +9,7 @@
 /* One of the functions that the heading names. */
 struct leader {
 	const char *name;
-	char figure[16]; /* "29.1%", or "+4.0%" for a change */
+	char figure[48]; /* "29.1%", or "+4.0%" for a change */
 	double bar;	 /* against the first leader, from 0 to 1 */
 	color color;
 };

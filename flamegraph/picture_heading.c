@@ -8,6 +8,7 @@
 #define LETTER_WIDTH 0.6
 #define SMALL 12.0
 #define LINE_HEIGHT 18
+#define MOST_LINES 8 /* of one paragraph */
 #define SWATCH 10
 #define LEADER_WIDTH 190
 #define LEADER_GAP 20
@@ -63,10 +64,12 @@ static struct span cut_line(struct span *rest, size_t columns)
 static void write_paragraph(struct pen *pen, const char *text, color ink)
 {
 	double room = pen->right - pen->left;
-	for (struct span rest = span_of(text); rest.len;) {
+	struct span rest = span_of(text);
+	for (unsigned line = 1; rest.len && line <= MOST_LINES; line++) {
 		pen->y += LINE_HEIGHT;
 		write_text(pen, (struct paint_text){pen->left, pen->y, SMALL, FACE_PLAIN, ink},
-			   cut_line(&rest, columns_in(room, SMALL)), room);
+			   line == MOST_LINES ? rest : cut_line(&rest, columns_in(room, SMALL)),
+			   room);
 	}
 }
 

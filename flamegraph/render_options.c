@@ -92,7 +92,7 @@ const struct option_spec render_option_table[] = {
 	 "of the picture (default: the window's, or 1200 without script)"},
 	{"height", 0, OPTION_UNSIGNED, AT(frame_height), "PIXELS", "of each frame (default 17)"},
 	{"minwidth", 0, OPTION_CUSTOM, AT(min_width), "PIXELS",
-	 "leave out thinner frames until zoomed in on; takes px or % (default 0.5px)",
+	 "leave out thinner frames until zoomed in on; takes px or % (default 1px)",
 	 .parse = parse_min_pixels},
 	{"min-width", 0, OPTION_CUSTOM, AT(min_width), "PERCENT",
 	 "the same, but a bare number is a percentage", .parse = parse_min_percent},
@@ -143,7 +143,7 @@ struct render_options render_defaults(void)
 	return (struct render_options){
 		.scale = 1,
 		.factor = 1,
-		.min_width = {.amount = 0.5},
+		.min_width = {.amount = 1},
 		.font_size = 11,
 		.font_width = 0.61,
 		.background = {COLOR_NONE, COLOR_NONE},

@@ -65,7 +65,7 @@ export class Footer {
       return `What it calls is ${callees} the function, and what calls it is ${callers}.`;
     }
     if (state.function) return 'That function is not in this view.';
-    if (state.hidePlumbing && !state.bottomUp) {
+    if (this.session.isOn('hidePlumbing') && !state.bottomUp) {
       return 'Library frames that only lead to your code are hidden. Press p to see them, or ? for help.';
     }
     return state.bottomUp

@@ -66,7 +66,7 @@ export class Header {
 
   update() {
     const { state } = this.session;
-    for (const { key, element } of this.switches) setPressed(element, state[key]);
+    for (const { key, element } of this.switches) setPressed(element, this.session.isOn(key));
     setPressed(this.tableButton, state.table);
   }
 }

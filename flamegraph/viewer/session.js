@@ -13,7 +13,6 @@ import { NO_NAME } from './tree.js';
 const SCENE_KEYS = ['function', 'own', 'hidePlumbing', 'bottomUp', 'heaviest', 'timeline'];
 /** @type {Partial<Record<keyof State, Partial<State>>>} what would hide the effect of a switch */
 const RIVALS = {
-  own: { hidePlumbing: false },
   hidePlumbing: { own: false },
   bottomUp: { function: '' },
   timeline: { function: '' },
@@ -91,7 +90,12 @@ export class Session {
 
   /** @param {import('./state.js').Switch} key */
   toggle(key) {
-    if (this.offers(key)) this.change({ [key]: !this.state[key], ...RIVALS[key] });
+    if (this.offers(key)) this.change({ [key]: !this.isOn(key), ...RIVALS[key] });
+  }
+
+  /** @param {import('./state.js').Switch} key */
+  isOn(key) {
+    return this.state[key] && !(key === 'hidePlumbing' && this.state.own);
   }
 
   /**
