@@ -34,6 +34,12 @@ char *self_module_path(const char *file_name, struct error *err)
 	return path;
 }
 
+const char *self_temporary_folder(void)
+{
+	const char *folder = getenv("TMPDIR");
+	return folder && *folder ? folder : "/tmp";
+}
+
 unsigned self_processor_count(void)
 {
 	cpu_set_t allowed;

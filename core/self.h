@@ -9,6 +9,8 @@ const char *self_version(void);
 /* The absolute path of one of our modules, such as "libflamekit-heap.so", in the build tree or
  * installed. The caller frees it. NULL if it is missing. */
 char *self_module_path(const char *file_name, struct error *err);
+/* $TMPDIR, or /tmp. */
+const char *self_temporary_folder(void);
 /* The processors that we may run on; at least 1. */
 unsigned self_processor_count(void);
 /* CLOCK_MONOTONIC. */

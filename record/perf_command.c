@@ -7,6 +7,7 @@
 #include "record/launch.h"
 #include "record/perf_data.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -217,42 +218,70 @@ static bool read_result(struct recording *recording, const char *path, struct er
 	return ok;
 }
 
-struct recording *perf_command_run(const struct record_options *options, const sigset_t *old_mask,
-				   int *failure_status, struct error *err)
+/* `add_path` is whether perf has yet to be told of `path`. */
+static bool record_into(struct recording *recording, const char *path, bool add_path,
+			const sigset_t *old_mask, struct error *err)
 {
-	struct recording *recording = recording_new(options, err);
-	if (!recording)
-		return NULL;
-	struct words own = {0}, argv = {0};
-	add_split(&own, options->perf_command);
-	const char *path = output_path_in(&own), *perf = getenv("PERF");
+	const struct record_options *options = recording->options;
+	const char *perf = getenv("PERF");
+	struct words argv = {0};
 	if (uses_sudo(options))
 		add_sudo(&argv, options);
 	add_word(&argv, perf && *perf ? perf : "perf");
 	add_split(&argv, options->perf_command);
-	if (!path) {
+	if (add_path) {
 		/* Left to itself, perf would write to stdout if that is a pipe. */
-		path = PERF_DATA_DEFAULT_PATH;
-		add_split(&argv, "-o " PERF_DATA_DEFAULT_PATH);
+		add_word(&argv, "-o");
+		add_word(&argv, path);
 	}
 	add_target(&argv, options);
 
 	struct stat before;
 	if (stat(path, &before) != 0)
 		before = (struct stat){0};
-	int status;
-	bool ok =
-		run_perf(argv.items, options, old_mask, &status, err) &&
-		(is_new(path, &before) ||
-		 error_set(err, "perf ended with status %d and did not write %s", status, path)) &&
-		read_result(recording, path, err);
-	words_release(&own);
+	bool started = run_perf(argv.items, options, old_mask, &recording->exit_status, err);
 	words_release(&argv);
+	if (started && !is_new(path, &before))
+		return error_set(err, "perf ended with status %d and did not write %s",
+				 recording->exit_status, path);
+	return started && read_result(recording, path, err);
+}
+
+/* Where we write a perf.data of our own, perf's would push the user's last one out of its place as
+ * perf.data.old. */
+static bool record_aside(struct recording *recording, const sigset_t *old_mask, struct error *err)
+{
+	char *folder = mem_format("%s/flamekit-XXXXXX", self_temporary_folder());
+	bool ok = mkdtemp(folder) || error_set_errno(err, errno, "cannot make a folder in %s",
+						     self_temporary_folder());
 	if (ok) {
-		recording->exit_status = status;
-		return recording;
+		char *path = mem_format("%s/" PERF_DATA_DEFAULT_PATH, folder);
+		ok = record_into(recording, path, true, old_mask, err);
+		unlink(path);
+		rmdir(folder);
+		free(path);
 	}
-	*failure_status = status == EXIT_OK ? EXIT_FAILED : status;
+	free(folder);
+	return ok;
+}
+
+struct recording *perf_command_run(const struct record_options *options, const sigset_t *old_mask,
+				   int *failure_status, struct error *err)
+{
+	struct recording *recording = recording_new(options, err);
+	if (!recording)
+		return NULL;
+	struct words words = {0};
+	add_split(&words, options->perf_command);
+	const char *path = output_path_in(&words);
+	bool ok = !path && (options->keep_samples || options->save)
+			  ? record_aside(recording, old_mask, err)
+			  : record_into(recording, path ? path : PERF_DATA_DEFAULT_PATH, !path,
+					old_mask, err);
+	words_release(&words);
+	if (ok)
+		return recording;
+	*failure_status = recording->exit_status == EXIT_OK ? EXIT_FAILED : recording->exit_status;
 	recording_free(recording);
 	return NULL;
 }

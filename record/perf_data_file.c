@@ -1,5 +1,6 @@
 #include "record/perf_data_file.h"
 
+#include "core/self.h"
 #include "record/perf_data.h"
 
 #include <errno.h>
@@ -82,8 +83,7 @@ static bool write_all(int fd, struct span bytes)
  * through a pipe or a decompressor is copied to one without a name. */
 static bool copy_input(struct perf_data_file *file, struct error *err)
 {
-	const char *folder = getenv("TMPDIR");
-	folder = folder && *folder ? folder : "/tmp";
+	const char *folder = self_temporary_folder();
 	char *path = mem_format("%s/flamekit-XXXXXX", folder), *bytes = mem_alloc(COPY_BYTES, 1);
 	int fd = mkostemp(path, O_CLOEXEC);
 	bool ok = fd >= 0 && unlink(path) == 0;

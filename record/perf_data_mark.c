@@ -1,6 +1,7 @@
 #include "record/perf_data_mark.h"
 
 #include "record/perf_data_format.h"
+#include "record/quality.h"
 
 #include <inttypes.h>
 
@@ -19,6 +20,11 @@ static void add_string(struct buffer *out, const char *key, const char *value)
 		buffer_printf(out, "%s=%s%c", key, value, '\0');
 }
 
+static void add_note(void *out, const char *note)
+{
+	add_string(out, "note", note);
+}
+
 void perf_data_mark_write(struct buffer *out, const struct recording *recording)
 {
 	struct buffer strings = {0};
@@ -26,8 +32,7 @@ void perf_data_mark_write(struct buffer *out, const struct recording *recording)
 	add_string(&strings, "event", recording->event);
 	add_string(&strings, "command", recording->command);
 	buffer_printf(&strings, "duration_ns=%" PRIu64 "%c", recording->duration_ns, '\0');
-	for (size_t i = 0; i < recording->notes.count; i++)
-		add_string(&strings, "note", recording->notes.items[i]);
+	quality_notes_to_save(recording, add_note, &strings);
 	while (strings.len % sizeof(uint64_t))
 		buffer_add_char(&strings, '\0');
 

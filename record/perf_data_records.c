@@ -163,7 +163,7 @@ static enum perf_data_step next_unaligned(struct perf_data_records *records, str
 			records->zstd ? next_unpacked(records, record) : PERF_DATA_CUT;
 		if (step != PERF_DATA_CUT)
 			return step;
-		struct perf_event_header header;
+		struct perf_event_header header = {0};
 		step = next_stored(records, &header, record);
 		if (step != PERF_DATA_RECORD)
 			return step;

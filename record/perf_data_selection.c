@@ -99,6 +99,8 @@ void perf_data_selection_describe(const struct perf_data_selection *selection,
 						     attr->config == PERF_COUNT_SW_TASK_CLOCK);
 	recording->event = recording_keep(recording, type);
 	recording->unit = is_clock || span_is(type, "offcpu-time") ? UNIT_NANOSECONDS : UNIT_EVENTS;
+	if (attr->freq && !(attr->sample_type & PERF_SAMPLE_PERIOD))
+		recording->unit = UNIT_SAMPLES;
 	recording->frequency = attr->freq ? (unsigned)attr->sample_freq : 0;
 
 	struct buffer others = {0};

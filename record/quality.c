@@ -143,6 +143,10 @@ static void note_cuts(struct report *report, const struct module_tally *tally)
 			buffer_add_string(&report->text, remedy_for_cut(report, tally, end));
 		send_note(report);
 	}
+}
+
+static void note_inference(struct report *report, const struct module_tally *tally)
+{
 	double inferred = percent(report->recording, tally->inferred);
 	if (inferred >= NOTABLE_PERCENT) {
 		buffer_printf(
@@ -227,6 +231,36 @@ static void note_counts(struct report *report)
 	}
 }
 
+static struct report report_new(const struct recording *recording,
+				void (*visit)(void *context, const char *note), void *context)
+{
+	struct report report = {.recording = recording, .visit = visit, .context = context};
+	report.tally_count = catalogue_count(recording->catalogue) + 1;
+	report.tallies = mem_zalloc(report.tally_count, sizeof *report.tallies);
+	for (size_t i = 0; i < recording->stacks.count; i++)
+		if (recording->stacks.items[i].weight)
+			tally_stack(&report, i);
+	mem_sort(report.tallies, report.tally_count, sizeof *report.tallies, compare_tallies);
+	return report;
+}
+
+static void report_release(struct report *report)
+{
+	buffer_release(&report->text);
+	free(report->tallies);
+}
+
+void quality_notes_to_save(const struct recording *recording,
+			   void (*visit)(void *context, const char *note), void *context)
+{
+	for (size_t i = 0; i < recording->notes.count; i++)
+		visit(context, recording->notes.items[i]);
+	struct report report = report_new(recording, visit, context);
+	for (size_t i = 0; i < report.tally_count; i++)
+		note_inference(&report, &report.tallies[i]);
+	report_release(&report);
+}
+
 void quality_notes(const struct recording *recording,
 		   void (*visit)(void *context, const char *note), void *context)
 {
@@ -235,24 +269,18 @@ void quality_notes(const struct recording *recording,
 	if (recording->notes_are_complete)
 		return;
 
-	struct report report = {.recording = recording, .visit = visit, .context = context};
-	report.tally_count = catalogue_count(recording->catalogue) + 1;
-	report.tallies = mem_zalloc(report.tally_count, sizeof *report.tallies);
-	for (size_t i = 0; i < recording->stacks.count; i++)
-		if (recording->stacks.items[i].weight)
-			tally_stack(&report, i);
-	mem_sort(report.tallies, report.tally_count, sizeof *report.tallies, compare_tallies);
-
+	struct report report = report_new(recording, visit, context);
 	note_counts(&report);
-	for (size_t i = 0; i < report.tally_count; i++)
+	for (size_t i = 0; i < report.tally_count; i++) {
 		note_cuts(&report, &report.tallies[i]);
+		note_inference(&report, &report.tallies[i]);
+	}
 	for (size_t i = 0, noted = 0; i < report.tally_count; i++) {
 		struct module *module = report.tallies[i].module;
 		if (noted < MAX_MODULES_NOTED || (module && module_refused_a_file(module)))
 			noted += note_names(&report, &report.tallies[i]);
 	}
-	buffer_release(&report.text);
-	free(report.tallies);
+	report_release(&report);
 }
 
 bool record_has_samples(const struct recording *recording, struct error *err)

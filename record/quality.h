@@ -13,3 +13,6 @@ struct quality quality_shares(const struct recording *recording);
 /* Calls `visit` with the recording's own notes, and then with one for each fault of some size. */
 void quality_notes(const struct recording *recording,
 		   void (*visit)(void *context, const char *note), void *context);
+/* The same, without those that whoever reads the stacks from a file can work out again. */
+void quality_notes_to_save(const struct recording *recording,
+			   void (*visit)(void *context, const char *note), void *context);

@@ -13,7 +13,7 @@ IP, TID, TIME, CALLCHAIN, PERIOD, REGS_USER, STACK_USER, IDENTIFIER = (
 )
 FIELDS = IDENTIFIER | IP | TID | TIME | PERIOD | CALLCHAIN
 SAMPLE_ID_ALL = 1 << 18
-CONTEXT_USER = 2**64 - 512
+CONTEXT_KERNEL, CONTEXT_USER = 2**64 - 128, 2**64 - 512
 PID = 4_000_000
 ROUND = struct.pack("<IHH", 68, 0, 8)
 
@@ -80,9 +80,10 @@ def lost_samples(count, time=1):
 
 
 def sample(time, *chain, period=1, counter=1, more=b""):
+    context, misc = (CONTEXT_KERNEL, 1) if chain[0] >= 2**63 else (CONTEXT_USER, 2)
     body = struct.pack("<QQIIQQ", counter, chain[0], PID, PID, time, period)
-    body += struct.pack(f"<{len(chain) + 2}Q", len(chain) + 1, CONTEXT_USER, *chain)
-    return record(9, body + more)
+    body += struct.pack(f"<{len(chain) + 2}Q", len(chain) + 1, context, *chain)
+    return record(9, body + more, misc)
 
 
 def attr(config=0, fields=FIELDS, registers=0, size=128):

@@ -28,6 +28,7 @@ def dwarf(layers):
     return layers.parent / "dwarf.data"
 
 
+@pytest.mark.threaded
 def test_dwarf_call_graphs(dwarf):
     weights = fold("--samples", dwarf)
     check_layers(weights)
@@ -249,6 +250,37 @@ def test_newer_perf():
         records.append(made.record(83, struct.pack("<Q", len(piece)) + piece + padding))
     done = run("stackcollapse", stdin=made.pipe_file(records, [made.attr(size=200)]))
     assert stacks(done.out) == {"app;[b.so];[a.so]": 9000} and "damaged" not in done.err
+
+
+@pytest.mark.parametrize("arch", ["aarch64", None])
+def test_stack_copy_from_aarch64(arch, tmp_path):
+    """Without the name of the processor, as in a file cut short, the registers give it away."""
+    need("aarch64-linux-gnu-gcc", "aarch64-linux-gnu-objdump")
+    source, program = tmp_path / "calls.c", tmp_path / "calls"
+    source.write_text("void leaf(void) {} void _start(void) { leaf(); }")
+    flags = ["-O0", "-nostdlib", "-static", "-Wl,-Ttext-segment=0x400000"]
+    subprocess.run(["aarch64-linux-gnu-gcc", *flags, source, "-o", program], check=True)
+    code = subprocess.check_output(["aarch64-linux-gnu-objdump", "-d", program], text=True)
+    call, leaf = (int(x, 16) for x in re.search(r"(\w+):.*\bbl\s+(\w+)", code).groups())
+    registers = struct.pack("<34Q", 2, *[0] * 29, 0x9000, call + 4, 0x9000, leaf)
+    copy = registers + struct.pack("<6Q", 32, 0, 0, 0, 0, 24)
+    counter = made.attr(
+        fields=made.FIELDS | made.REGS_USER | made.STACK_USER, registers=2**33 - 1
+    )
+    records = [made.comm("app"), made.mmap(str(program), 0x400000), made.sample(5, leaf, more=copy)]
+    assert fold(stdin=made.pipe_file(records, [counter], arch=arch)) == {"app;_start;leaf": 1}
+
+
+def test_kernel_of_another_machine_is_not_named_by_ours(tmp_path):
+    text = 0xFFFFFFFF81000000
+    body = struct.pack("<iIQQQ", -1, 0, text, 2**24, text) + made.padded("[kernel.kallsyms]_text")
+    records = [made.record(80, struct.pack("<Q", 4) + made.string("3.10.0-other"))]
+    records += [made.side_band(1, body, 0), made.comm("app"), made.sample(5, text + 0x110)]
+    done = run("stackcollapse", stdin=made.pipe_file(records))
+    assert done.out == "app;[kernel.kallsyms] 1\n" and "3.10.0-other" in done.err
+    symbols = tmp_path / "kallsyms"
+    symbols.write_text("ffffffff90000000 T _text\nffffffff90000100 T theirs\n")
+    assert fold("--kallsyms", symbols, stdin=made.pipe_file(records)) == {"app;theirs": 1}
 
 
 def test_processor_that_we_cannot_unwind():

@@ -1,6 +1,7 @@
 """Our perf.data files, as we and perf read them, and recording through the real perf."""
 
 import os
+import platform
 import re
 import shutil
 import signal
@@ -95,6 +96,15 @@ def test_blocked_and_truncated_stacks_survive(layers, tmp_path):
     assert weights == fold(tmp_path / "flamegraph.svg")
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="calls push no return address here")
+def test_notes_on_unwinding_survive(tmp_path):
+    flags = ["-fno-asynchronous-unwind-tables"]
+    program = compile_program("layers.c", tmp_path / "layers", *flags)
+    done = run("stackrecord", "-o", tmp_path / "data", "--", program)
+    note = re.search(".*note: (.* inferred .*)", done.err)[1]
+    assert note in run("stackcollapse", tmp_path / "data").err
+
+
 def test_flame_chart_from_a_file(saved):
     assert "fetch_zeros" in run("flamegraph", "--flamechart", saved).out
 
@@ -155,12 +165,38 @@ def real_perf(tmp_path_factory):
 
 
 def test_cmd_runs_perf(real_perf, layers, tmp_path):
-    how = ["-c", DWARF, "--save", "ours", "--", layers, "1", "3"]
+    how = ["-c", DWARF + " -otheirs", "--save", "ours", "--", layers, "1", "3"]
     run("flamegraph", *how, cwd=tmp_path, status=3)
     weights = fold(tmp_path / "flamegraph.svg")
     check_layers(weights)
-    assert weights == fold(tmp_path / "perf.data") == fold(tmp_path / "ours")
-    assert (tmp_path / "ours").stat().st_size * 20 < (tmp_path / "perf.data").stat().st_size
+    assert weights == fold(tmp_path / "theirs") == fold(tmp_path / "ours")
+    assert (tmp_path / "ours").stat().st_size * 20 < (tmp_path / "theirs").stat().st_size
+
+
+def test_cmd_in_stackrecord_keeps_the_old_file(real_perf, layers, tmp_path):
+    (tmp_path / "perf.data").write_text("earlier")
+    env = {**os.environ, "TMPDIR": str(tmp_path)}
+    run("stackrecord", "-c", DWARF, "-o", "perf.data", "--", layers, cwd=tmp_path, env=env)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["perf.data", "perf.data.old"]
+    assert (tmp_path / "perf.data.old").read_text() == "earlier"
+    check_layers(fold(tmp_path / "perf.data"))
+
+
+def test_cmd_with_root_goes_through_sudo(saved, unprivileged):
+    """Stand-ins for both: sudo logs and runs its command, and perf copies a recording."""
+    folder = unprivileged.folder
+    shutil.copyfile(saved, folder / "ready")
+    scripts = {"sudo": 'echo "$*" >> calls; shift; exec "$@"', "perf": "cp ready perf.data"}
+    for name, text in scripts.items():
+        (folder / name).write_text(f"#!/bin/sh\n{text}\n")
+        (folder / name).chmod(0o755)
+    env = {**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"}
+    run("flamegraph", "--root=-n", "-c", "record", "--", "true", env=env, **unprivileged.how)
+    owner = (folder / "flamegraph.svg").stat()
+    assert (folder / "calls").read_text().splitlines() == [
+        "-n perf record -o perf.data -- true",
+        f"-n chown -h -- {owner.st_uid}:{owner.st_gid} perf.data",
+    ]
 
 
 def test_cmd_honours_perf_and_uses_no_shell(real_perf, layers, tmp_path):
