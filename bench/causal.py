@@ -154,7 +154,7 @@ def judge(predicted: Curves, real: Curves) -> None:
     for function, curve in real.items():
         if statistics.median(curve.values()) < IRRELEVANT_POINTS:
             rank = "ranked last" if ranking[-1] == function else "MISSED: not ranked last"
-            furthest = max(map(abs, predicted[function].values()))
+            furthest = max(abs(gain) for gain in predicted[function].values())
             row(f"{function}() does not matter: furthest from 0", furthest, rank, "pt", at_most=7)
 
 

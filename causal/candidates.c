@@ -8,8 +8,8 @@
 
 struct standing {
 	struct candidate candidate;
-	uint64_t top_caller_ns;
-	node_id last_stack; /* so that a recursive function counts once in a stack */
+	uint64_t called_ns, top_caller_ns; /* under any eligible caller, and under the main one */
+	node_id last_stack;		   /* so that a recursive function counts once in a stack */
 };
 
 struct census {
@@ -85,25 +85,38 @@ static void count_totals(struct census *census, uint64_t cpu_ns, uint64_t seen_n
 {
 	for (size_t i = 0; i < census->stack.count; i++) {
 		name_id code = census->stack.items[i];
-		name_id caller =
-			i + 1 < census->stack.count ? census->stack.items[i + 1] : NAME_NONE;
 		struct standing *standing = &census->standings[code];
-		uint64_t call_ns = add_call(census, code, caller, cpu_ns);
-		standing->top_caller_ns = ledger_larger(standing->top_caller_ns, call_ns);
 		standing->candidate.total_ns += cpu_ns;
 		standing->candidate.seen_ns = ledger_larger(standing->candidate.seen_ns, seen_ns);
+		if (i + 1 == census->stack.count)
+			break;
+		uint64_t call_ns = add_call(census, code, census->stack.items[i + 1], cpu_ns);
+		standing->top_caller_ns = ledger_larger(standing->top_caller_ns, call_ns);
+		standing->called_ns += cpu_ns;
 	}
+}
+
+/* As a closure is, when it does most of the work of the function that it is written in. */
+static bool is_part_of(const struct census *census, name_id inner, name_id outer)
+{
+	const struct code *codes = census->survey->codes.items;
+	return codes[inner].family != inner && codes[inner].family == codes[outer].family &&
+	       2 * census->standings[inner].candidate.total_ns >=
+		       census->standings[outer].candidate.total_ns;
 }
 
 static void give_credit(struct census *census, uint64_t cpu_ns, uint64_t seen_ns)
 {
 	(void)seen_ns;
+	const name_id *stack = census->stack.items;
 	bool deserves = true;
 	for (size_t i = 0; i < census->stack.count; i++) {
-		struct standing *standing = &census->standings[census->stack.items[i]];
+		struct standing *standing = &census->standings[stack[i]];
+		if (i + 1 < census->stack.count && is_part_of(census, stack[i], stack[i + 1]))
+			continue;
 		standing->candidate.credit_ns += deserves ? cpu_ns : 0;
 		deserves = (double)standing->top_caller_ns <
-			   ONE_CALLER_SHARE * (double)standing->candidate.total_ns;
+			   ONE_CALLER_SHARE * (double)standing->called_ns;
 	}
 }
 

@@ -57,7 +57,8 @@ static void explain_candidates(struct trial *trial, size_t count, struct buffer 
 	struct module *program = trial->places.program;
 	if (trial->survey.cpu_ns < ENOUGH_CPU_NS && !count) {
 		journal_note(out,
-			     "The run was too short: the program used next to no processor time.");
+			     "The run was too short: the program used next to no processor time. "
+			     "Its child processes are not profiled.");
 		return;
 	}
 	explain_unmatched(trial, out);

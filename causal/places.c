@@ -86,10 +86,13 @@ static void identify_program(struct places *places)
 		if (mapping->module == program || !is_installed(mapping->module))
 			build += hash_binary(mapping->module);
 	}
-	if (program && program != places->program) {
-		places->program = program;
-		places->build = build;
-	}
+	if (!program || program == places->program)
+		return;
+	places->program = program;
+	places->build = build;
+	places->start_ns = self_now_ns();
+	places->start_delay_ns = places->shared->ledger.total;
+	survey_forget_samples(places->survey);
 }
 
 static const struct code_mapping *find_mapping(const struct places *places, uint64_t runtime_addr)
@@ -111,7 +114,7 @@ static const struct code_mapping *locate(struct places *places, uint64_t runtime
 		places->pid = places->shared->owner_pid;
 		read_mappings(places);
 	}
-	if (is_new)
+	if (is_new && !places->program_is_final)
 		identify_program(places);
 	return find_mapping(places, runtime_addr);
 }

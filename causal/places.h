@@ -20,9 +20,11 @@ struct places {
 	struct unwind_rules *rules;
 	name_id selected;
 
-	/* Of the process that was profiled last. */
+	/* A shell or a build tool may come first, and is forgotten when the program takes over. */
 	struct module *program; /* NULL if there was none */
 	uint64_t build;		/* a hash of the binaries that it started with */
+	uint64_t start_ns, start_delay_ns;
+	bool program_is_final; /* set it to keep these whatever is executed later */
 
 	/* Private. */
 	ARRAY(struct code_mapping) mappings;

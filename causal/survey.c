@@ -35,7 +35,7 @@ name_id survey_code(struct survey *survey, struct span label)
 {
 	name_id code = names_intern(survey->labels, label);
 	if (code == survey->codes.count)
-		ARRAY_PUSH(&survey->codes, (struct code){.function = code, .where = NAME_NONE});
+		ARRAY_PUSH(&survey->codes, (struct code){code, NAME_NONE, code});
 	return code;
 }
 
@@ -64,6 +64,10 @@ static name_id code_of(struct survey *survey, const struct symbol_frame *frame)
 	text->len = 0;
 	survey_add_function_label(text, span_of(frame->name));
 	name_id function = survey_code(survey, buffer_span(text));
+	text->len = 0;
+	functions_add_name(text, span_of(frame->name));
+	name_id family = survey_code(survey, buffer_span(text));
+	survey->codes.items[function].family = family;
 	if (!frame->file)
 		return function;
 	struct span file = short_path(survey, frame->file);
@@ -146,6 +150,15 @@ static node_id step_down(struct survey *survey, node_id node, uint32_t place)
 		node = profile_child(survey->profile, node, survey->frames.items[frames.first + i]);
 	intmap_put(&survey->steps, key, node);
 	return node;
+}
+
+void survey_forget_samples(struct survey *survey)
+{
+	for (size_t node = 0; node < survey->profile->nodes.count; node++)
+		survey->profile->nodes.items[node].self = weight_of(0);
+	survey->profile->total = weight_of(0);
+	survey->seen_ns.count = 0;
+	survey->cpu_ns = survey->cut_ns = 0;
 }
 
 void survey_add_sample(struct survey *survey, const struct shared_sample *sample, uint64_t now_ns)

@@ -11,6 +11,7 @@
 struct code {
 	name_id function; /* a label; for a function, its own */
 	name_id where;	  /* a label: a function's file, or a line's function. May be NAME_NONE. */
+	name_id family;	  /* a label: for a closure, the function that it is written in */
 	unsigned series;  /* of experiments that it has had */
 	bool tested;	  /* in this run */
 };
@@ -50,4 +51,5 @@ void survey_add_function_label(struct buffer *out, struct span name);
 void survey_add_place(struct survey *survey, struct module *module, uint64_t elf_vaddr);
 /* Whether the place lies in the code, or in what was inlined into it. */
 bool survey_place_is_in(const struct survey *survey, uint32_t place, name_id code);
+void survey_forget_samples(struct survey *survey);
 void survey_add_sample(struct survey *survey, const struct shared_sample *sample, uint64_t now_ns);

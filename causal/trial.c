@@ -38,6 +38,7 @@ void trial_record(struct trial *trial, name_id code, struct outcome *outcome)
 	outcome->where = where == NAME_NONE ? SPAN("") : names_text(survey->labels, where);
 	journal_experiment(&trial->records, outcome);
 	trial->experiment_count++;
+	trial->places.program_is_final = true;
 }
 
 bool trial_same_build(const struct trial *trial, const struct run *run)
@@ -55,8 +56,11 @@ static void write_run(struct trial *trial, uint64_t wall_ns, struct buffer *out)
 	journal_startup(out, wall_ns, settings->command, trial->places.build, settings->end_to_end);
 	buffer_add(out, buffer_span(&trial->records));
 
-	uint64_t elapsed_ns = target->end_ns - target->start_ns;
-	uint64_t lost_ns = target->shared->ledger.total - trial->experiment_delay_ns;
+	const struct places *places = &trial->places;
+	uint64_t start_ns = places->program ? places->start_ns : target->start_ns;
+	uint64_t elapsed_ns = ledger_larger(target->end_ns, start_ns) - start_ns;
+	uint64_t lost_ns =
+		target->shared->ledger.total - places->start_delay_ns - trial->experiment_delay_ns;
 	journal_runtime(out, elapsed_ns > lost_ns ? elapsed_ns - lost_ns : 0, trial->survey.cpu_ns);
 	struct candidates candidates = candidates_choose(&trial->survey, settings, 0, true);
 	for (size_t i = 0; i < candidates.count; i++)

@@ -107,9 +107,9 @@ def test_the_bottleneck_is_ranked_first(language, request):
     """Without its consumer the pipeline gains 40%, and without its producer nothing."""
     flags = INCLUDE if language == "c" else request.getfixturevalue("crate")
     program = compile_program(f"causal_shapes.{language}", "./shapes", "-g", *flags)
-    names = ["second", "first"] if language == "c" else ["shapes::second", "shapes::first"]
-    names = [name.replace("shapes::", "causal_shapes::") for name in names]
+    names = [("" if language == "c" else "causal_shapes::") + f for f in ("second", "first")]
     done = profile_until(having(*names), "--speedups=50", "--", program, "pipeline", 3)
+    assert set(done.candidates) == set(names), "a closure is part of the function that calls it"
     best, worst = (done.candidates[name]["headline"] for name in names)
     if "busy" in done.notes or any(not (e["margin"] or 1) < 0.1 for e in (best, worst)):
         pytest.skip("the machine is too busy for gains to mean anything")
@@ -182,6 +182,24 @@ def test_blocked_signals_and_closed_descriptors(habits):
 
 def test_a_script_may_start_the_program(habits):
     profile_until(having("helper"), "--", "sh", "-c", '"$0" plain 500; exit 7', habits, status=7)
+
+
+def test_what_starts_the_program_is_no_phase_of_it(habits):
+    started = time.monotonic_ns()
+    script = 'i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done; sleep 0.5; exec "$0" plain 50'
+    run("stackcausal", "--", "sh", "-c", script, habits)
+    [runtime] = records("runtime")
+    assert int(runtime["time"]) < time.monotonic_ns() - started - 500e6
+    assert int(runtime["cpu"]) < 70e6
+
+
+def test_short_threads_get_their_share():
+    """Branches of 100 and 60 units, the second in a new thread each round."""
+    program = compile_program("causal_shapes.c", "./shapes", "-g", *INCLUDE)
+    command = [program, "join", 1, 0, 0, 10000]
+    found = profile_until(having("first", "second"), "--only=first,second", "--", *command)
+    first, second = (found.candidates[name]["cpu_share"] for name in ("first", "second"))
+    assert second / first == pytest.approx(0.6, abs=0.2)
 
 
 def test_another_allocator(habits):

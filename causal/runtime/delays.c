@@ -25,6 +25,11 @@ static void sleep_about(uint64_t wanted_ns)
 	this_thread.explained_sleeps++;
 }
 
+void delays_discount(struct shared *shared, uint64_t spent_ns)
+{
+	ledger_save(&shared->ledger, &this_thread.account, spent_ns);
+}
+
 void delays_pay(struct shared *shared)
 {
 	uint64_t debt_ns = ledger_debt(&shared->ledger, &this_thread.account);

@@ -21,6 +21,7 @@ struct thread {
 	uint64_t oversleep_ns; /* by how much its sleeps tend to overrun */
 
 	void *event_page; /* keeps the perf event alive; NULL if there is none */
+	bool is_hurried;  /* the event has a shorter period, in case the thread ends soon */
 	int timer_id;	  /* -1 if there is none */
 	uintptr_t stack_start, stack_end;
 
@@ -103,6 +104,8 @@ void points_observe(struct shared *shared);
 
 /* delays.c */
 
+/* Takes time that the runtime itself has cost the thread out of the imagined program. */
+void delays_discount(struct shared *shared, uint64_t spent_ns);
 /* Pauses until the thread owes nothing. Call it between runtime_enter() and runtime_leave(). */
 void delays_pay(struct shared *shared);
 /* The same from anywhere else, before doing what may wake another thread. */

@@ -15,6 +15,12 @@
 
 #define REPORT_EVERY_NS 1000000u
 #define LONGEST_SAMPLE_NS NS_PER_SECOND
+/* A program that starts a thread for each small task has those sampled more often. */
+#define SHORT_THREAD_SAMPLES 4
+#define HURRY 4
+
+static _Atomic bool last_thread_was_short;
+static _Atomic uint64_t left_unreported_ns; /* by threads that have ended */
 
 /* The mapping holds the event open, so it takes up no descriptor and ends at fork and exec. */
 static void *open_event(uint32_t period_ns)
@@ -58,17 +64,38 @@ static uint64_t count_sleeps(void)
 	return getrusage(RUSAGE_THREAD, &usage) == 0 ? (uint64_t)usage.ru_nvcsw : 0;
 }
 
+static void close_event(void)
+{
+	if (this_thread.event_page)
+		munmap(this_thread.event_page, (size_t)getpagesize());
+}
+
 void sampler_start(struct shared *shared)
 {
+	uint32_t period_ns = shared->sample_period_ns;
 	signals_unblock();
-	this_thread.timer_id = open_timer(shared->sample_period_ns);
-	this_thread.event_page = open_event(shared->sample_period_ns);
+	this_thread.is_hurried = last_thread_was_short;
+	this_thread.unreported_ns = atomic_exchange(&left_unreported_ns, 0);
+	this_thread.timer_id = open_timer(period_ns);
+	this_thread.event_page = open_event(this_thread.is_hurried ? period_ns / HURRY : period_ns);
 	if (!this_thread.event_page && this_thread.timer_id < 0)
 		shared->health.unsampled_threads++;
 	else if (!this_thread.event_page)
 		shared->health.coarse_threads++;
 	this_thread.cpu_mark_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	this_thread.sleeps = count_sleeps();
+}
+
+static bool is_young(const struct shared *shared)
+{
+	return this_thread.cpu_mark_ns < (uint64_t)SHORT_THREAD_SAMPLES * shared->sample_period_ns;
+}
+
+static void stop_hurrying(const struct shared *shared)
+{
+	this_thread.is_hurried = last_thread_was_short = false;
+	close_event();
+	this_thread.event_page = open_event(shared->sample_period_ns);
 }
 
 static uint64_t take_cpu_time(void)
@@ -89,11 +116,13 @@ static void book_selected(struct shared *shared, uint64_t cpu_ns)
 
 void sampler_stop(struct shared *shared)
 {
-	/* Without this, a short thread would lose half a sample on average. */
+	/* Without this, each thread would lose half a sample and half a report on average. */
+	uint64_t cpu_ns = take_cpu_time();
 	if (this_thread.was_selected)
-		book_selected(shared, take_cpu_time());
-	if (this_thread.event_page)
-		munmap(this_thread.event_page, (size_t)getpagesize());
+		book_selected(shared, cpu_ns);
+	left_unreported_ns += this_thread.unreported_ns + cpu_ns;
+	last_thread_was_short = is_young(shared);
+	close_event();
 	if (this_thread.timer_id >= 0)
 		real_call(SYS_timer_delete, this_thread.timer_id, 0, 0, 0, 0, 0);
 }
@@ -142,12 +171,13 @@ void sampler_take(const ucontext_t *context)
 		report->slot = SLOT_FULL;
 		runtime_still_wanted(shared);
 	}
+	if (this_thread.is_hurried && !is_young(shared))
+		stop_hurrying(shared);
 	this_thread.was_selected = walk.selected;
 	if (walk.selected)
 		book_selected(shared, cpu_ns);
 	if (walk.asking_ns) {
-		/* The imagined program does not wait for the launcher either. */
-		ledger_save(&shared->ledger, &this_thread.account, walk.asking_ns);
+		delays_discount(shared, walk.asking_ns);
 		take_cpu_time();
 	}
 	points_observe(shared);

@@ -36,11 +36,13 @@ static void thread_start(struct account account)
 	struct shared *shared = runtime_shared;
 	if (!shared)
 		return;
+	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
 	this_thread.account = account;
 	find_stack();
 	pthread_setspecific(exit_key, &this_thread);
 	shared->health.threads++;
 	sampler_start(shared);
+	delays_discount(shared, clock_ns(CLOCK_MONOTONIC) - start_ns);
 	runtime_leave();
 }
 
@@ -64,8 +66,10 @@ void thread_finish(void)
 	if (!shared)
 		return;
 	int saved_errno = errno;
+	uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
 	sampler_stop(shared);
 	shared->health.ended_queued_ns += queued_ns();
+	delays_discount(shared, clock_ns(CLOCK_MONOTONIC) - start_ns);
 	points_observe(shared);
 	delays_pay(shared);
 	errno = saved_errno;

@@ -5,6 +5,8 @@
 static bool installed;
 static struct sigaction programs_action;
 
+static bool install(int more_flags, struct sigaction *old);
+
 WRAPPER(int, sigaction, (int number, const struct sigaction *action, struct sigaction *old))
 {
 	if (number != SAMPLE_SIGNAL || !installed)
@@ -12,6 +14,9 @@ WRAPPER(int, sigaction, (int number, const struct sigaction *action, struct siga
 	struct sigaction previous = programs_action;
 	if (action)
 		programs_action = *action;
+	/* A runtime with small stacks of its own, as Go has, says so by this flag. */
+	if (action && (action->sa_flags & SA_ONSTACK))
+		install(SA_ONSTACK, NULL);
 	if (old)
 		*old = previous;
 	return 0;
@@ -67,11 +72,17 @@ static void handle(int number, siginfo_t *info, void *context)
 
 /* The handler runs on the thread's own stack, since an alternate one is often too small. It holds
  * off other signals, so that none of the program's handlers can jump out of it. */
+static bool install(int more_flags, struct sigaction *old)
+{
+	struct sigaction action = {.sa_sigaction = handle,
+				   .sa_flags = SA_SIGINFO | SA_RESTART | more_flags};
+	sigfillset(&action.sa_mask);
+	return REAL(sigaction)(SAMPLE_SIGNAL, &action, old) == 0;
+}
+
 void signals_install(void)
 {
-	struct sigaction action = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_RESTART};
-	sigfillset(&action.sa_mask);
-	installed = REAL(sigaction)(SAMPLE_SIGNAL, &action, &programs_action) == 0;
+	installed = install(0, &programs_action);
 }
 
 void signals_unblock(void)
