@@ -2,6 +2,7 @@
 #include "symbols/module_kinds.h"
 
 #include "core/bounds.h"
+#include "core/self.h"
 #include "symbols/trusted_open.h"
 
 #include <errno.h>
@@ -13,6 +14,7 @@
 #define READ_STEP (256u << 10)
 #define STAT_FIELDS_BEFORE_START_TIME 19 /* counted from the one after the name */
 #define CLOCK_SLACK_SECONDS 2
+#define CHECK_INTERVAL_NS 1000000 /* spares a run of look-ups from opening the file each time */
 
 struct jit {
 	struct module module;
@@ -22,6 +24,7 @@ struct jit {
 	time_t started; /* 0 if unknown */
 	off_t read_to;	/* the end of the last whole line */
 	off_t size_seen;
+	uint64_t checked_ns;
 	const char *refusal; /* why the file was not used */
 };
 
@@ -147,7 +150,11 @@ static void refresh(struct jit *jit)
 static const struct range *find(struct module *module, uint64_t runtime_addr)
 {
 	const struct range_index *ranges = &module->symbols.ranges;
-	refresh((struct jit *)module);
+	struct jit *jit = (struct jit *)module;
+	if (self_now_ns() - jit->checked_ns > CHECK_INTERVAL_NS) {
+		refresh(jit);
+		jit->checked_ns = self_now_ns();
+	}
 	const struct range *latest = range_index_find(ranges, runtime_addr);
 	for (const struct range *at = latest; at; at = range_index_next(ranges, at, runtime_addr))
 		latest = at->value > latest->value ? at : latest;
