@@ -247,20 +247,27 @@ static void add_loadable_modules(struct encoder *encoder)
 	fclose(modules);
 }
 
+const struct module *perf_data_find_kernel(const struct recording *recording, uint64_t *highest)
+{
+	const struct module *kernel = NULL;
+	*highest = 0;
+	for (size_t i = 0; i < recording->addresses.count; i++) {
+		const struct recording_address *address = &recording->addresses.items[i];
+		if (is_in_kernel(address) && address->runtime_addr >= *highest) {
+			kernel = address->module;
+			*highest = address->runtime_addr;
+		}
+	}
+	return kernel;
+}
+
 /* perf needs these to name the kernel's functions, and the anchor lets it and us shift the
  * addresses of another boot. */
 static void add_kernel_mappings(struct encoder *encoder)
 {
 	const struct recording *recording = encoder->recording;
-	const struct module *kernel = NULL;
-	uint64_t highest = 0;
-	for (size_t i = 0; i < recording->addresses.count; i++) {
-		const struct recording_address *address = &recording->addresses.items[i];
-		if (is_in_kernel(address) && address->runtime_addr >= highest) {
-			kernel = address->module;
-			highest = address->runtime_addr;
-		}
-	}
+	uint64_t highest;
+	const struct module *kernel = perf_data_find_kernel(recording, &highest);
 	if (!kernel)
 		return;
 	const char *anchor = recording->kernel.anchor ? recording->kernel.anchor : KERNEL_ANCHOR;

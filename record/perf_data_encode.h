@@ -14,5 +14,8 @@
 void perf_data_encode(struct recording *recording, void (*take)(void *context, struct span records),
 		      void *context);
 
+/* The kernel and the highest of its addresses; NULL if no stack enters it. */
+const struct module *perf_data_find_kernel(const struct recording *recording, uint64_t *highest);
+
 /* Appends the module's entry for FEATURE_BUILD_ID, if it has a build id. */
 void perf_data_encode_build_id(struct buffer *out, const struct module *module);

@@ -80,6 +80,8 @@ static struct attr_bytes make_attr(const struct recording *recording)
 		.sample_period = recording->frequency ? recording->frequency : 1,
 		.sample_type = PERF_DATA_SAMPLE_FIELDS,
 		.sample_id_all = 1,
+		/* Otherwise perf warns that the kernel's mapping is missing. */
+		.exclude_kernel = !perf_data_find_kernel(recording, &(uint64_t){0}),
 		.inherit = 1,
 		.mmap = 1,
 		.mmap2 = 1,

@@ -65,6 +65,15 @@ def test_perf_report_and_annotate_open_it(saved, layers):
     assert b"flamekit" in perf("report", "-i", saved, "--header-only")
 
 
+def test_ordinary_users_file_gives_perf_nothing_to_warn_of(layers, unprivileged):
+    need("perf")
+    program = shutil.copy(layers, unprivileged.folder)
+    run("stackrecord", "-o", "data", "--", program, **unprivileged.how)
+    command = [*unprivileged.prefix, "perf", "report", "--stdio", "--no-inline", "-i", "data"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=unprivileged.folder)
+    assert "grind" in done.stdout and "Warning" not in done.stderr
+
+
 def test_cut_short(layers, tmp_path):
     program = shutil.copy(layers, tmp_path)
     run("stackrecord", "-o", tmp_path / "data", "--wall", "--", program)
