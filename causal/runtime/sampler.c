@@ -93,7 +93,8 @@ static bool is_young(const struct shared *shared)
 
 static void stop_hurrying(const struct shared *shared)
 {
-	this_thread.is_hurried = last_thread_was_short = false;
+	this_thread.is_hurried = false;
+	last_thread_was_short = false;
 	close_event();
 	this_thread.event_page = open_event(shared->sample_period_ns);
 }
