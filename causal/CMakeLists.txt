@@ -20,9 +20,7 @@ flamekit_library(flamekit_causal
   trial.c
   whole_run.c
 )
-target_link_libraries(flamekit_causal
-  PUBLIC flamekit_collapse flamekit_record m
-  PRIVATE PkgConfig::libdw)
+target_link_libraries(flamekit_causal PUBLIC flamekit_collapse flamekit_record m)
 
 flamekit_program(stackcausal stackcausal_main.c flamekit_causal)
 

@@ -2,8 +2,6 @@
 
 #include "core/self.h"
 
-#include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <signal.h>
@@ -125,27 +123,19 @@ static int32_t slot_of(const struct cfi_rule *rule, unsigned number)
 	return offset ? offset : STEP_IN_REGISTER;
 }
 
-/* gcc aligns a frame by keeping the caller's stack pointer in it, below the frame pointer. */
-static bool is_realigned(const struct arch *arch, struct cfi_expression cfa)
-{
-	const Dwarf_Op *operations = cfa.operations;
-	return cfa.count == 2 && operations[0].atom == DW_OP_breg0 + arch->fp &&
-	       operations[1].atom == DW_OP_deref;
-}
-
 static struct step step_of_rule(const struct arch *arch, const struct cfi_rule *rule)
 {
 	struct step step = {STEP_UNKNOWN, rule->cfa_offset, slot_of(rule, rule->return_register),
 			    slot_of(rule, arch->fp)};
+	int32_t stored_at;
 	if (rule->is_root) {
 		step.kind = STEP_ROOT;
 	} else if (rule->is_signal_frame) {
 		step.kind = STEP_SIGNAL;
 		step.frame_offset = arch == &arch_aarch64 ? sizeof(siginfo_t) : 0;
-	} else if (is_realigned(arch, rule->cfa_expression)) {
+	} else if (cfi_cfa_is_stored(rule, arch->fp, &stored_at)) {
 		step.kind = STEP_THROUGH_FP;
-		step.frame_offset =
-			(int32_t)((const Dwarf_Op *)rule->cfa_expression.operations)->number;
+		step.frame_offset = stored_at;
 		step.fp_offset = STEP_AT_FP;
 	} else if (!rule->cfa_expression.count && rule->cfa_register == arch->sp) {
 		step.kind = STEP_FROM_SP;

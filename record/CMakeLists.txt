@@ -4,8 +4,9 @@ flamekit_library(flamekit_record
   arch_aarch64.c
   arch_x86_64.c
   call_repair.c
-  cfi.c
+  cfi_compile.c
   cfi_step.c
+  cfi_table.c
   event.c
   event_queue.c
   heap_advice.c

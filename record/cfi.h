@@ -1,17 +1,16 @@
-/* Compiles an ELF file's call frame information, through libdw, into one flat rule for an address,
- * and applies rules to registers.
+/* Compiles an ELF file's call frame information into one flat rule for an address, and applies
+ * rules to registers.
  *
  * It knows nothing of modules or samples, so a preloaded runtime can use it: that takes cfi*.c,
- * arch*.c, core/span.c, libdw and libelf. Opening and compiling call malloc(), and are for one
- * thread at a time for each table. cfi_step() takes no lock and no memory, and is safe from any
- * thread and in signal handlers. */
+ * arch*.c, core/span.c, libdw and libelf. Only opening a table calls malloc(). The rest takes no
+ * lock and no memory, and is safe from any thread. */
 #pragma once
 
 #include "record/arch.h"
 
 /* A DWARF expression, borrowed from its table. */
 struct cfi_expression {
-	const void *operations;
+	const uint8_t *bytes;
 	size_t count;
 };
 
@@ -33,8 +32,8 @@ struct cfi_saved {
 
 /* The canonical frame address (CFA) is the caller's stack pointer at the call. */
 struct cfi_rule {
-	uint64_t start_vaddr; /* where the rule began to hold; it may not have held throughout */
-	struct cfi_expression cfa_expression; /* if it has no operations, the next two apply */
+	uint64_t start_vaddr;		      /* where the rule began to hold */
+	struct cfi_expression cfa_expression; /* if it is empty, the next two apply */
 	int32_t cfa_offset;
 	uint8_t cfa_register;
 	uint8_t return_register;
@@ -55,7 +54,11 @@ void cfi_table_free(struct cfi_table *table);
 
 /* False if the table, which may be NULL, has no usable rule. It takes about a microsecond, so keep
  * the result. For a return address, pass the byte before it. */
-bool cfi_compile(struct cfi_table *table, uint64_t elf_vaddr, struct cfi_rule *rule);
+bool cfi_compile(const struct cfi_table *table, uint64_t elf_vaddr, struct cfi_rule *rule);
+
+/* Whether the CFA is the word at an offset from this register, as in a frame that gcc has aligned.
+ */
+bool cfi_cfa_is_stored(const struct cfi_rule *rule, unsigned number, int32_t *offset);
 
 /* The memory that rules may read: a copy of the stack, and optionally a way to reach the rest. */
 struct cfi_memory {

@@ -1,8 +1,9 @@
 /* Applies compiled rules, and evaluates the DWARF expressions that a few of them hold. */
 #include "record/cfi.h"
 
+#include "symbols/debug_cursor.h"
+
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 
 #define MAX_DEPTH 32
 #define MAX_OPERATIONS 256 /* expressions can loop */
@@ -11,7 +12,6 @@
 struct machine {
 	const struct cfi_memory *memory;
 	const struct registers *registers;
-	uint64_t cfa;
 	uint64_t stack[MAX_DEPTH];
 	size_t depth;
 	enum cfi_outcome outcome;
@@ -92,35 +92,41 @@ static uint64_t combine(struct machine *machine, unsigned atom, uint64_t a, uint
 	return 0;
 }
 
-static void execute(struct machine *machine, const Dwarf_Op *operation)
+/* They come in pairs, unsigned then signed: of 1, 2, 4 and 8 bytes, and then of any length. */
+static uint64_t read_constant(struct cursor *code, unsigned atom)
 {
-	unsigned atom = operation->atom;
+	bool is_signed = (atom - DW_OP_const1u) % 2;
+	if (atom >= DW_OP_constu)
+		return cursor_leb128(code, is_signed);
+	unsigned size = 1u << (atom - DW_OP_const1u) / 2;
+	uint64_t value = cursor_number(code, size), sign = is_signed ? BIT(size * 8 - 1) : 0;
+	return (value ^ sign) - sign;
+}
+
+static void execute(struct machine *machine, unsigned atom, struct cursor *code)
+{
 	uint64_t a, b, c;
 	switch (atom) {
 	case DW_OP_lit0 ... DW_OP_lit31:
 		push(machine, atom - DW_OP_lit0);
 		break;
 	case DW_OP_const1u ... DW_OP_consts:
-		push(machine, operation->number);
+		push(machine, read_constant(code, atom));
 		break;
 	case DW_OP_breg0 ... DW_OP_breg31:
-		push_register(machine, atom - DW_OP_breg0, operation->number);
-		break;
 	case DW_OP_bregx:
-		push_register(machine, operation->number, operation->number2);
-		break;
-	case DW_OP_call_frame_cfa:
-		push(machine, machine->cfa);
+		a = atom == DW_OP_bregx ? cursor_uleb(code) : atom - DW_OP_breg0;
+		push_register(machine, a, cursor_leb128(code, true));
 		break;
 	case DW_OP_deref:
 	case DW_OP_deref_size:
-		dereference(machine, atom == DW_OP_deref ? sizeof a : operation->number);
+		dereference(machine, atom == DW_OP_deref ? sizeof a : cursor_byte(code));
 		break;
 	case DW_OP_dup:
 	case DW_OP_over:
 	case DW_OP_pick:
 		push(machine,
-		     peek(machine, atom == DW_OP_pick ? operation->number : atom == DW_OP_over));
+		     peek(machine, atom == DW_OP_pick ? cursor_byte(code) : atom == DW_OP_over));
 		break;
 	case DW_OP_drop:
 		pop(machine);
@@ -136,7 +142,7 @@ static void execute(struct machine *machine, const Dwarf_Op *operation)
 		push(machine, b);
 		break;
 	case DW_OP_plus_uconst:
-		push(machine, pop(machine) + operation->number);
+		push(machine, pop(machine) + cursor_uleb(code));
 		break;
 	case DW_OP_not:
 		push(machine, ~pop(machine));
@@ -155,32 +161,45 @@ static void execute(struct machine *machine, const Dwarf_Op *operation)
 	}
 }
 
-/* A branch counts bytes from its own end. The result is `count` for the end of the expression. */
-static size_t branch_target(const Dwarf_Op *operations, size_t count, const Dwarf_Op *branch)
+static struct span bytes_of(struct cfi_expression expression)
 {
-	Dwarf_Word offset = branch->offset + 3 + (int16_t)branch->number;
-	size_t at = 0;
-	while (at < count && operations[at].offset != offset)
-		at++;
-	return at;
+	return (struct span){(const char *)expression.bytes, expression.count};
 }
 
+/* The expression for a register starts with the CFA on the stack; that for the CFA has no `cfa`. */
 static enum cfi_outcome evaluate(struct cfi_expression expression, const struct cfi_memory *memory,
-				 const struct registers *registers, uint64_t cfa, uint64_t *value)
+				 const struct registers *registers, const uint64_t *cfa,
+				 uint64_t *value)
 {
-	struct machine machine = {memory, registers, cfa};
-	const Dwarf_Op *operations = expression.operations;
-	for (size_t at = 0, done = 0; at < expression.count && machine.outcome == CFI_OK; done++) {
-		const Dwarf_Op *operation = &operations[at++];
-		if (done == MAX_OPERATIONS)
-			fail(&machine, CFI_BAD_RULE);
-		else if (operation->atom != DW_OP_skip && operation->atom != DW_OP_bra)
-			execute(&machine, operation);
-		else if (operation->atom == DW_OP_skip || pop(&machine))
-			at = branch_target(operations, expression.count, operation);
+	struct machine machine = {memory, registers};
+	struct cursor code = cursor_at(bytes_of(expression), 0);
+	if (cfa)
+		push(&machine, *cfa);
+	for (size_t done = 0; cursor_left(&code) && done < MAX_OPERATIONS; done++) {
+		unsigned atom = cursor_byte(&code);
+		if (atom != DW_OP_skip && atom != DW_OP_bra) {
+			execute(&machine, atom, &code);
+			continue;
+		}
+		int64_t distance = (int16_t)cursor_number(&code, 2);
+		if (!code.failed && (atom == DW_OP_skip || pop(&machine)))
+			code = cursor_at(bytes_of(expression),
+					 code.at - expression.bytes + distance);
 	}
+	if (code.failed || cursor_left(&code))
+		fail(&machine, CFI_BAD_RULE);
 	*value = pop(&machine);
 	return machine.outcome;
+}
+
+bool cfi_cfa_is_stored(const struct cfi_rule *rule, unsigned number, int32_t *offset)
+{
+	if (!rule->cfa_expression.count)
+		return false;
+	struct cursor code = cursor_at(bytes_of(rule->cfa_expression), 0);
+	bool from_register = cursor_byte(&code) == DW_OP_breg0 + number;
+	*offset = (int32_t)cursor_leb128(&code, true);
+	return from_register && cursor_byte(&code) == DW_OP_deref && !cursor_left(&code);
 }
 
 static enum cfi_outcome copy_register(const struct registers *registers, unsigned number,
@@ -206,7 +225,7 @@ static inline enum cfi_outcome recover(const struct arch *arch, const struct cfi
 	}
 	if (saved->location != CFI_AT_OFFSET) {
 		enum cfi_outcome outcome =
-			evaluate(saved->expression, memory, registers, cfa, &slot);
+			evaluate(saved->expression, memory, registers, &cfa, &slot);
 		*value = slot;
 		if (outcome != CFI_OK || saved->location == CFI_IS_EXPRESSION)
 			return outcome;
@@ -223,14 +242,14 @@ enum cfi_outcome cfi_step(const struct arch *arch, const struct cfi_rule *rule,
 	uint64_t cfa = 0, values[ARCH_MAX_REGISTERS];
 	enum cfi_outcome outcome =
 		rule->cfa_expression.count
-			? evaluate(rule->cfa_expression, memory, registers, 0, &cfa)
+			? evaluate(rule->cfa_expression, memory, registers, NULL, &cfa)
 			: copy_register(registers, rule->cfa_register, &cfa);
 	if (outcome != CFI_OK)
 		return outcome;
 	cfa += rule->cfa_offset;
 
-	/* Without a rule of its own, the return address is still in the link register. */
-	uint64_t kept = arch->callee_saved | (BIT(arch->link) & ~BIT(arch->pc));
+	/* Without a rule of its own, the return address is still in its register. */
+	uint64_t kept = arch->callee_saved | (BIT(rule->return_register) & ~BIT(arch->pc));
 	uint64_t known = registers->known & kept;
 	size_t count = rule->saved_count;
 	for (size_t i = 0; i < count; i++) {
@@ -252,7 +271,7 @@ enum cfi_outcome cfi_step(const struct arch *arch, const struct cfi_rule *rule,
 		registers->value[rule->saved[i].number] = values[i];
 	registers->value[arch->pc] = registers->value[rule->return_register] & arch->address_mask;
 	if (!rule->is_signal_frame)
-		known &= ~BIT(arch->link);
+		known &= ~BIT(rule->return_register);
 	registers->known = known | BIT(arch->pc) | BIT(arch->sp);
 	return CFI_OK;
 }

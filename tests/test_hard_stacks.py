@@ -237,3 +237,11 @@ def test_saved_aarch64_sample(flags, link, tmp_path):
     stack = ";".join(reversed(frames))
     own = ";main;(descend;){20}with_alloca;.*raise;.*;return_from_handler;on_signal;wait_for_alarm$"
     assert end == "root" and re.search("^_start;.*" + own, stack), stack
+
+
+@pytest.mark.parametrize("compiler", ["cc", "aarch64-linux-gnu-gcc"])
+def test_rules_agree_with_libdw(compiler, tmp_path):
+    static = compile_program("saves.c", tmp_path / "a", "-static", compiler=compiler)
+    library = tool(compiler, "-print-file-name=libc.so.6").strip()
+    rows = run("driver_record_rules", static, library, bin_dir=DRIVERS).out.splitlines()
+    assert len(rows) == 2 and all(int(row.split()[0]) > 50000 for row in rows)

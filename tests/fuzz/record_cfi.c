@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#define CODE_END 0x800
+#define CODE_END 0x200
 #define STACK_ADDR 0x7ff000000000
 
 static void apply_rules(const struct arch *arch, struct span section)
