@@ -55,7 +55,9 @@ void heap_advise_on_result(struct recording *recording, const struct heap_ledger
 {
 	uint64_t total = heap_ledger_total_bytes(ledger), peak = heap_ledger_peak_bytes(ledger);
 	if (total < NEXT_TO_NOTHING_BYTES && !recording->notes.count)
-		recording_note(recording, "Only %s came from malloc. " ALLOCATOR_ADVICE,
+		recording_note(recording,
+			       "Only %s came from malloc. If you expected more: " ALLOCATOR_ADVICE
+			       " Nor does it see a static binary that the command starts.",
 			       describe(recording, total));
 	bool mostly_freed =
 		peak >= NOTABLE_PEAK_BYTES && peak / NOTABLE_PEAK_FACTOR > recording->total_weight;

@@ -1,8 +1,8 @@
 /* The memory that the recorder shares with libflamekit-heap.so in every process of the command.
  *
  * Processes append records to one ring, under one lock, so the ring has the true order of events:
- * a block's release comes before the next allocation at its address. Nothing is ever dropped; a
- * writer waits for room. What a killed process had written is still there to read. */
+ * a block's release comes before the next allocation at its address. A writer waits for room
+ * rather than drop a record. What a killed process had written is still there to read. */
 #pragma once
 
 #include <pthread.h>
@@ -18,6 +18,7 @@
 #define HEAP_RING_BYTES (16u << 20)
 #define HEAP_MAX_STACK_BYTES (256u << 10)
 #define HEAP_MAX_REGISTERS 14
+#define HEAP_NAME_BYTES 16
 #define HEAP_SITE_COUNT 65536u
 #define HEAP_RECORD_ALIGNMENT 16u
 
@@ -55,7 +56,7 @@ struct heap_allocation {
 	uint32_t site; /* a hash of the caller, the stack's depth and the size */
 	uint32_t stack_bytes;
 	uint32_t stack_is_cut;
-	char thread_name[16];
+	char thread_name[HEAP_NAME_BYTES];
 	uint64_t register_mask; /* as in struct event_sample */
 	uint64_t registers[HEAP_MAX_REGISTERS];
 };
@@ -82,7 +83,8 @@ struct heap_channel {
 
 	_Alignas(64) pthread_mutex_t writer_lock;
 	uint64_t allocation_count;
-	_Atomic uint64_t written; /* bytes, ever */
+	_Atomic uint64_t lost_count; /* samples for whose mark there was no memory */
+	_Atomic uint64_t written;    /* bytes, ever */
 	_Alignas(64) _Atomic uint64_t read;
 	_Alignas(64) char ring[HEAP_RING_BYTES];
 };

@@ -14,7 +14,7 @@
 
 /* The samples in a round that a site is steered towards: one whose blocks do not last, and one
  * whose blocks do. A site with more than a few live samples is of the second kind. */
-#define BRIEF_SITE_SAMPLES 32u
+#define BRIEF_SITE_SAMPLES 16u
 #define HOLDING_SITE_SAMPLES 4096u
 #define FEW_BLOCKS 8u
 #define MAX_THINNING_LOG2 20
@@ -194,6 +194,11 @@ void heap_reader_end(struct heap_reader *reader)
 bool heap_reader_is_damaged(const struct heap_reader *reader)
 {
 	return reader->damaged;
+}
+
+bool heap_reader_has_lost(const struct heap_reader *reader)
+{
+	return reader->channel->lost_count;
 }
 
 static uint8_t next_thinning(uint8_t log2, uint64_t samples, uint64_t wanted)

@@ -21,6 +21,8 @@ const struct heap_record *heap_reader_next(struct heap_reader *reader);
 void heap_reader_end(struct heap_reader *reader);
 /* Whether something overwrote the channel, which then gives nothing more. */
 bool heap_reader_is_damaged(const struct heap_reader *reader);
+/* Whether a writer had to drop a sample. */
+bool heap_reader_has_lost(const struct heap_reader *reader);
 
 /* After a round: thins the samples of busy sites that keep nothing, so that they cost little and
  * the rest can be sampled densely. `site_blocks` counts each site's live samples. */

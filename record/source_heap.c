@@ -11,6 +11,8 @@
 
 /* How often we look for programs without our library, and ask for mappings at most. */
 #define CHECK_INTERVAL_NS 500000000u
+/* A block that is freed this soon was not freed because of a signal. */
+#define BRIEF_LIFE_NS 20000u
 
 struct heap_process {
 	uint32_t pid;
@@ -267,14 +269,36 @@ static void snapshot(void *source)
 	heap_ledger_fill(heap->ledger, false);
 }
 
+/* The signal may have reached the command first, and its time is not known. So the releases at the
+ * very end are taken for the command's cleaning up, and left out. */
+static void read_until_signal(struct heap_source *heap)
+{
+	const struct heap_record *record;
+	uint64_t until_ns = 0;
+	heap_reader_begin(heap->reader);
+	while ((record = heap_reader_next(heap->reader)) &&
+	       record->time_ns <= heap->context->end_ns)
+		if (record->kind == HEAP_ALLOCATION)
+			until_ns = record->time_ns + BRIEF_LIFE_NS;
+	heap_reader_begin(heap->reader);
+	while ((record = heap_reader_next(heap->reader)) &&
+	       (record->time_ns <= until_ns || !heap->has_heard))
+		on_record(heap, record);
+	heap_ledger_settle(heap->ledger);
+}
+
 static bool finish(void *source, struct error *err)
 {
 	struct heap_source *heap = source;
 	struct recording *recording = heap->context->recording;
 	(void)err;
-	/* After a signal the last round stands, from just before it. */
-	if (!heap->context->interrupted || !heap_ledger_total_bytes(heap->ledger))
+	if (heap->context->interrupted)
+		read_until_signal(heap);
+	else
 		read_round(heap, true);
+	if (heap_reader_has_lost(heap->reader))
+		recording_note(recording, "Some allocations are missing, because the program had "
+					  "no address space left for the profiler's tables.");
 	if (heap_reader_is_damaged(heap->reader))
 		recording_note(recording,
 			       "The program overwrote the profiler's memory, so what it did "

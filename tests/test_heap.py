@@ -237,6 +237,16 @@ def test_ctrl_c_shows_the_heap_before_the_program_cleans_up(heap):
     assert mib_by_leaf(read("flamegraph.svg")) == {"late": 20}
 
 
+def test_a_signal_loses_nothing_that_came_just_before_it(heap):
+    with serving(heap) as recorder:
+        ask(recorder, "+")
+        snapshot(recorder, "flamegraph.001.svg")
+        ask(recorder, "++")
+        recorder.terminate()
+        recorder.wait(60)
+    assert mib_by_leaf(read("flamegraph.svg")) == {"late": 60}
+
+
 def test_the_program_outlives_a_killed_recorder(heap):
     with serving(heap) as recorder:
         ask(recorder, "+")

@@ -35,8 +35,9 @@ static inline uint64_t marks_bit_of(const void *block)
 static inline bool marks_has(const void *block)
 {
 	marks_word *table = atomic_load_explicit(marks_table_of(block), memory_order_relaxed);
-	return table && atomic_load_explicit(&table[marks_word_of(block)], memory_order_relaxed) &
-				marks_bit_of(block);
+	return __builtin_expect(table != NULL, 1) &&
+	       atomic_load_explicit(&table[marks_word_of(block)], memory_order_relaxed) &
+		       marks_bit_of(block);
 }
 
 /* One thread at a time may add. False if there is no memory for the table. */

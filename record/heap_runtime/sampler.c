@@ -14,6 +14,8 @@
 #include <unistd.h>
 
 #define SAMPLES_PER_DOUBLING 1024u
+#define NAME_LIFE_NS 1000000u
+#define LARGE_BLOCK_BYTES (256u << 10)
 #define LN_2 0.6931471805599453
 
 struct thread {
@@ -22,6 +24,8 @@ struct thread {
 	uint64_t random;
 	uint64_t interval; /* the mean that sampler_distance was drawn with; 0 in a new thread */
 	struct own_stack stack;
+	char name[HEAP_NAME_BYTES];
+	uint64_t named_ns;
 };
 
 SAMPLER_TLS uint64_t sampler_distance;
@@ -86,13 +90,29 @@ static void leave(void)
 	thread.busy = false;
 }
 
+/* Asking for the name costs as much as all the rest of a sample, so small blocks share an answer.
+ */
+static void copy_name(struct heap_allocation *allocation)
+{
+	uint64_t now_ns = allocation->record.time_ns;
+	if (now_ns - thread.named_ns > NAME_LIFE_NS || allocation->bytes >= LARGE_BLOCK_BYTES) {
+		prctl(PR_GET_NAME, thread.name);
+		thread.named_ns = now_ns;
+	}
+	memcpy(allocation->thread_name, thread.name, sizeof thread.name);
+}
+
 static void send_allocation(const void *block, size_t size, uint32_t site, uint32_t thinning)
 {
 	writer_send_mappings();
 	struct heap_allocation *allocation = (struct heap_allocation *)writer_begin(
 		HEAP_ALLOCATION, (uintptr_t)block, sizeof *allocation + HEAP_MAX_STACK_BYTES);
-	if (!allocation || (channel->wants_releases && !marks_add(block)))
+	if (!allocation)
 		return;
+	if (channel->wants_releases && !marks_add(block)) {
+		channel->lost_count++;
+		return;
+	}
 	if (thread.pid != allocation->record.pid) {
 		thread.pid = allocation->record.pid;
 		seed();
@@ -102,7 +122,7 @@ static void send_allocation(const void *block, size_t size, uint32_t site, uint3
 	allocation->interval = thread.interval;
 	allocation->thinning = thinning;
 	allocation->site = site;
-	prctl(PR_GET_NAME, allocation->thread_name);
+	copy_name(allocation);
 	own_stack_capture(&thread.stack, allocation);
 	writer_commit(&allocation->record, sizeof *allocation + allocation->stack_bytes);
 

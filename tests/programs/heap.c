@@ -16,6 +16,7 @@
 
 #define MIB ((size_t)1 << 20)
 #define CHECK(condition) ((condition) ? (void)0 : abort())
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 /* A function of its own in the stack, whose block the compiler cannot drop. */
 #define HOLDER(name, ...)                                 \
 	__attribute__((noinline)) static void *name(void) \
@@ -23,6 +24,7 @@
 		void *volatile block = (__VA_ARGS__);     \
 		return block;                             \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static void *volatile kept;
 static void *aligned;
