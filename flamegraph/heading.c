@@ -94,12 +94,15 @@ static size_t pick_rows(const struct ranking *ranking, double least,
 		const struct ranking_row *row = &ranking->rows.items[i];
 		if (fabs(measure(row)) <= least)
 			continue;
-		size_t place = count < HEADING_MAX_LEADERS ? count++ : count;
-		for (; place && precedes(row, picked[place - 1]); place--)
-			if (place < HEADING_MAX_LEADERS)
-				picked[place] = picked[place - 1];
-		if (place < HEADING_MAX_LEADERS)
-			picked[place] = row;
+		for (size_t place = 0; place < count; place++) {
+			const struct ranking_row *held = picked[place];
+			if (precedes(row, held)) {
+				picked[place] = row;
+				row = held;
+			}
+		}
+		if (count < HEADING_MAX_LEADERS)
+			picked[count++] = row;
 	}
 	return count;
 }

@@ -10,6 +10,12 @@
 #define QUOTED(name) #name
 #define NAME_OF(macro) QUOTED(macro)
 
+/* LeakSanitizer asks for this. It cannot follow the offsets that fontconfig uses as pointers. */
+const char *__lsan_default_suppressions(void)
+{
+	return "leak:libfontconfig\n";
+}
+
 const struct cairo_module *image_load_module(struct error *err)
 {
 	char *path = self_module_path(CAIRO_MODULE_FILE, err);
