@@ -259,7 +259,8 @@ static struct guess guess_caller(const struct walk *walk)
 			nearest = guess;
 		/* This is the return address of a frame with a frame pointer, ours or a caller's.
 		 */
-		if (registers_has(registers, arch->fp) && sp == registers->value[arch->fp] + WORD)
+		if (registers_has(registers, arch->fp) && sp == registers->value[arch->fp] + WORD &&
+		    may_be_return_address(walk, word))
 			break;
 	}
 	return nearest;

@@ -28,6 +28,10 @@ static void add_remedy(struct module *module, enum module_status status, struct 
 		buffer_add_string(out, debuginfod_is_enabled() ? "." : ", or set DEBUGINFOD_URLS.");
 		return;
 	}
+	if (span_contains(span_of(module->path), "/.rustup/toolchains/")) {
+		buffer_add_string(out, " It comes that way with the Rust toolchain.");
+		return;
+	}
 	if (is_rust(module->image))
 		buffer_printf(out, " Put `debug = true`%s under [profile.release] in Cargo.toml",
 			      stripped ? " and `strip = false`" : "");
@@ -64,6 +68,13 @@ static enum module_status assess_present(struct binary *binary, struct buffer *o
 	binary_find(module, 0);
 	struct debug_info *info = binary_debug_info(module);
 
+	if (elf_image_was_overwritten(module->image)) {
+		buffer_printf(out,
+			      "%s was overwritten while it was being read, so its names may be "
+			      "missing or wrong. Record again.",
+			      module->image->path);
+		return MODULE_CORRUPT;
+	}
 	if (elf_image_is_damaged(module->image)) {
 		buffer_printf(out,
 			      "%s is cut short or damaged, so names may be missing. Replace it "

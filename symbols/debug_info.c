@@ -25,7 +25,8 @@ struct debug_info {
 
 static void open_shared_file(struct debug_info *info, struct search *search)
 {
-	if (!elf_image_section(info->file.image, ".gnu_debugaltlink"))
+	if (!elf_image_section(info->file.image, ".gnu_debugaltlink") &&
+	    !elf_image_section(info->file.image, ".debug_sup"))
 		return;
 	struct elf_image *image = search_shared_debug_file(search, info->file.image);
 	info->lacks_shared_file = !image;

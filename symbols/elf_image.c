@@ -19,6 +19,12 @@ static struct span file_part(struct elf_image *image, uint64_t offset, uint64_t 
 	return part;
 }
 
+static void read_notes(struct elf_image *image, struct span notes)
+{
+	image->notes = notes;
+	image->build_id = build_id_from_notes(notes);
+}
+
 static void read_sections(struct elf_image *image, Elf *elf, const GElf_Ehdr *file)
 {
 	size_t count = 0, names_index = 0;
@@ -47,7 +53,7 @@ static void read_sections(struct elf_image *image, Elf *elf, const GElf_Ehdr *fi
 		if (section.type != SHT_NOBITS && section.type != SHT_NULL)
 			section.stored = file_part(image, header.sh_offset, header.sh_size);
 		if (section.type == SHT_NOTE && !image->build_id.size)
-			image->build_id = build_id_from_notes(section.stored);
+			read_notes(image, section.stored);
 		ARRAY_PUSH(&image->sections, section);
 	}
 }
@@ -101,8 +107,7 @@ static void read_segments(struct elf_image *image, Elf *elf)
 		if (header.p_type == PT_DYNAMIC)
 			image->dynamic = file_part(image, header.p_offset, header.p_filesz);
 		if (header.p_type == PT_NOTE && !image->build_id.size)
-			image->build_id = build_id_from_notes(
-				file_part(image, header.p_offset, header.p_filesz));
+			read_notes(image, file_part(image, header.p_offset, header.p_filesz));
 	}
 }
 
@@ -173,7 +178,14 @@ void elf_image_free(struct elf_image *image)
 
 bool elf_image_is_damaged(const struct elf_image *image)
 {
-	return image && (image->damaged || (image->map && file_map_has_shrunk(image->map)));
+	return image && (image->damaged || elf_image_was_overwritten(image));
+}
+
+bool elf_image_was_overwritten(const struct elf_image *image)
+{
+	struct build_id now = build_id_from_notes(image->notes);
+	return (image->build_id.size && !build_id_equal(&now, &image->build_id)) ||
+	       (image->map && file_map_has_shrunk(image->map));
 }
 
 bool elf_image_has_code(const struct elf_image *image)

@@ -40,6 +40,7 @@ struct elf_image {
 
 	/* Private. */
 	atomic_bool damaged;
+	struct span notes; /* where the build id is */
 	struct file_map *map;
 	char *block;
 };
@@ -53,6 +54,8 @@ void elf_image_free(struct elf_image *image);
 
 /* Whether some part has been found to be cut off or not to unpack. */
 bool elf_image_is_damaged(const struct elf_image *image);
+/* Whether someone has written over the file since it was mapped, as `cp` does. */
+bool elf_image_was_overwritten(const struct elf_image *image);
 /* False for a debug file, whose code has been left out. */
 bool elf_image_has_code(const struct elf_image *image);
 

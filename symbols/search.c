@@ -388,16 +388,17 @@ static void look_in_roots(struct hunt *hunt, struct span folder, const char *nam
 	}
 }
 
-/* The section holds a path and a build id. */
+/* GNU's section holds a path and a build id. DWARF 5's has a version and a flag before the path,
+ * and a checksum that no build id need match, so that file is taken by its name. */
 struct elf_image *search_shared_debug_file(struct search *search, struct elf_image *image)
 {
 	struct span link = elf_image_content(image, elf_image_section(image, ".gnu_debugaltlink"));
-	const char *name = elf_string(link, 0);
-	struct hunt hunt = {search, judge_binary};
-	if (name)
-		hunt.build_id = build_id_of(span_drop(link, strlen(name) + 1));
-	if (!name || !hunt.build_id.size)
+	struct span standard = elf_image_content(image, elf_image_section(image, ".debug_sup"));
+	const char *name = link.len ? elf_string(link, 0) : elf_string(standard, 3);
+	if (!name)
 		return NULL;
+	struct hunt hunt = {search, judge_binary,
+			    .build_id = build_id_of(span_drop(link, strlen(name) + 1))};
 	look_in_roots(&hunt, folder_of(image->path), name);
 	look_by_build_id(&hunt, ".debug");
 	look_by_name(&hunt, name, "");

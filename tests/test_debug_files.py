@@ -255,12 +255,13 @@ def test_scrambled_files_never_crash(ours, tmp_path):
     assert {"corrupt", "partial"} <= statuses
 
 
-def test_file_that_shrinks_while_in_use(ours, tmp_path):
+@pytest.mark.parametrize("emptied", [True, False])
+def test_file_that_is_overwritten_while_in_use(ours, other, emptied, tmp_path):
     binary = put(ours.whole, tmp_path / "a")
     command = [DRIVERS / "driver_symbols_lookup", binary]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as ask:
         print("0", file=ask.stdin, flush=True)
         assert ask.stdout.readline().startswith("[a]")
-        os.truncate(binary, 0)
+        binary.write_bytes(b"" if emptied else other.whole.read_bytes())
         out, _ = ask.communicate(f"{ours.hot[0]:x}\n")
-    assert ask.returncode == 0 and "corrupt: " in out
+    assert ask.returncode == 0 and f"corrupt: {binary} was overwritten" in out

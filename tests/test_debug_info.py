@@ -84,6 +84,14 @@ def test_c_agrees_with_llvm(compiler, flags, tmp_path):
     assert CHAIN in ours.chains
 
 
+def test_aarch64_agrees_with_llvm(tmp_path):
+    binary = build_inlined(tmp_path / "a", "-g", compiler="aarch64-linux-gnu-gcc")
+    assert CHAIN in assert_agrees_with_llvm(binary).chains
+    stubs = re.findall(r"(?m)^(\w+) <(\w+@plt)>:", tool("aarch64-linux-gnu-objdump", "-d", binary))
+    found = lookup(binary, addresses=[int(address, 16) + 4 for address, _ in stubs])
+    assert stubs and [frames[0][0] for frames in found.frames] == [name for _, name in stubs]
+
+
 def test_zstd_and_old_style_sections(tmp_path):
     plain = build_inlined(tmp_path / "plain", "-g")
     for method, mark in [("zstd", "ZSTD"), ("zlib-gnu", ".zdebug_info")]:
@@ -169,11 +177,12 @@ def test_rust_split_debug_info(kind, tmp_path):
     assert any(re.search(r"::store::.*;asynchronous::shelf::mix$", c) for c in found.chains)
 
 
-def test_debug_info_shared_by_dwz(tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--dwarf-5"]])
+def test_debug_info_shared_by_dwz(flags, tmp_path):
     plain = compile_program("inlined.cpp", tmp_path / "plain", "-g")
     want = lookup(plain, addresses=spread(plain)).frames
     copies = [shutil.copy(plain, tmp_path / name) for name in "ab"]
-    tool("dwz", "-m", tmp_path / "common", *copies)
+    tool("dwz", *flags, "-m", tmp_path / "common", *copies)
     assert lookup(copies[0], addresses=spread(plain)).frames == want
     (tmp_path / "common").unlink()
     lacking = lookup(copies[0], addresses=spread(plain))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from kit import PROGRAMS, compile_program, need, run, stacks
-from symbol_kit import DRIVERS, matching, record, tool
+from symbol_kit import DRIVERS, build_inlined, matching, record, tool
 
 FAST = ["-F", "3000"]
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
@@ -53,6 +53,7 @@ def test_links(compiler, flags, tmp_path):
     assert matching(whole_stacks(binary, "plain"), "^_start;.*" + PLAIN) > 90
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize("where", ["binary", "compressed", "debug file"])
 def test_debug_frame(where, tmp_path):
     binary = build(tmp_path, "-g", *NO_TABLES, *["-gz"] * (where != "binary"))
@@ -118,7 +119,7 @@ def test_vdso(program):
     done = record(program, "vdso", options=FAST)
     assert matching(done.stacks, "^_start;.*;main;vdso(;|$)") > 90
     assert matching(done.stacks, r"\[truncated\]") <= 1
-    assert matching(done.stacks, r";vdso;[^;]*clock_gettime;[^;]*clock_gettime") > 50
+    assert matching(done.stacks, r";vdso;[^;]*clock_gettime;([^;]*clock_gettime|\[vdso\])") > 50
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the driver follows x86-64's calls")
@@ -241,7 +242,7 @@ def test_saved_aarch64_sample(flags, link, tmp_path):
 
 @pytest.mark.parametrize("compiler", ["cc", "aarch64-linux-gnu-gcc"])
 def test_rules_agree_with_libdw(compiler, tmp_path):
-    static = compile_program("saves.c", tmp_path / "a", "-static", compiler=compiler)
+    static = build_inlined(tmp_path / "a", "-static", compiler=compiler)
     library = tool(compiler, "-print-file-name=libc.so.6").strip()
     rows = run("driver_record_rules", static, library, bin_dir=DRIVERS).out.splitlines()
     assert len(rows) == 2 and all(int(row.split()[0]) > 50000 for row in rows)

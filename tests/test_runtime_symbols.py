@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from kit import NOBODY, compile_program, need, run, stacks
-from symbol_kit import lookup, matching
+from symbol_kit import lookup, matching, tool
 
 KALLSYMS = """\
 0000000000000000 A fixed_percpu_data
@@ -112,6 +112,19 @@ def test_root_trusts_only_the_targets_user(runtime):
     os.chown(runtime.map, 4242, 4242)
     found = lookup(*runtime.live, addresses=[0x1000])
     assert "work" not in found.chains and found.status == "mismatch refused"
+
+
+def test_perf_map_in_a_container():
+    need("unshare")
+    apart = ["unshare", "--map-root-user", "--mount", "--pid", "--fork"]
+    if subprocess.run([*apart, "mount", "-t", "tmpfs", "none", "/tmp"]).returncode:
+        pytest.skip("namespaces are not allowed")
+    script = "mount -t tmpfs none /tmp && echo 1000 100 inside >/tmp/perf-$$.map; echo; exec cat"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*apart, "sh", "-c", script], **pipes) as parent:
+        parent.stdout.readline()
+        pid = tool("ps", "-o", "pid=", "--ppid", parent.pid).strip()
+        assert lookup("--jit", pid, "--pid", pid, addresses=[0x1000]).chains == {"inside"}
 
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])
