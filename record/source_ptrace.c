@@ -223,15 +223,20 @@ static void serve_stops(struct ptrace_source *source)
 	}
 }
 
+static uint64_t first_time_of(const struct ptrace_source *source,
+			      const struct watched_thread *thread)
+{
+	return thread->found_after_ns + gain(thread->found_after_ns, source->context->start_ns);
+}
+
 /* Time before the recording is nobody's. A thread that was born during it owes all its time. */
 static void open_account(struct ptrace_source *source, struct watched_thread *thread,
-			 struct thread_clock clock, uint64_t now_ns)
+			 struct thread_clock clock)
 {
 	struct account *account = thread->user = mem_zalloc(1, sizeof *account);
-	bool is_new = thread->found_after_ns >= source->context->start_ns;
 	account->running = true;
-	account->settled_ns = is_new ? thread->found_after_ns : now_ns;
-	if (!is_new)
+	account->settled_ns = first_time_of(source, thread);
+	if (thread->found_after_ns < source->context->start_ns)
 		account->clock = clock;
 }
 
@@ -243,7 +248,7 @@ static void look_at(struct ptrace_source *source, struct watched_thread *thread,
 		return;
 	thread->gone = !watch_clock(&source->watch, thread, &clock);
 	if (!account)
-		open_account(source, thread, clock, now_ns);
+		open_account(source, thread, clock);
 	account = thread->user;
 	bool ran = !thread->gone && advance(source, account, clock);
 	if (!ran && !account->running && !thread->gone)
@@ -283,11 +288,15 @@ static uint64_t earliest_open_time(const struct ptrace_source *source)
 {
 	uint64_t earliest_ns = source->looked_ns;
 	for (size_t i = 0; i < source->watch.threads.count; i++) {
-		const struct account *account = source->watch.threads.items[i]->user;
-		if (!account || (!account->waiting && !account->running))
-			continue;
-		uint64_t open_ns = account->waiting ? gain(account->owed_ns, source->looked_ns)
-						    : account->settled_ns;
+		const struct watched_thread *thread = source->watch.threads.items[i];
+		const struct account *account = thread->user;
+		uint64_t open_ns = UINT64_MAX;
+		if (!account)
+			open_ns = first_time_of(source, thread);
+		else if (account->waiting)
+			open_ns = gain(account->owed_ns, source->looked_ns);
+		else if (account->running)
+			open_ns = account->settled_ns;
 		earliest_ns = open_ns < earliest_ns ? open_ns : earliest_ns;
 	}
 	return gain(DATING_SLACK_NS, earliest_ns);

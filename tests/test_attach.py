@@ -64,6 +64,7 @@ def test_a_binary_in_another_mount_namespace(way, tmp_path):
 
 
 @each_source
+@pytest.mark.threaded
 def test_new_threads_and_children_are_followed_until_the_exit(way):
     with target("grow", 300) as process:
         recorder = attach(way, process.pid)
@@ -75,7 +76,7 @@ def test_new_threads_and_children_are_followed_until_the_exit(way):
 
 
 def test_children_that_are_already_running_are_pointed_out():
-    with target("grow", 1000) as process:
+    with target("grow", 600) as process:
         process.stdin.close()
         wait_until(lambda: status_field(process.pid, "Threads") == "2")
         done = record("events", "--pid", process.pid)
@@ -160,7 +161,8 @@ def test_another_users_process_needs_root():
 
 def test_when_nothing_is_allowed_the_remedies_are_named():
     prefix = sandbox("perf_event_open", "ptrace")
-    done = record("ptrace", "--", "sh", "-c", "echo it ran", prefix=prefix, status=1)
+    env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}  # the leak check needs ptrace
+    done = record("ptrace", "--", "sh", "-c", "echo it ran", prefix=prefix, status=1, env=env)
     assert "--cap-add PERFMON" in done.err and "--cap-add SYS_PTRACE" in done.err
     assert "it ran" not in done.err
 
@@ -213,6 +215,7 @@ def test_being_killed_leaves_the_target_running_and_the_old_file(way, tmp_path):
     assert os.listdir(tmp_path) == ["perf.data"] and old.read_text() == "old"
 
 
+@pytest.mark.threaded
 def test_job_control_works_under_ptrace():
     with target("phases") as process:
         recorder = attach("ptrace", process.pid, "-F", 5000)
@@ -266,6 +269,7 @@ def sudo(unprivileged):
 
 
 @as_root
+@pytest.mark.threaded
 def test_root_attaches_to_a_closed_process_and_the_output_is_the_users(sudo, tmp_path):
     hidden = shutil.copy(workload("target"), tmp_path / "hidden")
     tmp_path.chmod(0o700)

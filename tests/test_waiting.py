@@ -18,6 +18,7 @@ def run_idle(way, flag):
 
 
 @each_way
+@pytest.mark.threaded
 def test_wall_shows_sleep_lock_and_computing(way):
     weights, truth = run_idle(way, "--wall")
     assert [share(weights, step) for step in STEPS] == pytest.approx(truth, abs=5)
