@@ -30,7 +30,15 @@ static bool parse_milliseconds(struct span cell, uint64_t *milliseconds)
 	return true;
 }
 
-static bool add_row(struct line_parser *parser, struct vtune *table)
+/* A sum that was added below the table. VTune's own "Total" comes first, with no time of its own.
+ */
+static bool is_sum_row(const struct profile *profile, struct span indented, uint64_t milliseconds)
+{
+	return milliseconds && !weight_is_zero(profile->total) &&
+	       (span_is(indented, "Total") || span_is(indented, "Sum"));
+}
+
+static bool add_row(struct line_parser *parser, struct vtune *table, struct span line)
 {
 	csv_mend_quoted(&table->csv, table->function);
 	struct span function = csv_cell(&table->csv, table->function);
@@ -42,6 +50,10 @@ static bool add_row(struct line_parser *parser, struct vtune *table)
 		return line_fail(parser, "the CPU time of \"%.*s\" is \"%.*s\", not seconds",
 				 LINE_EXCERPT(function), LINE_EXCERPT(time));
 	struct span indented = table->csv.cells.items[table->function];
+	if (is_sum_row(parser->reader->profile, indented, milliseconds)) {
+		line_skip(parser, line);
+		return true;
+	}
 	size_t depth = indented.len - span_trim_start(indented).len;
 	name_id name = line_module_frame(parser, csv_cell(&table->csv, table->module),
 					 reader_label(parser->reader, function));
@@ -67,7 +79,7 @@ static bool on_line(struct line_parser *parser, struct span line, void *context)
 		return line_fail(parser, "a quote is not closed; was the file cut short?");
 	if (csv_column(&table->csv, function_title) == table->function)
 		return find_columns(parser, table);
-	return !csv_filled_cells(&table->csv) || add_row(parser, table);
+	return !csv_filled_cells(&table->csv) || add_row(parser, table, line);
 }
 
 static bool read_vtune(struct reader *reader, struct error *err)

@@ -176,6 +176,11 @@ def test_tables_as_spreadsheets_save_them(name):
         assert stacks(run("stackcollapse", stdin=text).out) == EXPECTED[name], form
 
 
+def test_a_sum_below_a_table_is_not_counted():
+    done = fold("vtune", sample("vtune") + "Total,1236.274,\n")
+    assert stacks(done.out) == EXPECTED["vtune"] and "skipped 1 line" in done.err
+
+
 CALLS = """Level,Function Name,Number of Calls,Elapsed Exclusive Time %
 0,Kiln.exe,0,0.00
 1,Main,1,10.50
