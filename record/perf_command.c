@@ -127,6 +127,12 @@ static void add_target(struct words *words, const struct record_options *options
 	buffer_release(&pids);
 	for (char **word = options->command; word && *word; word++)
 		add_word(words, *word);
+	/* perf takes a while to attach, and this way that time is not counted. */
+	if (options->pids.count && options->duration_ns) {
+		uint64_t ms = options->delay_ns / NS_PER_MS + options->duration_ns / NS_PER_MS;
+		add_split(words, "-- sleep");
+		add_owned(words, mem_format("%" PRIu64 ".%03" PRIu64, ms / 1000, ms % 1000));
+	}
 }
 
 /* SIGINT makes perf end its command and finish its file. Returns whether the time ran out. */
@@ -145,7 +151,8 @@ static bool wait_for_perf(struct launch *launch, const struct record_options *op
 		int signal =
 			sigtimedwait(&signals, &info, &(struct timespec){0, POLL_MS * NS_PER_MS});
 		uint64_t elapsed_ns = self_now_ns() - start_ns;
-		bool due = !time_is_up && options->duration_ns && elapsed_ns > options->delay_ns &&
+		bool due = !time_is_up && !options->pids.count && options->duration_ns &&
+			   elapsed_ns > options->delay_ns &&
 			   elapsed_ns - options->delay_ns >= options->duration_ns;
 		/* Ctrl-C on a terminal has reached perf too. */
 		if (due || signal == SIGTERM || signal == SIGHUP ||

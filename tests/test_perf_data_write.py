@@ -233,6 +233,12 @@ def test_cmd_attaches_for_a_duration(real_perf, busy, tmp_path):
     assert busy.poll() is None
 
 
+def test_cmd_ends_a_command_after_a_duration(real_perf, tmp_path):
+    how = ["-c", DWARF, "--duration", "4", "--", "sh", "-c", "while :; do :; done"]
+    run("flamegraph", *how, cwd=tmp_path)
+    assert share(fold(tmp_path / "flamegraph.svg"), "sh") > 90
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_cmd_ends_on_a_signal(real_perf, busy, tmp_path, number):
     command = [BIN / "flamegraph", "-c", DWARF, "--pid", str(busy.pid)]
