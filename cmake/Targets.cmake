@@ -57,7 +57,7 @@ function(flamekit_module name)
 endfunction()
 
 # flamekit_embed(TARGET NAME FILE...): generates NAME.inc, the files' bytes one after another as
-# an initialiser list:  static const char script[] = {  #include "NAME.inc"  };
+# a string literal:  static const char script[] = {  #include "NAME.inc"  };
 function(flamekit_embed target name)
   set(output ${PROJECT_BINARY_DIR}/generated/${name}.inc)
   set(files "")

@@ -195,7 +195,7 @@ struct origin_rules *origin_rules_new(void)
 {
 	struct origin_rules *rules = mem_zalloc(1, sizeof *rules);
 	struct error unused; /* a test loads the same text as a user's file */
-	for (struct span rest = {built_in, sizeof built_in}; rest.len;)
+	for (struct span rest = {built_in, sizeof built_in - 1}; rest.len;)
 		parse_line(rules, rules->built_in, span_cut(&rest, '\n'), &unused);
 	return rules;
 }

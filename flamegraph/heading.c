@@ -113,13 +113,16 @@ static void find_leaders(struct heading *heading, const struct profile *profile,
 	ranking_release(&heading->ranking);
 	ranking_init_self(&heading->ranking, profile, scope);
 	const struct ranking_row *rows[HEADING_MAX_LEADERS];
-	heading->leader_count = pick_rows(&heading->ranking, whole * LEAST_LEADING_SHARE, rows);
-	for (size_t i = 0; i < heading->leader_count; i++) {
+	size_t count = pick_rows(&heading->ranking, whole * LEAST_LEADING_SHARE, rows);
+	heading->leader_count = count;
+	double largest = 0;
+	for (size_t i = 0; i < count; i++) {
 		struct leader *leader = &heading->leaders[i];
 		double amount = measure(rows[i]);
+		largest = fmax(largest, fabs(amount));
 		*leader = (struct leader){
 			.name = rows[i]->name.ptr,
-			.bar = fabs(amount / measure(rows[0])),
+			.bar = fabs(amount) / largest,
 			.color = amount > 0 ? coloring->more : coloring->less,
 		};
 		snprintf(leader->figure, sizeof leader->figure,

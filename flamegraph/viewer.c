@@ -10,7 +10,7 @@ struct span viewer_script(void)
 	static const char script[] = {
 #include "viewer_script.inc"
 	};
-	return (struct span){script, sizeof script};
+	return (struct span){script, sizeof script - 1};
 }
 
 struct span viewer_style(void)
@@ -18,7 +18,7 @@ struct span viewer_style(void)
 	static const char style[] = {
 #include "viewer_style.inc"
 	};
-	return (struct span){style, sizeof style};
+	return (struct span){style, sizeof style - 1};
 }
 
 /* Starts a member of an object, or with a NULL key an element of an array. */
