@@ -39,7 +39,7 @@ def build(language: str, folder: Path) -> Workload:
     usual: Command
     if language == "c":
         usual = ["cc", "-O2", "-g", "-pthread", "-I", ROOT / "causal" / "include"]
-        for_coz = ["-gdwarf-4", "-fno-omit-frame-pointer"]
+        for_coz = ["-gdwarf-4", "-gno-variable-location-views", "-fno-omit-frame-pointer"]
     else:
         rustc = ["rustc", "-O", "-g", "--edition=2021"]
         crate = folder / "libstackcausal.rlib"
@@ -92,10 +92,13 @@ def our_gains(program: Path, arguments: list[str]) -> Curves:
 
 
 def coz_gains(coz: str, workload: Workload, arguments: list[str]) -> Curves:
-    """Sums experiments as coz's viewer does, and takes each function's one line of work."""
-    lines = workload.source.read_text().splitlines()
-    work = [n for n, line in enumerate(lines, 1) if "0x9e3779b9" in line or "0xbf58476d" in line]
-    function_at = {f"{workload.source}:{line}": name for line, name in zip(work, FUNCTIONS)}
+    """Sums experiments as coz's viewer does. A function is its line of work, or a call of it."""
+    function_at = {
+        f"{workload.source}:{number}": function
+        for number, line in enumerate(workload.source.read_text().splitlines(), 1)
+        for function, factor in zip(FUNCTIONS, ["0x9e3779b9", "0xbf58476d"])
+        if factor in line or f"{function}({function}_steps)" in line
+    }
     with scratch() as folder:
         profile = folder / "profile.coz"
         command = [coz, "run", "-o", str(profile), "-s", str(workload.source), "---"]

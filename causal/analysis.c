@@ -238,8 +238,8 @@ static void note_doubts(struct analyser *analyser)
 	if (few || (!analysis->points.count && !analysis->notes.count))
 		NOTE(analyser,
 		     "The run was too short for a sure result: %zu experiment%s. Give the program "
-		     "more "
-		     "work, visit a progress point more often, or run it again, since runs add up.",
+		     "more work, visit a progress point more often, or run it again, since runs "
+		     "add up.",
 		     analysis->experiment_count, analysis->experiment_count == 1 ? "" : "s");
 	else if (wide && !analyser->observations.kept_disturbed)
 		NOTE(analyser, "The program's speed varies widely, so the result is unsure. Run it "
@@ -256,8 +256,7 @@ static void add_notes(struct analyser *analyser)
 		NOTE(analyser,
 		     "The machine was too busy: threads queued for a processor in %zu of %zu "
 		     "experiments, so the gains may be off. Stop other work, and give the program "
-		     "no "
-		     "more busy threads than there are processors.",
+		     "no more busy threads than there are processors.",
 		     observations->disturbed_count, observations->experiment_count);
 	else if (10 * observations->disturbed_count > observations->experiment_count)
 		NOTE(analyser,

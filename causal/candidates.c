@@ -2,9 +2,10 @@
 
 #include "collapse/origin.h"
 
-#define LEAST_SHARE 0.01     /* of all processor time */
-#define LEAST_OWN_SHARE 0.2  /* of a function's total */
-#define ONE_CALLER_SHARE 0.9 /* above which a function is not a helper of several */
+#define LEAST_SHARE 0.01	 /* of all processor time */
+#define LEAST_CREDIT_NS 4000000u /* a few samples */
+#define LEAST_OWN_SHARE 0.2	 /* of a function's total */
+#define ONE_CALLER_SHARE 0.9	 /* above which a function is not a helper of several */
 
 struct standing {
 	struct candidate candidate;
@@ -145,7 +146,8 @@ static int compare_candidates(const void *left, const void *right)
 
 static bool is_hot(const struct survey *survey, const struct candidate *candidate)
 {
-	return (double)candidate->credit_ns >= LEAST_SHARE * (double)survey->cpu_ns &&
+	return candidate->credit_ns >= LEAST_CREDIT_NS &&
+	       (double)candidate->credit_ns >= LEAST_SHARE * (double)survey->cpu_ns &&
 	       (double)candidate->credit_ns >= LEAST_OWN_SHARE * (double)candidate->total_ns;
 }
 

@@ -5,6 +5,7 @@
 #define ENOUGH_CPU_NS 50000000u /* to expect the hot code to have been sampled */
 #define MANY_WAITS 50u
 #define MUCH_CUT_SHARE 0.1
+#define MUCH_UNSEEN_SHARE 0.1
 
 static bool has_visits(const struct shared *shared)
 {
@@ -20,17 +21,16 @@ static void explain_no_visits(const struct trial *trial, struct buffer *out)
 	if (shared->health.forked_points)
 		journal_note(
 			out,
-			"Progress points were reached only in forked child processes, which "
-			"are not profiled. Run the program in the foreground, as one process.");
+			"Progress points were reached only in forked child processes, which are "
+			"not profiled. Run the program in the foreground, as one process.");
 	else if (shared->point_count)
 		journal_note(out, "No progress point was reached: a latency point began, but never "
 				  "ended. Its end must have the same name.");
 	else
-		journal_note(
-			out,
-			"No progress point was reached. Mark where a unit of work is done, with "
-			"CAUSAL_PROGRESS() from <flamekit/causal.h> or with "
-			"stackcausal::progress!(), or measure whole runs with --end-to-end.");
+		journal_note(out,
+			     "No progress point was reached. Mark where a unit of work is done, "
+			     "with CAUSAL_PROGRESS() from <flamekit/causal.h> or with "
+			     "stackcausal::progress!(), or measure whole runs with --end-to-end.");
 }
 
 static void explain_unmatched(const struct trial *trial, struct buffer *out)
@@ -44,11 +44,10 @@ static void explain_unmatched(const struct trial *trial, struct buffer *out)
 				candidates_is_named(survey, survey->code_of_frame.items[i],
 						    names_text(only, word));
 		if (!found)
-			journal_note(
-				out,
-				"'%s' was never sampled: it is misspelt, takes next to no time, or "
-				"was inlined in a build without debug info.",
-				names_text(only, word).ptr);
+			journal_note(out,
+				     "'%s' was never sampled: it is misspelt, takes next to no "
+				     "time, or was inlined in a build without debug info.",
+				     names_text(only, word).ptr);
 	}
 }
 
@@ -56,16 +55,14 @@ static void explain_candidates(struct trial *trial, size_t count, struct buffer 
 {
 	struct module *program = trial->places.program;
 	if (trial->survey.cpu_ns < ENOUGH_CPU_NS && !count) {
-		journal_note(out,
-			     "The run was too short: the program used next to no processor time. "
-			     "Its child processes are not profiled.");
+		journal_note(out, "The run was too short: the program used next to no processor "
+				  "time. Its child processes are not profiled.");
 		return;
 	}
 	explain_unmatched(trial, out);
 	if (!count && !trial->campaign->settings->only)
-		journal_note(out,
-			     "None of your own functions was seen to take time. Name candidates, "
-			     "which may be in libraries, with --only.");
+		journal_note(out, "None of your own functions was seen to take time. Name "
+				  "candidates, which may be in libraries, with --only.");
 	if (program && module_status(program) >= MODULE_NO_DEBUG_INFO) {
 		struct buffer text = {0};
 		module_explain(program, &text);
@@ -87,9 +84,8 @@ static void explain_sampling(const struct trial *trial, struct buffer *out)
 			"were refused (kernel.perf_event_paranoid above 2, or a container). Gains "
 			"may be off if threads hand over work every few milliseconds.");
 	if ((double)survey->cut_ns > MUCH_CUT_SHARE * (double)survey->cpu_ns || shared->places_full)
-		journal_note(out,
-			     "Many stacks could not be followed to their root, so callers may be "
-			     "missing and their gains too low.");
+		journal_note(out, "Many stacks could not be followed to their root, so callers may "
+				  "be missing and their gains too low.");
 	if (shared->health.refused_points)
 		journal_note(out, "Only the first %u progress points were followed.",
 			     SHARED_POINTS);
@@ -104,34 +100,29 @@ static void explain_waits(const struct trial *trial, struct buffer *out)
 	uint64_t notable = MANY_WAITS + wakes / 4 + cpu_ns / 50000000;
 	if (health->threads < 2)
 		return;
-	if (health->unseen_waits > notable)
-		journal_note(
-			out,
-			"Threads often waited in ways that cannot be seen: stdio, the disk, "
-			"io_uring, or futexes without the C library, as in OpenMP. If they were "
-			"waiting for each other, gains may be too low.");
+	uint64_t run_ns = trial->target.end_ns - trial->target.start_ns;
+	if (health->unseen_waits > notable &&
+	    (double)health->unseen_ns > MUCH_UNSEEN_SHARE * (double)run_ns)
+		journal_note(out,
+			     "Threads often waited in ways that cannot be seen: stdio, malloc, the "
+			     "disk, io_uring, or futexes without the C library, as in OpenMP. If "
+			     "they were waiting for each other, gains may be too low.");
 	if (health->outside_wakes > notable)
-		journal_note(
-			out,
-			"Threads were often woken by network sockets or other processes, which "
-			"were taken to be no faster than now. If that input comes from the "
-			"program's own threads, gains may be too low.");
+		journal_note(out, "Threads were often woken by network sockets or other processes, "
+				  "which were taken to be no faster than now. If that input comes "
+				  "from the program's own threads, gains may be too low.");
 	if (wakes > MANY_WAITS && wakes * shared->sample_period_ns > cpu_ns)
-		journal_note(
-			out,
-			"Threads woke each other more often than they were sampled, so gains may "
-			"be off. A higher --frequency helps.");
+		journal_note(out, "Threads woke each other more often than they were sampled, so "
+				  "gains may be off. A higher --frequency helps.");
 }
 
 void diagnosis_write(struct trial *trial, size_t candidate_count, struct buffer *out)
 {
 	const struct shared *shared = trial->target.shared;
 	if (!shared->owner_pid) {
-		journal_note(
-			out,
-			"The profiler could not be loaded into the program: the binary is static, "
-			"set-user-ID, or built for another C library. Link it dynamically; for "
-			"Rust, use a -gnu target without crt-static.");
+		journal_note(out, "The profiler could not be loaded into the program: the binary "
+				  "is static, set-user-ID, or built for another C library. Link it "
+				  "dynamically; for Rust, use a -gnu target without crt-static.");
 		return;
 	}
 	if (!trial->campaign->settings->end_to_end && !has_visits(shared)) {
@@ -141,11 +132,10 @@ void diagnosis_write(struct trial *trial, size_t candidate_count, struct buffer 
 	size_t before = out->len;
 	explain_candidates(trial, candidate_count, out);
 	if (!trial->experiment_count && (candidate_count || out->len == before))
-		journal_note(
-			out,
-			"The run was too short for a single experiment, which takes a few visits "
-			"of a progress point and a third of a second. Give the program more work, "
-			"or measure whole runs with --end-to-end.");
+		journal_note(out,
+			     "The run was too short for a single experiment, which takes a few "
+			     "visits of a progress point and a third of a second. Give the program "
+			     "more work, or measure whole runs with --end-to-end.");
 	if (!trial->experiment_count)
 		return;
 	explain_sampling(trial, out);

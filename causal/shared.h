@@ -112,9 +112,9 @@ struct shared_sample {
 struct health {
 	_Atomic uint32_t threads, coarse_threads, unsampled_threads;
 	_Atomic uint32_t refused_points, forked_points;
-	_Atomic uint64_t wakes;		  /* waits that another thread ended */
-	_Atomic uint64_t outside_wakes;	  /* waits for a descriptor that no thread of ours wrote */
-	_Atomic uint64_t unseen_waits;	  /* the thread slept in a call that we do not wrap */
+	_Atomic uint64_t wakes;		/* waits that another thread ended */
+	_Atomic uint64_t outside_wakes; /* waits for a descriptor that no thread of ours wrote */
+	_Atomic uint64_t unseen_waits, unseen_ns; /* in calls that we do not wrap */
 	_Atomic uint64_t ended_queued_ns; /* what ended threads had spent waiting for a processor */
 };
 

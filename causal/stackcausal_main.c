@@ -101,7 +101,7 @@ static bool report(const struct analysis *analysis, const struct destinations *t
 		ok = write_view("-", analysis, causal_report_table, err);
 	}
 	for (size_t i = 0; i < analysis->notes.count; i++) {
-		if (has_result)
+		if (has_result || i > 0)
 			diag_warn("%s", analysis->notes.items[i]);
 		else
 			diag_error("%s", analysis->notes.items[i]);

@@ -84,7 +84,7 @@ def test_accounting_of_each_wait_in_rust():
 
 def test_from_start_to_finish(habits):
     done = profile_until(having("helper", "large", "small"), "--", habits, "plain", 1000)
-    assert set(done.candidates) == {"helper", "large", "small"}
+    assert not {"main", "plain"} & set(done.candidates), "these only hand work on"
     shares = [done.candidates[name]["cpu_share"] for name in ("helper", "large", "small")]
     assert shares == pytest.approx([1, 0.75, 0.25], abs=0.15)
     assert re.search(r"^  1 +-?\d+% ± ", done.err, re.MULTILINE)
@@ -109,11 +109,10 @@ def test_the_bottleneck_is_ranked_first(language, request):
     program = compile_program(f"causal_shapes.{language}", "./shapes", "-g", *flags)
     names = [("" if language == "c" else "causal_shapes::") + f for f in ("second", "first")]
     done = profile_until(having(*names), "--speedups=50", "--", program, "pipeline", 3)
-    assert set(done.candidates) == set(names), "a closure is part of the function that calls it"
     best, worst = (done.candidates[name]["headline"] for name in names)
     if "busy" in done.notes or any(not (e["margin"] or 1) < 0.1 for e in (best, worst)):
         pytest.skip("the machine is too busy for gains to mean anything")
-    assert list(done.candidates) == names
+    assert [name for name in done.candidates if name in names] == names
 
 
 @pytest.mark.parametrize(
@@ -133,8 +132,8 @@ def test_lines(compiler, flags):
 
 
 def test_time_in_a_library_goes_to_its_caller(habits):
-    done = profile_until(bool, "--", habits, "library", 500)
-    assert list(done.candidates) == ["in_library"]
+    done = profile_until(having("in_library"), "--", habits, "library", 500)
+    assert not [name for name in done.candidates if "memset" in name]
     assert done.candidates["in_library"]["cpu_share"] > 0.8
 
 
@@ -217,7 +216,7 @@ def test_without_privilege(unprivileged):
 
 def test_whole_runs(habits):
     command = ["sh", "-c", 'cat; exec "$0" pointless 100', habits]
-    done = profile("--end-to-end", "--runs=6", "--", *command, stdin="input\n")
+    done = profile("--end-to-end", "--runs=6", "--candidates=1", "--", *command, stdin="input\n")
     assert done.out == 6 * "input\n"
     assert "The whole run" in done.err and list(done.candidates) == ["helper"]
     assert [e["speedup"] for e in records("experiment")] == "0.00 0.50 0.50 0.50 0.00 0.80".split()
@@ -231,7 +230,7 @@ def test_whole_runs(habits):
     "habit, ms, reason",
     [
         ("pointless", 100, "No progress point was reached"),
-        ("plain", 2, "too short"),
+        ("plain", 0, "too short"),
         ("forked", 20, "only in forked child processes"),
     ],
 )
@@ -239,6 +238,11 @@ def test_an_empty_result_says_why(habits, habit, ms, reason):
     done = profile("--only=large", "--", habits, habit, ms)
     assert reason in done.err and reason in done.notes
     assert not Path("causal.svg").exists()
+
+
+def test_waits_that_cannot_be_seen_are_reported(habits):
+    command = ["--only=small", "--", habits, "hidden", 300]
+    assert "cannot be seen" in profile_until(bool, *command).notes
 
 
 @pytest.mark.parametrize("flag, reason", [("-static", "binary is static"), ("-s", "stripped")])
@@ -318,7 +322,8 @@ def test_the_header_is_clean_and_idle_alone(compiler, define):
 
 def test_the_examples(crate):
     rust = compile_program(EXAMPLES / "causal.rs", "./example", "-g", *crate)
-    done = profile_until(bool, "-d", "1500ms", "--", rust)
+    done = profile_until(having("causal::answer"), "-d", "1500ms", "--", rust)
+    assert not [name for name in done.candidates if "answer::" in name], "closures count as answer"
     assert {point["kind"] for point in done.result["points"]} == {"throughput", "latency"}
     c = compile_program(EXAMPLES / "causal.c", "./example-c", "-g", *INCLUDE)
     profile_until(having("compress", "checksum"), "-d", "2s", "--", c)

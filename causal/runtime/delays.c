@@ -22,7 +22,7 @@ static void sleep_about(uint64_t wanted_ns)
 	uint64_t slept_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
 	if (slept_ns >= asked_ns && slept_ns - asked_ns < MOST_OVERSLEEP_NS)
 		this_thread.oversleep_ns = (7 * usual_ns + slept_ns - asked_ns) / 8;
-	this_thread.explained_sleeps++;
+	thread_note_sleep(slept_ns);
 }
 
 void delays_discount(struct shared *shared, uint64_t spent_ns)
@@ -85,7 +85,7 @@ void delays_end_wait(const struct wait *wait, enum wait_end end)
 	if (end == WAIT_WOKEN)
 		ledger_woken(&shared->ledger, &this_thread.account, wait->mark, blocked_ns);
 	if (blocked_ns >= SHORTEST_SLEEP_NS) {
-		this_thread.explained_sleeps++;
+		thread_note_sleep(blocked_ns);
 		if (end == WAIT_WOKEN)
 			shared->health.wakes++;
 		else if (end == WAIT_OUTSIDE)

@@ -28,7 +28,10 @@ struct thread {
 	uint64_t cpu_mark_ns; /* processor time up to here is spoken for */
 	uint64_t unreported_ns;
 	bool was_selected; /* at the last sample */
-	uint64_t sleeps, explained_sleeps;
+
+	/* The kernel's count of its sleeps at a moment, and those since that we know of. */
+	uint64_t sleeps, sleeps_counted_ns;
+	uint64_t known_sleeps, known_sleep_ns;
 };
 
 extern _Thread_local struct thread this_thread;
@@ -40,6 +43,12 @@ static inline uint64_t clock_ns(clockid_t clock)
 	struct timespec now;
 	clock_gettime(clock, &now);
 	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline void thread_note_sleep(uint64_t length_ns)
+{
+	this_thread.known_sleeps++;
+	this_thread.known_sleep_ns += length_ns;
 }
 
 /* Brackets every change to the thread's state, so that a signal cannot break into one. If the

@@ -84,6 +84,7 @@ void sampler_start(struct shared *shared)
 		shared->health.coarse_threads++;
 	this_thread.cpu_mark_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	this_thread.sleeps = count_sleeps();
+	this_thread.sleeps_counted_ns = clock_ns(CLOCK_MONOTONIC);
 }
 
 static bool is_young(const struct shared *shared)
@@ -131,12 +132,17 @@ void sampler_stop(struct shared *shared)
 /* The kernel counts a thread's sleeps; those beyond our own count were in calls we cannot see. */
 static void count_unseen_waits(struct shared *shared)
 {
-	uint64_t sleeps = count_sleeps();
-	uint64_t accounted = this_thread.sleeps + this_thread.explained_sleeps;
-	if (sleeps > accounted)
-		shared->health.unseen_waits += sleeps - accounted;
+	uint64_t sleeps = count_sleeps(), now_ns = clock_ns(CLOCK_MONOTONIC);
+	uint64_t known = this_thread.sleeps + this_thread.known_sleeps;
+	uint64_t known_ns = this_thread.sleeps_counted_ns + this_thread.known_sleep_ns +
+			    this_thread.unreported_ns;
+	if (sleeps > known && now_ns > known_ns) {
+		shared->health.unseen_waits += sleeps - known;
+		shared->health.unseen_ns += now_ns - known_ns;
+	}
 	this_thread.sleeps = sleeps;
-	this_thread.explained_sleeps = 0;
+	this_thread.sleeps_counted_ns = now_ns;
+	this_thread.known_sleeps = this_thread.known_sleep_ns = 0;
 }
 
 /* The launcher needs only some of the stacks, to choose candidates. NULL if this is not one. */
@@ -179,6 +185,7 @@ void sampler_take(const ucontext_t *context)
 		book_selected(shared, cpu_ns);
 	if (walk.asking_ns) {
 		delays_discount(shared, walk.asking_ns);
+		thread_note_sleep(walk.asking_ns);
 		take_cpu_time();
 	}
 	points_observe(shared);

@@ -90,7 +90,7 @@ static uint32_t ask_launcher(struct shared *shared, uint64_t key)
 		runtime_ring(shared);
 		real_call(SYS_futex, (long)&shared->answers, FUTEX_WAIT, answers, (long)&patience,
 			  0, 0);
-		this_thread.explained_sleeps++;
+		this_thread.known_sleeps++;
 	}
 }
 

@@ -66,11 +66,11 @@ APART static void in_library(void)
 
 static void plain(void)
 {
-	while (has_time()) {
+	do {
 		large();
 		small();
 		CAUSAL_PROGRESS();
-	}
+	} while (has_time());
 }
 
 static void library(void)
@@ -153,6 +153,27 @@ static void secluded(void)
 	pthread_exit(NULL);
 }
 
+static void *answer_lines(void *fds)
+{
+	FILE *in = fdopen(((int *)fds)[0], "r");
+	while (in && fgetc(in) != EOF)
+		small();
+	return NULL;
+}
+
+/* The C library does not call its own read() through the loader, so stdio's waits are hidden. */
+static void hidden(void)
+{
+	static int fds[2];
+	pthread_t thread;
+	if (pipe(fds) != 0 || pthread_create(&thread, NULL, answer_lines, fds) != 0)
+		abort();
+	while (has_time() && write(fds[1], "", 1) == 1) {
+		usleep(2000);
+		CAUSAL_PROGRESS();
+	}
+}
+
 static void forked(void)
 {
 	if (fork() == 0)
@@ -169,7 +190,7 @@ int main(int argc, char **argv)
 	} habits[] = {
 		{"plain", plain},	  {"library", library},	  {"latency", latency},
 		{"pointless", pointless}, {"handlers", handlers}, {"secluded", secluded},
-		{"forked", forked},
+		{"forked", forked},	  {"hidden", hidden},
 	};
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++) {
 		if (strcmp(argv[1], habits[i].name) == 0) {

@@ -9,17 +9,22 @@ use std::time::Instant;
 const QUEUE_LENGTH: usize = 8;
 const ROUNDS_PER_LINE: u32 = 10;
 
-// Each function's work is on one line.
+// Each function's work is on one line, with no inlined calls, so that coz can find it too. The
+// arithmetic wraps in an optimised build.
 #[inline(never)]
 #[rustfmt::skip]
 fn first(steps: u64) {
-    black_box((0..steps).fold(1u64, |x, _| x.wrapping_mul(0x9e3779b97f4a7c15).wrapping_add(x >> 29)));
+    let (mut x, mut left) = (1u64, steps);
+    while left > 0 { x = x * 0x9e3779b97f4a7c15 + (x >> 29); left -= 1; }
+    black_box(x);
 }
 
 #[inline(never)]
 #[rustfmt::skip]
 fn second(steps: u64) {
-    black_box((0..steps).fold(1u64, |x, _| x.wrapping_mul(0xbf58476d1ce4e5b9).wrapping_add(x >> 29)));
+    let (mut x, mut left) = (1u64, steps);
+    while left > 0 { x = x * 0xbf58476d1ce4e5b9 + (x >> 29); left -= 1; }
+    black_box(x);
 }
 
 struct Rounds {
