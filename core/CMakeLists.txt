@@ -6,6 +6,7 @@ flamekit_library(flamekit_core
   decoder_text.c
   diag.c
   error.c
+  heap.c
   input.c
   intmap.c
   lines.c

@@ -3,6 +3,7 @@
 #include "collapse/format.h"
 #include "collapse/origin.h"
 #include "core/diag.h"
+#include "core/heap.h"
 #include "flamegraph/external.h"
 #include "flamegraph/report.h"
 
@@ -110,6 +111,7 @@ static struct profile *read_profile(struct command *command, struct error *err)
 	reading.include_tid |= command->record.split_threads;
 	reading.skip_after = command->record.skip_after;
 	reading.symbols = command->record.symbols;
+	heap_prepare_for_burst();
 	struct profile *profile;
 	if (command->diff)
 		profile = diff_files(command->inputs[0], command->inputs[1], &reading,
