@@ -20,6 +20,7 @@
 #define HEAP_MAX_REGISTERS 14
 #define HEAP_NAME_BYTES 16
 #define HEAP_SITE_COUNT 65536u
+#define HEAP_MAX_THINNING_LOG2 31
 #define HEAP_RECORD_ALIGNMENT 16u
 
 enum heap_record_kind {

@@ -12,18 +12,22 @@
 #define FIRST_INTERVAL_BYTES 64u
 #define FINAL_INTERVAL_BYTES (16u << 10)
 
-/* The samples in a round that a site is steered towards: one whose blocks do not last, and one
- * whose blocks do. A site with more than a few live samples is of the second kind. */
-#define BRIEF_SITE_SAMPLES 16u
-#define HOLDING_SITE_SAMPLES 4096u
+/* A site with more than a few live samples holds memory, and is steered towards many samples a
+ * round. Any other gets few, over a spell of rounds, so that it stays thinned between bursts. */
 #define FEW_BLOCKS 8u
-#define MAX_THINNING_LOG2 20
+#define HOLDING_SITE_SAMPLES 16384u
+#define BRIEF_SITE_SAMPLES 32u
+#define ROUNDS_PER_SPELL 16u
 
-/* A thinned sample stands for no more than this share of the peak, or the least amount. That is
- * lower for the peak, which is found wherever such a sample happens to be live. */
-#define THINNED_SHARE 256u
-#define LEAST_THINNED_BYTES (1u << 20)
-#define LEAST_THINNED_PEAK_BYTES (256u << 10)
+/* A thinned sample stands for no more than a share of the peak, or else for the least amount. The
+ * peak is found wherever such a sample happens to be live, and the total is made of them. */
+static const struct {
+	uint64_t share, least_bytes;
+} thinning_limits[] = {
+	[HEAP_LIVE] = {256, 1u << 20},
+	[HEAP_PEAK] = {256, 256u << 10},
+	[HEAP_TOTAL] = {4096, 64u << 10},
+};
 
 struct heap_reader {
 	const struct record_options *options;
@@ -31,9 +35,10 @@ struct heap_reader {
 	int channel_fd, library_fd;
 	char *preload_setting, *channel_setting;
 	uint64_t read, position, limit;
+	uint64_t round, round_bytes;
 	bool damaged;
 
-	/* The sites that were sampled in this round, or are thinned. */
+	/* The sites that were sampled lately, or are thinned. */
 	ARRAY(uint32_t) busy_sites;
 	bool is_busy[HEAP_SITE_COUNT];
 	uint32_t site_samples[HEAP_SITE_COUNT];
@@ -186,6 +191,7 @@ const struct heap_record *heap_reader_next(struct heap_reader *reader)
 
 void heap_reader_end(struct heap_reader *reader)
 {
+	reader->round_bytes = reader->position - reader->read;
 	reader->channel->read = reader->read = reader->position;
 	if (reader->damaged)
 		reader->channel->closed = true;
@@ -201,42 +207,51 @@ bool heap_reader_has_lost(const struct heap_reader *reader)
 	return reader->channel->lost_count;
 }
 
-static uint8_t next_thinning(uint8_t log2, uint64_t samples, uint64_t wanted)
+/* False once the site needs no more steering. */
+static bool steer_site(struct heap_reader *reader, uint32_t site, bool holds, uint8_t most_log2)
 {
-	for (; samples > wanted && log2 < MAX_THINNING_LOG2; samples /= 2)
+	uint64_t wanted = holds ? HOLDING_SITE_SAMPLES : BRIEF_SITE_SAMPLES;
+	uint64_t samples = reader->site_samples[site];
+	uint8_t log2 = reader->channel->thinning_log2[site];
+	for (; samples > wanted && log2 < most_log2; samples /= 2)
 		log2++;
-	for (samples++; samples <= wanted / 4 && log2; samples *= 2)
-		log2--;
-	return log2;
+	if (holds || reader->round % ROUNDS_PER_SPELL == 0) {
+		for (samples++; samples <= wanted / 4 && log2; samples *= 2)
+			log2--;
+		samples = 0;
+	}
+	reader->channel->thinning_log2[site] = log2;
+	reader->site_samples[site] = (uint32_t)samples;
+	return log2 || samples;
 }
 
 void heap_reader_steer(struct heap_reader *reader, const uint32_t *site_blocks, uint64_t peak_bytes)
 {
-	struct heap_channel *channel = reader->channel;
 	if (reader->options->heap_sample_bytes)
 		return;
-	uint64_t least =
-		reader->options->heap == HEAP_PEAK ? LEAST_THINNED_PEAK_BYTES : LEAST_THINNED_BYTES;
-	uint64_t share = peak_bytes / THINNED_SHARE;
-	channel->max_thinned_bytes = share > least ? share : least;
+	uint64_t least = thinning_limits[reader->options->heap].least_bytes;
+	uint64_t share = peak_bytes / thinning_limits[reader->options->heap].share;
+	uint64_t limit = share > least ? share : least;
+	reader->channel->max_thinned_bytes = limit;
 	/* Thinning beyond the limit has no effect, and would only be slow to undo. */
-	uint8_t most =
-		(uint8_t)(64 -
-			  __builtin_clzll(channel->max_thinned_bytes / FINAL_INTERVAL_BYTES | 1));
+	uint8_t most_log2 = (uint8_t)(64 - __builtin_clzll(limit / FINAL_INTERVAL_BYTES));
+	most_log2 = most_log2 < HEAP_MAX_THINNING_LOG2 ? most_log2 : HEAP_MAX_THINNING_LOG2;
 
 	size_t kept = 0;
+	reader->round++;
 	for (size_t i = 0; i < reader->busy_sites.count; i++) {
 		uint32_t site = reader->busy_sites.items[i];
-		uint8_t log2 = next_thinning(
-			channel->thinning_log2[site], reader->site_samples[site],
-			site_blocks[site] > FEW_BLOCKS ? HOLDING_SITE_SAMPLES : BRIEF_SITE_SAMPLES);
-		channel->thinning_log2[site] = log2 < most ? log2 : most;
-		reader->site_samples[site] = 0;
-		reader->is_busy[site] = log2;
-		if (log2)
+		reader->is_busy[site] =
+			steer_site(reader, site, site_blocks[site] > FEW_BLOCKS, most_log2);
+		if (reader->is_busy[site])
 			reader->busy_sites.items[kept++] = site;
 	}
 	reader->busy_sites.count = kept;
+}
+
+bool heap_reader_is_behind(const struct heap_reader *reader)
+{
+	return reader->round_bytes > HEAP_RING_BYTES / 2;
 }
 
 void heap_reader_ask_for_mappings(struct heap_reader *reader)

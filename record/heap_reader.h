@@ -19,6 +19,8 @@ void heap_reader_add_environment(const struct heap_reader *reader, struct string
 void heap_reader_begin(struct heap_reader *reader);
 const struct heap_record *heap_reader_next(struct heap_reader *reader);
 void heap_reader_end(struct heap_reader *reader);
+/* Whether the last round was so large that writers may have had to wait. */
+bool heap_reader_is_behind(const struct heap_reader *reader);
 /* Whether something overwrote the channel, which then gives nothing more. */
 bool heap_reader_is_damaged(const struct heap_reader *reader);
 /* Whether a writer had to drop a sample. */

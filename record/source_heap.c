@@ -11,6 +11,7 @@
 
 /* How often we look for programs without our library, and ask for mappings at most. */
 #define CHECK_INTERVAL_NS 500000000u
+#define HURRIED_ROUND_NS 10000000
 /* A block that is freed this soon was not freed because of a signal. */
 #define BRIEF_LIFE_NS 20000u
 
@@ -242,9 +243,16 @@ static void check_for_library(struct heap_source *heap)
 static void collect(void *source)
 {
 	struct heap_source *heap = source;
-	read_round(heap, false);
-	heap_reader_steer(heap->reader, heap_ledger_site_blocks(heap->ledger),
-			  heap_ledger_peak_bytes(heap->ledger));
+	uint64_t start_ns = self_now_ns();
+	for (;;) {
+		read_round(heap, false);
+		heap_reader_steer(heap->reader, heap_ledger_site_blocks(heap->ledger),
+				  heap_ledger_peak_bytes(heap->ledger));
+		if (!heap_reader_is_behind(heap->reader) ||
+		    self_now_ns() - start_ns > CHECK_INTERVAL_NS || stop_is_pending())
+			break;
+		nanosleep(&(struct timespec){.tv_nsec = HURRIED_ROUND_NS}, NULL);
+	}
 	check_for_library(heap);
 }
 

@@ -141,7 +141,7 @@ static uint32_t site_of(const void *caller, size_t size)
 /* One in so many of the site's samples is kept. */
 static uint32_t thinning_of(uint32_t site, size_t size)
 {
-	uint64_t wanted = UINT64_C(1) << channel->thinning_log2[site] % 32;
+	uint64_t wanted = UINT64_C(1) << (channel->thinning_log2[site] & HEAP_MAX_THINNING_LOG2);
 	uint64_t allowed =
 		channel->max_thinned_bytes / (size > thread.interval ? size : thread.interval);
 	return (uint32_t)(wanted < allowed ? wanted : allowed ? allowed : 1);
