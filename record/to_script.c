@@ -81,7 +81,8 @@ static void add_sample(struct writer *writer, struct buffer *out,
 	struct address_text text = {0};
 	for (uint32_t at = stack->leaf; at != RECORDING_NONE && !text.ends_stack;) {
 		text = text_of(writer, recording->frames.items[at].address);
-		buffer_add_bytes(out, writer->lines.data + text.start, text.len);
+		buffer_add(out,
+			   span_take(span_drop(buffer_span(&writer->lines), text.start), text.len));
 		at = recording->frames.items[at].caller;
 	}
 	if (stack->end != UNWIND_ROOT && !text.ends_stack)
