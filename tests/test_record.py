@@ -201,8 +201,7 @@ def test_the_command_inherits_nothing_of_ours(way):
 
 def only_child(pid):
     def children():
-        found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True)
-        return found.stdout.split()
+        return subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()
 
     need("pgrep")
     wait_until(children)

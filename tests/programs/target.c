@@ -32,6 +32,7 @@ __attribute__((noinline)) static void spin(long ms)
 			sink = sink * 31 + 7;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it defines a function. */
 #define PLACE(name, body)                              \
 	__attribute__((noinline)) void *name(void *ms) \
 	{                                              \
@@ -39,6 +40,7 @@ __attribute__((noinline)) static void spin(long ms)
 		sink += __COUNTER__;                   \
 		return ms;                             \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 PLACE(first_phase, spin((long)ms))
 PLACE(second_phase, spin((long)ms))
