@@ -3,6 +3,7 @@
 #include "collapse/folded_write.h"
 #include "collapse/format.h"
 #include "core/diag.h"
+#include "core/heap.h"
 
 static const struct option_spec output_options[] = {
 	{"output", 'o', OPTION_PATH, 0, "FILE", "write to FILE instead of stdout"},
@@ -39,6 +40,7 @@ const struct option_group *tool_groups(struct tool *tool)
 
 bool tool_open(struct tool *tool)
 {
+	heap_prepare_for_burst();
 	tool->output = output_open(tool->output_path, 0, &tool->err);
 	return tool->output;
 }
