@@ -104,7 +104,7 @@ static uint32_t reserved_bytes(struct span code)
 {
 	code = span_take(code, MAX_PROLOGUE_BYTES);
 	for (; code.len && byte_at(code, 0) != RETURN; code = span_drop(code, 1)) {
-		int32_t size = (int8_t)byte_at(code, 3);
+		int32_t size = byte_at(code, 3) <= INT8_MAX ? byte_at(code, 3) : 0;
 		if (span_starts(code, "\x48\x81\xec") && code.len >= 3 + sizeof size)
 			memcpy(&size, code.ptr + 3, sizeof size);
 		else if (!span_starts(code, "\x48\x83\xec"))

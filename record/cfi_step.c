@@ -98,8 +98,9 @@ static uint64_t read_constant(struct cursor *code, unsigned atom)
 	bool is_signed = (atom - DW_OP_const1u) % 2;
 	if (atom >= DW_OP_constu)
 		return cursor_leb128(code, is_signed);
-	unsigned size = 1u << (atom - DW_OP_const1u) / 2;
-	uint64_t value = cursor_number(code, size), sign = is_signed ? BIT(size * 8 - 1) : 0;
+	static const uint64_t signs[] = {0x80, 0x8000, 0x80000000, 0};
+	unsigned pair = (atom - DW_OP_const1u) / 2;
+	uint64_t value = cursor_number(code, (size_t)1 << pair), sign = is_signed ? signs[pair] : 0;
 	return (value ^ sign) - sign;
 }
 

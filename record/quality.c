@@ -123,6 +123,8 @@ static const char *remedy_for_cut(const struct report *report, const struct modu
 	if (module_kind(tally->module) == MODULE_JIT)
 		return "Have the runtime keep frame pointers, as with java "
 		       "-XX:+PreserveFramePointer.";
+	if (!module_file_bytes(tally->module).len)
+		return "Unwinding needs the binary itself: name its folder with --symfs.";
 	return "Build it with -fasynchronous-unwind-tables or -fno-omit-frame-pointer.";
 }
 

@@ -115,11 +115,18 @@ static void infer_from_prologue(const struct arch *arch, struct unwind_place pla
 		site->kind = SITE_LIKELY_RULE;
 }
 
+static bool is_entry_code(struct unwind_rules *rules, struct unwind_place place)
+{
+	struct unwind_place entry = {place.module, module_entry_vaddr(place.module)};
+	struct cfi_rule unused;
+	return entry.elf_vaddr && place.elf_vaddr - entry.elf_vaddr < ENTRY_CODE_BYTES &&
+	       !compile(rules, entry, &unused);
+}
+
 static void work_out(struct unwind_rules *rules, struct unwind_place place, bool interrupted,
 		     struct site *site)
 {
 	const struct arch *arch = rules->arch;
-	uint64_t entry = module_entry_vaddr(place.module);
 	struct unwind_place next = {place.module, place.elf_vaddr + !interrupted};
 	size_t plt_offset;
 	struct span plt = module_plt_at(place.module, place.elf_vaddr, &plt_offset);
@@ -133,10 +140,7 @@ static void work_out(struct unwind_rules *rules, struct unwind_place place, bool
 		site->rule = rule_after_call(arch, arch->plt_pushed(plt, plt_offset));
 	else if (compile(rules, place, &site->rule))
 		return;
-	else if (entry && place.elf_vaddr - entry < ENTRY_CODE_BYTES &&
-		 !compile(rules, (struct unwind_place){place.module, entry}, &site->rule))
-		site->rule = (struct cfi_rule){.is_root = true};
-	else if (!interrupted && unwind_place_is_start(place))
+	else if (is_entry_code(rules, place) || (!interrupted && unwind_place_is_start(place)))
 		site->rule = (struct cfi_rule){.is_root = true};
 	else if (!interrupted && unwind_place_is_start(next))
 		*site = (struct site){SITE_RULE, true, .rule.is_root = true};

@@ -211,7 +211,7 @@ static struct debug_lines *lines_of(struct debug_unit *unit)
 		.row = {.file = 1, .line = 1},
 	};
 	read_header(unit, &program);
-	while (cursor_left(&program.cursor))
+	while (program.line_range && cursor_left(&program.cursor))
 		run_opcode(&program, cursor_byte(&program.cursor));
 	*unit->file->damaged |= program.cursor.failed;
 	range_index_sort(&unit->lines->code);

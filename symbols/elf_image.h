@@ -75,6 +75,6 @@ static inline const char *elf_string(struct span table, uint64_t offset)
 {
 	if (offset >= table.len)
 		return NULL;
-	bool ends = !table.ptr[table.len - 1] || memchr(table.ptr + offset, 0, table.len - offset);
-	return ends ? table.ptr + offset : NULL;
+	struct span rest = span_drop(table, offset);
+	return !table.ptr[table.len - 1] || span_find_char(rest, 0) != SPAN_NONE ? rest.ptr : NULL;
 }

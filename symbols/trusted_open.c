@@ -98,8 +98,9 @@ static int step(struct walk *walk, const char *name, int *fd, struct stat *statu
 		problem = follow_link(walk, next, status->st_uid);
 	} else if (walk->rest.len) {
 		problem = ENOTDIR;
-	} else if ((*fd = regular_open(walk->folder_fd, name, O_NOFOLLOW, status)) < 0) {
-		problem = errno;
+	} else {
+		*fd = regular_open(walk->folder_fd, name, O_NOFOLLOW, status);
+		problem = *fd < 0 ? errno : 0;
 	}
 	close(next);
 	return problem;

@@ -34,8 +34,8 @@ NOT_INLINED void spin(void)
 
 NOT_INLINED void aligned(void)
 {
-	volatile char room[256] __attribute__((aligned(128)));
-	volatile char *more = alloca(sink % 64 + 100);
+	volatile unsigned char room[256] __attribute__((aligned(128)));
+	volatile unsigned char *more = alloca(sink % 64 + 100);
 	room[0] = more[0] = 1;
 	spin();
 	sink = room[0] + more[0];
@@ -61,7 +61,6 @@ NOT_INLINED void thread(void)
 	pthread_join(id, NULL);
 }
 
-/* NOLINTBEGIN(bugprone-signal-handler): the signals come from raise(). */
 NOT_INLINED void inner_handler(int number)
 {
 	spin();
@@ -73,12 +72,11 @@ NOT_INLINED void outer_handler(int number)
 	raise(SIGUSR2);
 	sink = number;
 }
-/* NOLINTEND(bugprone-signal-handler) */
 
 NOT_INLINED void signals(void)
 {
-	signal(SIGUSR1, outer_handler);
-	signal(SIGUSR2, inner_handler);
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = outer_handler}, NULL);
+	sigaction(SIGUSR2, &(struct sigaction){.sa_handler = inner_handler}, NULL);
 	raise(SIGUSR1);
 	ONE_STEP;
 }
@@ -120,7 +118,7 @@ NOT_INLINED void recurse(int depth)
 
 NOT_INLINED void wide(int depth)
 {
-	volatile char room[4096];
+	volatile unsigned char room[4096];
 	room[0] = 1;
 	if (depth > 1)
 		wide(depth - 1);

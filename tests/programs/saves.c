@@ -50,13 +50,13 @@ NOT_INLINED void wait_for_alarm(void)
 
 NOT_INLINED void on_signal(int number)
 {
-	wait_for_alarm(); /* NOLINT(bugprone-signal-handler) */
+	wait_for_alarm();
 	sink = number;
 }
 
 NOT_INLINED void with_alloca(void)
 {
-	volatile char *room = alloca(sink + 100);
+	volatile unsigned char *room = alloca(sink + 100);
 	room[0] = 0;
 	raise(SIGUSR1);
 	sink = room[0];

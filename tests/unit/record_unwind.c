@@ -84,7 +84,7 @@ NOT_INLINED static void with_alloca(void)
 
 NOT_INLINED static void in_handler(int number)
 {
-	with_alloca(); /* NOLINT(bugprone-signal-handler): the signal comes from raise(). */
+	with_alloca();
 	sink = number - SIGUSR1;
 }
 
@@ -130,7 +130,7 @@ static size_t count_interrupted(struct unwind_result result)
 
 NOT_INLINED static void test_signal_frame(void)
 {
-	signal(SIGUSR1, in_handler);
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = in_handler}, NULL);
 	raise_signal();
 	struct unwind_result result = walk(SIZE_MAX);
 	CHECK(result.end == UNWIND_ROOT && !result.inferred_in && count_interrupted(result) == 2);
