@@ -131,29 +131,35 @@ static enum call_match match_call(const struct walk *walk, uint64_t word, uint64
 }
 
 /* A thread that waits in the kernel shows only `pc` and `sp`. The prologue tells how far up the
- * frame pointer is at least, and the return address beside it confirms the place. */
+ * frame pointer is at least, and the return address beside it confirms the place. If the frame has
+ * grown, a call to this very function is better evidence than a nearer one through a pointer. */
 static enum unwind_end recover_frame_pointer(struct walk *walk, const struct cfi_rule *rule)
 {
 	const struct arch *arch = walk->arch;
+	struct unwind_place place = walk->frame.place;
+	struct prologue prologue = unwind_rules_prologue(&walk->unwinder->rules, place, rule);
 	int32_t return_slot = unwind_rule_slot(rule, rule->return_register);
-	struct prologue prologue =
-		unwind_rules_prologue(&walk->unwinder->rules, walk->frame.place, rule);
-	uint64_t cfa = walk->registers.value[arch->sp] + prologue.frame_size;
-	for (size_t i = 0; return_slot && i < MAX_SEARCHED_WORDS; i++, cfa += WORD) {
-		uint64_t word;
+	uint64_t expected = walk->registers.value[arch->sp] + prologue.frame_size, found = 0, word;
+	for (size_t i = 0; return_slot && i < MAX_SEARCHED_WORDS; i++) {
+		uint64_t cfa = expected + i * WORD;
 		if (!cfi_read(&walk->memory, cfa + return_slot, &word))
 			break;
-		/* In the expected place any call will do, as it may have led here by a jump. */
-		if (i ? match_call(walk, word, prologue.lowest_start, walk->frame.place.elf_vaddr) <
-				    CALL_ANYWHERE
-		      : !may_be_return_address(walk, word))
-			continue;
-		if (i)
-			note_inference(walk);
-		registers_set(&walk->registers, arch->fp, cfa - rule->cfa_offset);
-		return STEPPED;
+		enum call_match match =
+			match_call(walk, word, prologue.lowest_start, place.elf_vaddr);
+		bool is_sure = match == CALL_HERE || (i == 0 && match == CALL_ANYWHERE);
+		/* In the expected place any call may do, as it may have led here by a jump. */
+		if (is_sure ||
+		    (!found && (i ? match == CALL_ANYWHERE : may_be_return_address(walk, word))))
+			found = cfa;
+		if (is_sure)
+			break;
 	}
-	return UNWIND_NO_REGISTER;
+	if (!found)
+		return UNWIND_NO_REGISTER;
+	if (found != expected)
+		note_inference(walk);
+	registers_set(&walk->registers, arch->fp, found - rule->cfa_offset);
+	return STEPPED;
 }
 
 /* On aarch64 a frame pointer does not tell where its frame ends, so `sp` is only a lower bound. The

@@ -22,6 +22,7 @@ static struct unwinder *unwinder;
 static struct registers registers;
 static struct buffer stack, names;
 static volatile int sink;
+static void *decoy;
 
 static void read_mappings(struct catalogue *catalogue)
 {
@@ -73,13 +74,15 @@ NOT_INLINED __attribute__((no_sanitize("address"))) static void capture(void)
 		copy[stack.len++] = *(volatile char *)at;
 }
 
-NOT_INLINED static void with_alloca(void)
+/* Its frame holds a return address that is not its own, as a finished call leaves behind. */
+NOT_INLINED __attribute__((no_sanitize("address"))) static void with_alloca(void)
 {
-	memset(alloca(sink + 200), 0, sink + 200);
-	volatile char *room = alloca(sink + 1);
-	*room = 1;
+	size_t count = sink + 100;
+	void *volatile *room = alloca(count * sizeof *room);
+	for (size_t i = 0; i < count; i++)
+		room[i] = i == count - 2 ? decoy : NULL;
 	capture();
-	sink = *room - 1;
+	sink = 0;
 }
 
 NOT_INLINED static void in_handler(int number)
@@ -169,6 +172,7 @@ int main(void)
 	struct error err;
 	struct catalogue *catalogue = catalogue_new(&(struct symbol_options){0}, &err);
 	unwinder = unwinder_new(arch_native());
+	decoy = __builtin_return_address(0);
 	read_mappings(catalogue);
 	test_signal_frame();
 	test_only_pc_and_sp();
