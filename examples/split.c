@@ -11,29 +11,31 @@
 
 static volatile uint64_t checksum = 1;
 
-__attribute__((noinline)) static uint64_t churn(uint64_t state, long steps)
-{
-	while (steps--) {
-		state ^= state << 13;
-		state ^= state >> 7;
-		state ^= state << 17;
-	}
-	return state;
-}
+/* A macro, so that the time is each function's own. */
+#define CHURN(steps)                               \
+	do {                                       \
+		uint64_t state = checksum;         \
+		for (long n = steps; n > 0; n--) { \
+			state ^= state << 13;      \
+			state ^= state >> 7;       \
+			state ^= state << 17;      \
+		}                                  \
+		checksum = state;                  \
+	} while (0)
 
 __attribute__((noinline)) void sixty(long steps)
 {
-	checksum = churn(checksum, 6 * steps);
+	CHURN(6 * steps);
 }
 
 __attribute__((noinline)) void thirty(long steps)
 {
-	checksum = churn(checksum, 3 * steps);
+	CHURN(3 * steps);
 }
 
 __attribute__((noinline)) void ten(long steps)
 {
-	checksum = churn(checksum, steps);
+	CHURN(steps);
 }
 
 int main(int argc, char **argv)

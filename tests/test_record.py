@@ -94,9 +94,10 @@ def test_skip_after_drops_the_callers(tmp_path):
     flags = ["--skip-after", "sixty", "--skip-after", "thirty", "--", workload("split"), 0.3]
     run("flamegraph", "-o", tmp_path / "out.svg", *flags)
     weights = stacks(run("stackcollapse", tmp_path / "out.svg").out)
-    assert weights["sixty;churn"] and weights["thirty;churn"]
-    assert all(stack.startswith("split;") for stack in weights if ";ten;" in stack)
-    assert record("events", *flags).stacks["split;sixty;churn"]
+    assert weights["sixty"] and weights["thirty"]
+    assert {stack.split(";")[0] for stack in weights if stack.endswith(";ten")} == {"split"}
+    text = record("events", "--skip-after", "main", "--", workload("split"), 0.3)
+    assert text.stacks["split;main;sixty"]
 
 
 @each_source
