@@ -21,6 +21,7 @@ flamekit_library(flamekit_collapse
   functions.c
   gdb.c
   ghcprof.c
+  idle_flags.c
   json_input.c
   jstack.c
   line_cache.c

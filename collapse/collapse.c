@@ -1,6 +1,7 @@
 #include "collapse/collapse.h"
 
 #include "collapse/format.h"
+#include "collapse/idle_flags.h"
 #include "core/bounds.h"
 #include "core/diag.h"
 
@@ -10,6 +11,7 @@
 #define FIRST_LOOK_BYTES (16u << 10)
 #define LAST_LOOK_BYTES (4u << 20)
 #define BINARY_LOOK_BYTES 512
+#define TAR_MAGIC_OFFSET 257
 
 static bool parse_format(void *field, const char *text, struct error *err)
 {
@@ -59,8 +61,26 @@ static bool refuse_program(const char *name, struct span head, struct error *err
 			 name, strchr(name, '/') ? "" : "./", name);
 }
 
+static const char *unpacker_for(struct span head)
+{
+	if (span_starts(head, "\3757zXZ"))
+		return "xzcat";
+	if (span_starts(head, "BZh") && span_starts(span_drop(head, 4), "1AY&SY"))
+		return "bzcat";
+	if (span_starts(head, "\4\"M\30"))
+		return "lz4cat";
+	if (span_starts(head, "PK\3\4"))
+		return "unzip -p";
+	return span_starts(span_drop(head, TAR_MAGIC_OFFSET), "ustar") ? "tar -xOf" : NULL;
+}
+
 static bool explain_unknown(const char *name, struct span head, struct error *err)
 {
+	if (unpacker_for(head))
+		return error_set(err,
+				 "%s is packed in a way other than gzip or zstd; pipe it in from "
+				 "`%s FILE`",
+				 name, unpacker_for(head));
 	if (is_binary(head))
 		return error_set(err, "%s: a binary file that is no known profile format", name);
 	struct buffer known = {0};
@@ -179,6 +199,7 @@ struct profile *collapse_input(struct input *input, const struct collapse_option
 	if (!format)
 		return NULL;
 	diag_detail("reading %s as %s", input_name(input), format->summary);
+	idle_flags_warn(options, format, input_name(input));
 
 	struct profile *profile = profile_new();
 	profile->keep_timeline = options->keep_timeline;

@@ -79,11 +79,34 @@ static bool writes_stdout(const struct command *command)
 	return !command->recording && !command->perf_data;
 }
 
+/* The flags for reading that mean nothing to the recorder. */
+static const char *reading_only_flag(const struct collapse_options *reading)
+{
+	if (reading->format)
+		return "--input-format";
+	if (reading->columns != COLUMNS_DETECT)
+		return "--columns";
+	if (reading->event_filter)
+		return "--event-filter";
+	return reading->count_samples ? "--samples" : NULL;
+}
+
 bool command_check(const struct command *command, struct error *err)
 {
 	if (command->recording && command->input_count)
-		return error_set(err, "cannot both record and read '%s'; the command goes after --",
-				 command->inputs[0]);
+		return error_set(err,
+				 "cannot both record and read '%s'; the command goes after --%s",
+				 command->inputs[0],
+				 command->record.heap ? ", and a view is written --heap=peak" : "");
+	if (command->recording && reading_only_flag(&command->reading))
+		return error_set(
+			err,
+			"%s is for reading files; keep the recording with --save FILE, and "
+			"then draw that",
+			reading_only_flag(&command->reading));
+	if (!command->diff && (command->difference.normalize || command->difference.strip_hex))
+		return error_set(err, "%s goes with --diff BEFORE AFTER",
+				 command->difference.normalize ? "--normalize" : "--strip-hex");
 	if (command->recording && (command->perf_data || command->diff))
 		return error_set(err, "%s reads files, so it cannot be used when recording",
 				 command->diff ? "--diff" : "--perfdata");
@@ -111,6 +134,10 @@ static struct profile *read_profile(struct command *command, struct error *err)
 	reading.include_tid |= command->record.split_threads;
 	reading.skip_after = command->record.skip_after;
 	reading.symbols = command->record.symbols;
+	/* No error, since cargo-flamegraph takes such flags beside --perfdata. */
+	if (command->recording_flag.len)
+		diag_warn("--%.*s has no effect with --perfdata: it is for recording",
+			  SPAN_ARG(command->recording_flag));
 	heap_prepare_for_burst();
 	struct profile *profile;
 	if (command->diff)
@@ -125,9 +152,24 @@ static struct profile *read_profile(struct command *command, struct error *err)
 	return profile;
 }
 
+/* The flags that shape the names of perf's samples do the same to the recorder's. */
+static void adopt_naming_flags(struct record_options *record, const struct collapse_options *given)
+{
+	record->split_threads |= given->include_tid;
+	record->include_addresses = given->include_addresses;
+	record->annotate_kernel = given->annotate_kernel;
+	record->annotate_jit = given->annotate_jit;
+	record->symbols.lines |= given->include_srcline;
+	record->symbols.no_demangle |= given->no_demangle;
+}
+
 /* Sets `*status` to what the recorded command calls for, whether or not there is a profile. */
 static struct profile *record(struct command *command, int *status, struct error *err)
 {
+	adopt_naming_flags(&command->record, &command->reading);
+	if (command->record.compression_level && !command->record.save &&
+	    !command->record.perf_command)
+		diag_warn("-z has no effect without --save FILE");
 	command->record.keep_timeline = render_needs_timeline(&command->render);
 	command->record.stdout_to_stderr = writes_stdout(command);
 	struct recording *recording = record_run(&command->record, status, err);

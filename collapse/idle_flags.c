@@ -1,0 +1,69 @@
+#include "collapse/idle_flags.h"
+
+#include "core/diag.h"
+
+/* Custom options only set or clear the fields of others. */
+static bool is_set(const struct option_spec *spec, const void *settings)
+{
+	const void *field = (const char *)settings + spec->offset;
+	switch (spec->kind) {
+	case OPTION_FLAG:
+		return *(const bool *)field;
+	case OPTION_TEXT:
+	case OPTION_PATH:
+		return *(const char *const *)field != NULL;
+	case OPTION_LIST:
+		return ((const struct string_list *)field)->count > 0;
+	case OPTION_CHOICE:
+		return *(const int *)field != 0;
+	default:
+		return false;
+	}
+}
+
+static bool lists(const struct format *format, size_t offset)
+{
+	for (const struct option_spec *spec = format->options; spec && spec->name; spec++)
+		if (spec->kind != OPTION_CUSTOM && spec->offset == offset)
+			return true;
+	return false;
+}
+
+static const struct format *first_to_list(size_t offset)
+{
+	const struct format *const *format = formats;
+	while (*format && !lists(*format, offset))
+		format++;
+	return *format;
+}
+
+/* flamegraph's --threads sets the same field as --tid. */
+static const char *flag_name(const struct option_spec *spec)
+{
+	return strcmp(spec->name, "tid") == 0 ? "tid or --threads" : spec->name;
+}
+
+static void warn(const struct option_spec *spec, const struct format *owner,
+		 const struct format *format, const char *input_name)
+{
+	bool reroots = strcmp(spec->name, "skip-after") == 0;
+	diag_warn("--%s has no effect on %s: it is for %s, and this is %s%s", flag_name(spec),
+		  input_name, owner->summary, format->summary,
+		  reroots ? ". `stackfilter --reroot` works on any format" : "");
+}
+
+void idle_flags_warn(const struct collapse_options *options, const struct format *format,
+		     const char *input_name)
+{
+	const struct format *reading = format == &format_perf_data ? &format_perf : format;
+	for (const struct format *const *owner = formats; *owner; owner++) {
+		const struct option_spec *spec = (*owner)->options;
+		for (; spec && spec->name; spec++)
+			if (is_set(spec, options) && !lists(reading, spec->offset) &&
+			    first_to_list(spec->offset) == *owner)
+				warn(spec, *owner, format, input_name);
+	}
+	for (const struct option_spec *spec = symbol_option_table; spec->name; spec++)
+		if (format != &format_perf_data && is_set(spec, &options->symbols))
+			warn(spec, &format_perf_data, format, input_name);
+}

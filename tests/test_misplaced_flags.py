@@ -1,0 +1,98 @@
+"""A flag takes effect, or a message says that it does not."""
+
+import bz2
+import io
+import lzma
+import tarfile
+import zipfile
+
+import pytest
+from kit import compile_program, run, stacks
+
+FOLDED = "main;parse 12\n"
+PERF = "app 7 1.5: 10 cycles:\n\t1a parse (/app)\n\t2b main (/app)\n\n"
+SPINNER = """
+namespace work {
+__attribute__((noinline)) void spin() { for (volatile long i = 0; i < 1e8;) i = i + 1; }
+}
+int main() { work::spin(); }
+"""
+
+
+@pytest.mark.parametrize(
+    "program, flags, text",
+    [
+        ("flamegraph", ["--skip-after", "main"], FOLDED),
+        ("flamegraph", ["--threads"], FOLDED),
+        ("flamegraph", ["--kernel"], FOLDED),
+        ("flamegraph", ["--no-inline"], PERF),
+        ("flamegraph", ["--columns", "plain"], PERF),
+        ("stackcollapse", ["--no-modules"], PERF),
+        ("stackcollapse", ["--event-filter", "cycles"], FOLDED),
+        ("stackreport", ["--debug-dir", "."], FOLDED),
+        ("stackfilter", ["--bytes"], PERF),
+    ],
+)
+def test_another_formats_flag_gets_one_warning(program, flags, text):
+    done = run(program, *flags, stdin=text)
+    assert done.err.count("\n") == 1
+    assert f"{flags[0]} has no effect on stdin" in done.err
+    assert done.stdout == run(program, stdin=text).stdout
+
+
+def test_a_formats_own_flags_get_none():
+    flags = ["--all", "--tid", "--samples", "--skip-after", "parse"]
+    assert run("stackcollapse", *flags, stdin=PERF).err == ""
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["--normalize"], "--normalize goes with --diff"),
+        (["--strip-hex"], "--strip-hex goes with --diff"),
+        (["--samples", "--", "true"], "--samples is for reading files"),
+        (["--event-filter", "cycles", "--", "true"], "--event-filter is for reading files"),
+        (["--heap", "peak", "--", "true"], "--heap=peak"),
+    ],
+)
+def test_flags_of_another_mode_are_refused(arguments, message, tmp_path):
+    assert message in run("flamegraph", *arguments, stdin=FOLDED, status=2, cwd=tmp_path).err
+
+
+def test_recording_flags_beside_perfdata_get_a_warning(tmp_path):
+    done = run("flamegraph", "--perfdata", "-", "--wall", stdin=FOLDED, cwd=tmp_path)
+    assert "--wall has no effect with --perfdata" in done.err
+
+
+def test_naming_flags_apply_to_a_recording(tmp_path):
+    (tmp_path / "app.cpp").write_text(SPINNER)
+    app = compile_program(tmp_path / "app.cpp", tmp_path / "app")
+    done = run("flamegraph", "--no-demangle", "--tid", "-z", 3, "--", app, cwd=tmp_path)
+    assert "-z has no effect without --save" in done.err
+    weights = stacks(run("stackcollapse", "--no-demangle", tmp_path / "flamegraph.svg").out)
+    heaviest = weights.most_common(1)[0][0].split(";")
+    assert heaviest[0].startswith("app-") and heaviest[-1] == "_ZN4work4spinEv"
+
+
+def zipped(data):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("app.folded", data)
+    return packed.getvalue()
+
+
+def tarred(data):
+    packed = io.BytesIO()
+    member = tarfile.TarInfo("app.folded")
+    member.size = len(data)
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        archive.addfile(member, io.BytesIO(data))
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize(
+    "pack, remedy",
+    [(lzma.compress, "xzcat"), (bz2.compress, "bzcat"), (zipped, "unzip -p"), (tarred, "tar -xOf")],
+)
+def test_other_packings_are_named(pack, remedy):
+    assert remedy in run("stackcollapse", stdin=pack(FOLDED.encode() * 9), status=1).err
