@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """How well stackcausal and coz predict a gain, against really shortening the work.
 
-Needs a quiet machine with two processors. The default run takes about seven minutes.
+Needs a quiet machine with two processors. The default run takes about eight minutes.
 """
 
 import argparse
@@ -17,7 +17,8 @@ from harness import ROOT, Command, heading, ours, peer, row, run_once, scratch
 SHAPES = ["join", "lock", "pipeline", "pingpong"]
 FUNCTIONS = ["first", "second"]
 PERCENTS = range(10, 101, 10)
-TRUTH_SECONDS = 0.25
+TRUTH_SECONDS = 0.07
+TRUTH_PASSES = 5
 # Code whose median real gain is below this does not matter.
 IRRELEVANT_POINTS = 4
 COZ_FEWEST_VISITS = 5
@@ -60,17 +61,18 @@ def period(program: Path, shape: str, steps: int, first: int = 0, second: int = 
 
 
 def real_gains(program: Path, shape: str, steps: int) -> Curves:
-    baselines = []
-    periods: Curves = defaultdict(dict)
-    for percent in PERCENTS:
-        if percent % 20:
-            baselines.append(period(program, shape, steps))
-        for function in FUNCTIONS:
-            periods[function][percent] = period(program, shape, steps, **{function: percent})
-    baseline = statistics.median(baselines)
+    """Many short runs, each between two baselines, since even a quiet machine's speed drifts."""
+    gains: dict[tuple[str, int], list[float]] = defaultdict(list)
+    after = period(program, shape, steps)
+    for percent in TRUTH_PASSES * list(PERCENTS):
+        before = after
+        shortened = {name: period(program, shape, steps, **{name: percent}) for name in FUNCTIONS}
+        after = period(program, shape, steps)
+        for name, value in shortened.items():
+            gains[name, percent].append(100 * (1 - 2 * value / (before + after)))
     return {
-        function: {percent: 100 * (1 - value / baseline) for percent, value in curve.items()}
-        for function, curve in periods.items()
+        name: {percent: statistics.median(gains[name, percent]) for percent in PERCENTS}
+        for name in FUNCTIONS
     }
 
 
@@ -163,7 +165,7 @@ def judge(predicted: Curves, real: Curves) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
+    parser.add_argument("--shapes", nargs="+", choices=[*SHAPES, "fork"], default=SHAPES)
     parser.add_argument("--languages", nargs="+", choices=["c", "rs"], default=["c", "rs"])
     parser.add_argument("--seconds", type=float, default=20, help="for each profile")
     parser.add_argument("--steps", type=int, default=20000, help="of work in a unit")

@@ -195,7 +195,7 @@ def test_what_starts_the_program_is_no_phase_of_it(habits):
 def test_short_threads_get_their_share():
     """Branches of 100 and 60 units, the second in a new thread each round."""
     program = compile_program("causal_shapes.c", "./shapes", "-g", *INCLUDE)
-    command = [program, "join", 1, 0, 0, 10000]
+    command = [program, "fork", 1, 0, 0, 10000]
     found = profile_until(having("first", "second"), "--only=first,second", "--", *command)
     first, second = (found.candidates[name]["cpu_share"] for name in ("first", "second"))
     assert second / first == pytest.approx(0.6, abs=0.2)

@@ -3,10 +3,10 @@
  *
  * Usage: causal_shapes SHAPE SECONDS [FIRST% SECOND% [STEPS_PER_UNIT]]
  *
- *	join      branches of 100 and 60 units, joined every round
- *	lock      two threads, 30 units outside one mutex and 70 inside
- *	pipeline  a producer of 60 units and a consumer of 100, with a queue of 8
- *	pingpong  60 units and 40 units in turn
+ *	join      branches of 100 and 60 units, joined every round at a barrier
+ *	fork      the same with a new thread every round, which the kernel may put on a busy
+ *processor lock      two threads, 30 units outside one mutex and 70 inside pipeline  a producer of
+ *60 units and a consumer of 100, with a queue of 8 pingpong  60 units and 40 units in turn
  */
 #include <flamekit/causal.h>
 
@@ -27,6 +27,7 @@ static double seconds;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static int queued;
+static pthread_barrier_t barrier;
 static sem_t ping, pong;
 
 /* A macro, so that each function's work is on one line of its own. */
@@ -80,12 +81,33 @@ static void *short_branch(void *unused)
 	return unused;
 }
 
-static void join(void)
+static void fork_and_join(void)
 {
 	for (;;) {
 		pthread_t thread = spawn(short_branch);
 		first(first_steps);
 		pthread_join(thread, NULL);
+		finish_round();
+	}
+}
+
+static void *lasting_branch(void *unused)
+{
+	(void)unused;
+	for (;;) {
+		second(second_steps);
+		pthread_barrier_wait(&barrier);
+	}
+	return NULL;
+}
+
+static void join(void)
+{
+	pthread_barrier_init(&barrier, NULL, 2);
+	spawn(lasting_branch);
+	for (;;) {
+		first(first_steps);
+		pthread_barrier_wait(&barrier);
 		finish_round();
 	}
 }
@@ -175,9 +197,8 @@ int main(int argc, char **argv)
 		void (*run)(void);
 		uint64_t first_units, second_units;
 	} shapes[] = {
-		{"join", join, 100, 60},
-		{"lock", lock, 30, 70},
-		{"pipeline", pipeline, 60, 100},
+		{"join", join, 100, 60},	{"fork", fork_and_join, 100, 60},
+		{"lock", lock, 30, 70},		{"pipeline", pipeline, 60, 100},
 		{"pingpong", pingpong, 60, 40},
 	};
 	uint64_t unit = number_or(argc, argv, 5, 20000);

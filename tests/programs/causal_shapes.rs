@@ -2,7 +2,7 @@
 //! channels.
 
 use std::hint::black_box;
-use std::sync::{mpsc, Condvar, Mutex};
+use std::sync::{mpsc, Barrier, Condvar, Mutex};
 use std::thread;
 use std::time::Instant;
 
@@ -51,6 +51,21 @@ impl Rounds {
 }
 
 fn join(mut rounds: Rounds, first_steps: u64, second_steps: u64) {
+    let barrier = Barrier::new(2);
+    thread::scope(|scope| {
+        scope.spawn(|| loop {
+            second(second_steps);
+            barrier.wait();
+        });
+        loop {
+            first(first_steps);
+            barrier.wait();
+            rounds.finish_one();
+        }
+    });
+}
+
+fn fork(mut rounds: Rounds, first_steps: u64, second_steps: u64) {
     loop {
         thread::scope(|scope| {
             scope.spawn(|| second(second_steps));
@@ -115,6 +130,7 @@ fn main() {
     };
     let (run, first_units, second_units): (fn(Rounds, u64, u64), u64, u64) = match &*args[1] {
         "join" => (join, 100, 60),
+        "fork" => (fork, 100, 60),
         "lock" => (lock, 30, 70),
         "pipeline" => (pipeline, 60, 100),
         "pingpong" => (pingpong, 60, 40),
