@@ -214,6 +214,12 @@ def test_without_privilege(unprivileged):
     profile_until(having("helper"), "--", program, "plain", 500, **unprivileged.how)
 
 
+def test_without_perf_events(habits):
+    sandbox = [compile_program("sandbox.c", "./sandbox"), "perf_event_open"]
+    done = profile_until(having("helper"), "--", habits, "plain", 500, prefix=sandbox)
+    assert "perf events were refused" in done.notes
+
+
 def test_whole_runs(habits):
     command = ["sh", "-c", 'cat; exec "$0" pointless 100', habits]
     done = profile("--end-to-end", "--runs=6", "--candidates=1", "--", *command, stdin="input\n")
