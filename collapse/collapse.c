@@ -208,10 +208,12 @@ struct profile *collapse_input(struct input *input, const struct collapse_option
 	bool ok = format->read(&reader, err) && check_result(&reader, format, err);
 	reader_release(&reader);
 	diag_status_clear();
-	if (ok)
-		return profile;
-	profile_free(profile);
-	return NULL;
+	if (!ok) {
+		profile_free(profile);
+		return NULL;
+	}
+	idle_flags_warn_after(options, format, profile);
+	return profile;
 }
 
 static struct profile *collapse_file(const char *path, const struct collapse_options *options,

@@ -67,3 +67,44 @@ void idle_flags_warn(const struct collapse_options *options, const struct format
 		if (format != &format_perf_data && is_set(spec, &options->symbols))
 			warn(spec, &format_perf_data, format, input_name);
 }
+
+/* The name may have gained a mark or a source line. */
+static bool has_function(const struct profile *profile, const char *function)
+{
+	for (name_id id = 0; id < names_count(profile->names); id++) {
+		struct span rest = names_text(profile->names, id);
+		if (span_eat(&rest, function) &&
+		    (!rest.len || span_starts(rest, "_[") ||
+		     (span_starts(rest, ":") && !span_starts(rest, "::"))))
+			return true;
+	}
+	return false;
+}
+
+void idle_flags_warn_of_skips(const struct string_list *skip_after, const struct profile *profile)
+{
+	for (size_t i = 0; i < skip_after->count; i++)
+		if (has_function(profile, skip_after->items[i]))
+			return;
+	if (skip_after->count)
+		diag_warn("--skip-after: no stack holds '%s'%s; give a frame's whole name",
+			  skip_after->items[0], skip_after->count > 1 ? " or the others" : "");
+}
+
+static bool has_source_lines(const struct profile *profile)
+{
+	for (name_id id = 0; id < names_count(profile->names); id++)
+		if (profile_frame(profile, id).file)
+			return true;
+	return false;
+}
+
+void idle_flags_warn_after(const struct collapse_options *options, const struct format *format,
+			   const struct profile *profile)
+{
+	if (format == &format_perf || format == &format_perf_data)
+		idle_flags_warn_of_skips(&options->skip_after, profile);
+	if (format == &format_perf && options->include_srcline && !has_source_lines(profile))
+		diag_warn("--srcline found no source lines: they need `perf script -F +srcline`, "
+			  "and a program with debug info");
+}

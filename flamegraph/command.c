@@ -1,6 +1,7 @@
 #include "flamegraph/command.h"
 
 #include "collapse/format.h"
+#include "collapse/idle_flags.h"
 #include "collapse/origin.h"
 #include "core/diag.h"
 #include "core/heap.h"
@@ -8,6 +9,8 @@
 #include "flamegraph/report.h"
 
 #include <unistd.h>
+
+#define RESCUE_PATH "flamegraph.rescued.svg"
 
 #define FIELD(name) offsetof(struct command, name)
 
@@ -115,6 +118,9 @@ bool command_check(const struct command *command, struct error *err)
 				 "--perfdata takes one file; give several as operands instead");
 	if (command->diff && command->input_count != 2)
 		return error_set(err, "--diff needs two files: BEFORE and AFTER");
+	if (command->record.save && command->output_path &&
+	    strcmp(command->record.save, command->output_path) == 0)
+		return error_set(err, "--save and -o name the same file");
 	if (command->open && writes_stdout(command))
 		return error_set(err, "--open needs a file to open: add -o flamegraph.svg");
 	if (render_needs_timeline(&command->render) && (command->diff || command->post_process))
@@ -163,8 +169,8 @@ static void adopt_naming_flags(struct record_options *record, const struct colla
 	record->symbols.no_demangle |= given->no_demangle;
 }
 
-/* Sets `*status` to what the recorded command calls for, whether or not there is a profile. */
-static struct profile *record(struct command *command, int *status, struct error *err)
+/* Sets `*status` to what the recorded command calls for, whether or not there is a recording. */
+static struct recording *record(struct command *command, int *status, struct error *err)
 {
 	adopt_naming_flags(&command->record, &command->reading);
 	if (command->record.compression_level && !command->record.save &&
@@ -173,14 +179,38 @@ static struct profile *record(struct command *command, int *status, struct error
 	command->record.keep_timeline = render_needs_timeline(&command->render);
 	command->record.stdout_to_stderr = writes_stdout(command);
 	struct recording *recording = record_run(&command->record, status, err);
-	if (!recording)
-		return NULL;
-	struct profile *profile = record_profile(recording, err);
-	if (profile)
+	if (recording)
+		*status = record_exit_status(recording);
+	return recording;
+}
+
+static struct profile *summarise(struct recording *recording, struct error *err)
+{
+	struct profile *profile = recording ? record_profile(recording, err) : NULL;
+	if (profile) {
 		record_print_summary(recording);
-	*status = record_exit_status(recording);
-	recording_free(recording);
+		idle_flags_warn_of_skips(&recording->options->skip_after, profile);
+	}
 	return profile;
+}
+
+/* A mistake in a filter must not cost a recording, which may not be repeatable. */
+static void rescue(struct recording *recording)
+{
+	struct error err;
+	struct render_options plain = render_defaults();
+	plain.format = RENDER_SVG;
+	struct profile *profile = record_profile(recording, &err);
+	struct output *output = profile ? output_open(RESCUE_PATH, 0, &err) : NULL;
+	if (output) {
+		origin_infer(profile);
+		if (!render_profile(profile, &plain, output, &err))
+			output_discard(output);
+		else if (output_commit(output, &err))
+			diag_warn("the whole recording is kept in " RESCUE_PATH
+				  ", which flamegraph reads like any profile");
+	}
+	profile_free(profile);
 }
 
 static const char *default_path_of(const struct command *command)
@@ -255,13 +285,17 @@ int command_run(struct command *command)
 	command->record.snapshots = (struct snapshot_sink){path ? path : default_path_of(command),
 							   draw_snapshot, command};
 	int status = EXIT_OK;
+	struct recording *recording = command->recording ? record(command, &status, &err) : NULL;
 	struct profile *profile =
-		command->recording ? record(command, &status, &err) : read_profile(command, &err);
+		command->recording ? summarise(recording, &err) : read_profile(command, &err);
 	bool ok = draw(command, &profile, output, &err);
 	if (ok)
 		announce(command, profile, path);
 	else
 		diag_fail(&err);
+	if (!ok && recording && !command->record.save)
+		rescue(recording);
+	recording_free(recording);
 	profile_free(profile);
 	return ok || status != EXIT_OK ? status : EXIT_FAILED;
 }

@@ -36,7 +36,12 @@ static bool check_options(const struct render_options *options, struct error *er
 
 static enum render_format format_of(const char *path)
 {
+	static const char *const others[] = {".jpg", ".jpeg", ".gif", ".webp",	 ".svgz",
+					     ".gz",  ".json", ".txt", ".folded", ".data"};
 	const char *extension = path ? strrchr(path, '.') : NULL;
+	for (size_t i = 0; extension && i < COUNT_OF(others); i++)
+		if (strcasecmp(extension, others[i]) == 0)
+			diag_warn("%s will hold an SVG; the other formats are .png and .pdf", path);
 	if (extension && strcasecmp(extension, ".png") == 0)
 		return RENDER_PNG;
 	return extension && strcasecmp(extension, ".pdf") == 0 ? RENDER_PDF : RENDER_SVG;

@@ -87,7 +87,14 @@ bool launch_fork(struct launch *launch, const struct launch_request *request, st
 static void explain_failure(const char *program, int failure, struct error *err)
 {
 	bool searched = !strchr(program, '/'), exists = access(program, F_OK) == 0;
-	if (failure == ENOENT && searched && exists)
+	/* A folder on PATH that we may not search turns ENOENT into EACCES. */
+	bool missing = failure == ENOENT || (failure == EACCES && searched);
+	if (missing && !exists && strpbrk(program, " ="))
+		error_format(err, 0,
+			     "cannot run %s: no such program. No shell reads the command: give its "
+			     "words apart, set variables with `env NAME=VALUE`, or use `sh -c`",
+			     program);
+	else if (missing && searched && exists)
 		error_format(err, 0, "cannot run %s: it is not on PATH; did you mean ./%s?",
 			     program, program);
 	else if (failure == ENOENT && searched)

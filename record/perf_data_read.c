@@ -163,9 +163,9 @@ static void find_kernel(struct recording *recording, const struct event_mmap *mm
 	recording->kernel.build_id = event_mmap_build_id(mmap);
 }
 
-static void mark_sample(const struct perf_data_info *info, uint16_t misc,
-			struct event_sample *sample)
+static void mark_sample(struct reading *reading, uint16_t misc, struct event_sample *sample)
 {
+	const struct perf_data_info *info = &reading->file.info;
 	const struct perf_event_attr *attr = &info->counters.items[sample->counter_id].attr;
 	if (info->mark.ptr) {
 		uint8_t end = misc >> PERF_DATA_SAMPLE_END_SHIFT & PERF_DATA_SAMPLE_END_MASK;
@@ -173,7 +173,12 @@ static void mark_sample(const struct perf_data_info *info, uint16_t misc,
 		sample->state = misc & PERF_DATA_SAMPLE_BLOCKED ? SAMPLE_BLOCKED : SAMPLE_RUNNING;
 	} else if (!sample->register_mask) {
 		size_t limit = attr->sample_max_stack ? attr->sample_max_stack : USUAL_CHAIN_LIMIT;
-		sample->truncated = sample->chain_length >= limit && count_frames(sample) == limit;
+		if (sample->chain_length < limit || count_frames(sample) != limit)
+			return;
+		/* A frame pointer that points at itself fills the chain with zeros. */
+		bool loops = !sample->chain[sample->chain_length - 1];
+		sample->truncated = loops ? UNWIND_BAD_CHAIN : UNWIND_COPY_SHORT;
+		reading->recording->chains_are_limited = true;
 	}
 }
 
@@ -193,7 +198,7 @@ static void take_kernel_record(struct reading *reading, struct perf_event_header
 		return;
 	if (event.kind == EVENT_SAMPLE) {
 		event.sample.counter_id = counter;
-		mark_sample(info, header.misc, &event.sample);
+		mark_sample(reading, header.misc, &event.sample);
 	} else if (event.kind == EVENT_MMAP && event.pid == EVENT_KERNEL_PID) {
 		if (!reading->pipeline)
 			find_kernel(reading->recording, &event.mmap);

@@ -110,5 +110,11 @@ void perf_data_selection_describe(const struct perf_data_selection *selection,
 			recording,
 			"Only %s is counted. Left out: %s. --event-filter chooses the event.",
 			recording->event, buffer_string(&others));
+	if ((attr->sample_type & PERF_SAMPLE_READ) && (attr->read_format & PERF_FORMAT_GROUP))
+		recording_note(
+			recording,
+			"Only %s, the leader of its group, is counted. For the other events, "
+			"read the text of perf script with --event-filter.",
+			recording->event);
 	buffer_release(&others);
 }

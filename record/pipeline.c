@@ -343,6 +343,14 @@ struct event_sink pipeline_sink(struct pipeline *pipeline)
 	return (struct event_sink){take, pipeline};
 }
 
+bool pipeline_has_process(const struct pipeline *pipeline, bool (*test)(pid_t pid))
+{
+	for (size_t i = 0; i < pipeline->tasks.processes.count; i++)
+		if (test((pid_t)pipeline->tasks.processes.items[i]->pid))
+			return true;
+	return false;
+}
+
 void pipeline_finish(struct pipeline *pipeline, uint64_t end_ns)
 {
 	struct recording *recording = pipeline->recording;

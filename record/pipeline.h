@@ -5,6 +5,8 @@
 #include "record/event.h"
 #include "record/recording.h"
 
+#include <sys/types.h>
+
 struct pipeline;
 
 /* Borrows the recording, whose `live`, `arch` and `kernel` must be set by the first event. */
@@ -20,6 +22,9 @@ struct event_sink pipeline_sink(struct pipeline *pipeline);
 /* Unwinds a sample without counting it, for a source that learns weights later and then calls
  * recording_add_sample() itself. Returns an index into the recording's `stacks`. */
 uint32_t pipeline_stack_of(struct pipeline *pipeline, const struct event *sample);
+
+/* Whether a process that was seen to start, and not to exit, satisfies `test`. */
+bool pipeline_has_process(const struct pipeline *pipeline, bool (*test)(pid_t pid));
 
 /* Counts the waits that are still going on at `end_ns`. */
 void pipeline_finish(struct pipeline *pipeline, uint64_t end_ns);

@@ -107,6 +107,9 @@ static const char *remedy_for_cut(const struct report *report, const struct modu
 {
 	if (end == UNWIND_COPY_SHORT && report->recording->options->heap)
 		return "--heap copies the innermost 256 KiB of a stack.";
+	if (end == UNWIND_COPY_SHORT && report->recording->chains_are_limited)
+		return "perf record -g keeps only kernel.perf_event_max_stack frames; stackrecord "
+		       "unwinds further.";
 	if (end == UNWIND_COPY_SHORT)
 		return "Frame pointers lead past the copy: build with -fno-omit-frame-pointer, or "
 		       "with RUSTFLAGS='-C force-frame-pointers=yes'.";

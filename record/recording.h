@@ -78,6 +78,8 @@ struct recording {
 	ARRAY(const char *) notes;
 	/* The notes already tell of lost samples, cut stacks and missing names. */
 	bool notes_are_complete;
+	/* Stacks are the kernel's frame-pointer chains, and some reach its limit. */
+	bool chains_are_limited;
 
 	uint64_t sample_count, total_weight, lost_count;
 	/* Of the command: 128 plus the signal if one ended it. 0 if there was no command. */

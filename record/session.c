@@ -3,6 +3,7 @@
 #include "core/self.h"
 #include "record/naming.h"
 #include "record/perf_plan.h"
+#include "record/procfs.h"
 
 #include <unistd.h>
 
@@ -62,6 +63,18 @@ struct recording *session_snapshot(struct session *session)
 	return context->recording;
 }
 
+/* A server that puts itself in the background leaves a recording of its start alone. */
+static void note_survivors(const struct source_context *context)
+{
+	if (context->launched && !context->interrupted &&
+	    !procfs_is_alive(context->pids.items[0]) &&
+	    pipeline_has_process(context->pipeline, procfs_is_alive))
+		recording_note(
+			context->recording,
+			"The command left child processes running, and the rest of their work "
+			"is not recorded. Run a daemon in the foreground, or attach with --pid.");
+}
+
 struct recording *session_finish(struct session *session, uint64_t end_ns, struct error *err)
 {
 	struct source_context *context = &session->context;
@@ -72,6 +85,7 @@ struct recording *session_finish(struct session *session, uint64_t end_ns, struc
 	if (!session->kind->finish(session->source, err))
 		return NULL;
 	pipeline_finish(context->pipeline, end_ns);
+	note_survivors(context);
 	naming_start(recording->naming);
 	session->kind->close(session->source);
 	session->source = NULL;

@@ -60,6 +60,7 @@ void transfer_put_request(struct buffer *out, const struct source_context *conte
 	put_string(out, options->symbols.kallsyms);
 	put(out, options->symbols.no_inline);
 	put(out, options->symbols.lines);
+	put(out, options->symbols.no_demangle);
 	put(out, options->symbols.debug_dirs.count);
 	for (size_t i = 0; i < options->symbols.debug_dirs.count; i++)
 		put_string(out, options->symbols.debug_dirs.items[i]);
@@ -85,6 +86,7 @@ bool transfer_get_request(struct span bytes, struct record_options *options, boo
 	options->symbols.kallsyms = get_string(in);
 	options->symbols.no_inline = cursor_u64(in);
 	options->symbols.lines = cursor_u64(in);
+	options->symbols.no_demangle = cursor_u64(in);
 	for (uint64_t left = cursor_u64(in); more(in, &left);)
 		ARRAY_PUSH(&options->symbols.debug_dirs, span_of(get_string(in)).ptr);
 	return (!in->overrun && options->pids.count) || error_set(err, "the request is damaged");

@@ -52,6 +52,7 @@ def test_a_formats_own_flags_get_none():
         (["--strip-hex"], "--strip-hex goes with --diff"),
         (["--samples", "--", "true"], "--samples is for reading files"),
         (["--event-filter", "cycles", "--", "true"], "--event-filter is for reading files"),
+        (["--save", "x", "-o", "x", "--", "true"], "name the same file"),
         (["--heap", "peak", "--", "true"], "--heap=peak"),
     ],
 )
@@ -72,6 +73,18 @@ def test_naming_flags_apply_to_a_recording(tmp_path):
     weights = stacks(run("stackcollapse", "--no-demangle", tmp_path / "flamegraph.svg").out)
     heaviest = weights.most_common(1)[0][0].split(";")
     assert heaviest[0].startswith("app-") and heaviest[-1] == "_ZN4work4spinEv"
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        (["--skip-after", "pars"], "no stack holds 'pars'"),
+        (["--srcline"], "--srcline found no source lines"),
+        (["-o", "graph.jpg"], "graph.jpg will hold an SVG"),
+    ],
+)
+def test_flags_that_find_nothing_to_do_say_so(flags, message, tmp_path):
+    assert message in run("flamegraph", *flags, stdin=PERF, cwd=tmp_path).err
 
 
 def zipped(data):
