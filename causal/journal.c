@@ -6,12 +6,10 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* The format has no escapes, so control bytes become spaces. */
 static void add_text(struct buffer *out, const char *key, struct span text)
 {
 	buffer_printf(out, "\t%s=", key);
-	for (size_t i = 0; i < text.len; i++)
-		buffer_add_char(out, (unsigned char)text.ptr[i] < ' ' ? ' ' : text.ptr[i]);
+	text_add_on_one_line(out, text);
 }
 
 static void add_number(struct buffer *out, const char *key, uint64_t number)

@@ -141,8 +141,6 @@ static void stop_program(struct target *target, int signal)
 
 void target_end(struct target *target)
 {
-	struct launch *launch = &target->launch;
-	const char *program = target->settings->command[0];
 	target->shared->speedup_percent = 0;
 	target->shared->over = true;
 	ledger_forgive(&target->shared->ledger);
@@ -150,18 +148,7 @@ void target_end(struct target *target)
 	stop_program(target, signal);
 
 	bool time_is_up = target->interrupted && !stop_signal;
-	if (!launch_has_exited(launch)) {
-		diag_warn("%s did not end on the signal, and is still running as process %d",
-			  program, launch->pid);
-		target->exit_status = time_is_up ? EXIT_OK : 128 + signal;
-	} else if (!time_is_up || launch->exit_status != 128 + SIGTERM) {
-		target->exit_status = launch->exit_status;
-		if (launch->signal && launch->signal != signal)
-			diag_warn("%s was ended by signal %d (%s)", program, launch->signal,
-				  strsignal(launch->signal));
-		else if (launch->exit_status && !signal)
-			diag_warn("%s exited with status %d", program, launch->exit_status);
-	}
+	target->exit_status = launch_report(&target->launch, signal, time_is_up);
 }
 
 void target_release(struct target *target)

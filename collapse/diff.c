@@ -53,18 +53,12 @@ static void add_as_before(struct profile *into, const struct profile *from, bool
 {
 	bool scale = normalize && weight_compare(into->total, from->total) != 0;
 	double factor = weight_to_double(into->total) / weight_to_double(from->total);
-	name_id *names = mem_alloc(names_count(from->names), sizeof *names);
-	for (name_id name = 0; name < names_count(from->names); name++)
-		names[name] = profile_import_name(into, from, name);
-	node_id *nodes = mem_alloc(from->nodes.count, sizeof *nodes);
+	node_id *nodes = profile_import_nodes(into, from);
 	for (node_id id = 0; id < from->nodes.count; id++) {
-		const struct profile_node *node = &from->nodes.items[id];
-		nodes[id] = id ? profile_child(into, nodes[node->parent], names[node->name]) : id;
-		profile_add_before(into, nodes[id],
-				   scale ? scaled(node->self, factor) : node->self);
+		struct weight self = from->nodes.items[id].self;
+		profile_add_before(into, nodes[id], scale ? scaled(self, factor) : self);
 	}
 	free(nodes);
-	free(names);
 }
 
 /* Plain folded stacks do not say what they count, so they are taken to agree with anything. */

@@ -87,8 +87,7 @@ static bool mark_stack_texts(const struct profile *profile, struct pattern *patt
 			continue;
 		}
 		buffer_add(&text, name);
-		if (!marks[walk.node] && (!weight_is_zero(profile->nodes.items[walk.node].self) ||
-					  !weight_is_zero(profile_before(profile, walk.node))))
+		if (!marks[walk.node] && profile_has_stack(profile, walk.node))
 			ok = pattern_search(pattern, buffer_span(&text), &marks[walk.node], err);
 		buffer_add_char(&text, ';');
 	}

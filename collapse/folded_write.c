@@ -17,12 +17,6 @@ struct writer {
 	ARRAY(struct step) ordered, deferred;
 };
 
-static bool has_line(const struct profile *profile, node_id node)
-{
-	return !weight_is_zero(profile->nodes.items[node].self) ||
-	       (profile->differential && !weight_is_zero(profile_before(profile, node)));
-}
-
 /* Whether `later` sorts before "EARLIER;", given that it sorts after `earlier`. */
 static bool comes_between(struct span earlier, struct span later)
 {
@@ -45,7 +39,7 @@ static void plan_children(struct writer *writer, node_id parent)
 			ARRAY_PUSH(&writer->ordered, last);
 			writer->deferred.count--;
 		}
-		if (has_line(profile, node))
+		if (profile_has_stack(profile, node))
 			ARRAY_PUSH(&writer->ordered,
 				   (struct step){node, false, writer->prefix.len});
 		if (tree->first_child[node] < tree->first_child[node + 1])
@@ -75,7 +69,7 @@ void folded_write(const struct profile *profile, struct output *output)
 	struct writer writer = {0};
 	struct buffer *out = output_buffer(output);
 	tree_init(&writer.tree, profile);
-	if (has_line(profile, PROFILE_ROOT)) {
+	if (profile_has_stack(profile, PROFILE_ROOT)) {
 		buffer_add_string(out, FRAME_UNKNOWN);
 		add_counts(out, profile, PROFILE_ROOT);
 	}

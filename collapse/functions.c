@@ -130,18 +130,13 @@ static enum fit fit_of(struct span name, const char *wanted, enum origin origin)
 	return span_contains(name, wanted) ? FIT_PIECE : FIT_NONE;
 }
 
-static int compare_spans(const void *a, const void *b)
-{
-	return span_compare(*(const struct span *)a, *(const struct span *)b);
-}
-
 static void list_candidates(const struct names *candidates, const char *typed, struct error *err)
 {
 	size_t count = names_count(candidates);
 	struct span *sorted = mem_alloc(count, sizeof *sorted);
 	for (name_id id = 0; id < count; id++)
 		sorted[id] = names_text(candidates, id);
-	mem_sort(sorted, count, sizeof *sorted, compare_spans);
+	mem_sort(sorted, count, sizeof *sorted, span_compare_items);
 	struct buffer list = {0};
 	for (size_t i = 0; i < count && i < CANDIDATES_SHOWN; i++)
 		buffer_printf(&list, "\n  %.*s", SPAN_ARG(span_take(sorted[i], CANDIDATE_BYTES)));

@@ -103,12 +103,6 @@ struct other_event {
 	uint64_t samples;
 };
 
-/* For items that are spans or start with one. */
-static int compare_texts(const void *a, const void *b)
-{
-	return span_compare(*(const struct span *)a, *(const struct span *)b);
-}
-
 static void note_other_events(const struct perf_tally *tally, struct profile *profile)
 {
 	ARRAY(struct other_event) others = {0};
@@ -119,7 +113,7 @@ static void note_other_events(const struct perf_tally *tally, struct profile *pr
 				   (struct other_event){name.len ? name : SPAN("no event name"),
 							tally->events.items[id].samples});
 	}
-	mem_sort(others.items, others.count, sizeof *others.items, compare_texts);
+	mem_sort(others.items, others.count, sizeof *others.items, span_compare_items);
 	struct buffer list = {0};
 	for (size_t i = 0; i < others.count && i < MAX_LISTED_EVENTS; i++) {
 		buffer_printf(&list, "%s%.*s (", i ? ", " : "", SPAN_ARG(others.items[i].name));
@@ -142,7 +136,7 @@ static void add_recorded_notes(const struct perf_tally *tally, struct profile *p
 	ARRAY(struct span) notes = {0};
 	for (name_id id = 0; id < names_count(tally->notes); id++)
 		ARRAY_PUSH(&notes, names_text(tally->notes, id));
-	mem_sort(notes.items, notes.count, sizeof *notes.items, compare_texts);
+	mem_sort(notes.items, notes.count, sizeof *notes.items, span_compare_items);
 	for (size_t i = 0; i < notes.count && i < MAX_RECORDED_NOTES; i++)
 		profile_note(profile, "%.*s", SPAN_ARG(notes.items[i]));
 	if (notes.count > MAX_RECORDED_NOTES)

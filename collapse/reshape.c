@@ -40,18 +40,12 @@ static struct profile *copy_finish(struct copy *copy)
 	return copy->into;
 }
 
-static bool has_weight(const struct profile *profile, node_id node)
-{
-	return !weight_is_zero(profile->nodes.items[node].self) ||
-	       !weight_is_zero(profile_before(profile, node));
-}
-
 /* Whether a stack that stays passes through each node. */
 static bool *find_needed(const struct profile *profile, const uint8_t *fates)
 {
 	bool *needed = mem_zalloc(profile->nodes.count, sizeof *needed);
 	for (node_id node = profile->nodes.count; --node > PROFILE_ROOT;) {
-		needed[node] |= fates[node] <= FATE_HIDE && has_weight(profile, node);
+		needed[node] |= fates[node] <= FATE_HIDE && profile_has_stack(profile, node);
 		needed[profile->nodes.items[node].parent] |= needed[node];
 	}
 	return needed;
@@ -73,7 +67,7 @@ struct profile *reshape_nodes(struct profile *profile, const uint8_t *fates)
 			copy.into->rooted_at_threads = false;
 	}
 	for (node_id node = 0; node < profile->nodes.count; node++) {
-		if (fates[node] >= FATE_DROP_SELF || !has_weight(profile, node))
+		if (fates[node] >= FATE_DROP_SELF || !profile_has_stack(profile, node))
 			copy.nodes[node] = NODE_NONE;
 		else if (copy.nodes[node] == PROFILE_ROOT)
 			copy.nodes[node] =

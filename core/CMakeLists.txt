@@ -4,6 +4,7 @@ flamekit_library(flamekit_core
   buffer.c
   decoder_compressed.c
   decoder_text.c
+  descriptor.c
   diag.c
   error.c
   heap.c

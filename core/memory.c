@@ -40,7 +40,7 @@ void *mem_zalloc(size_t count, size_t size)
 	return checked(calloc(total_bytes(count, size), 1));
 }
 
-void *mem_resize(void *block, size_t count, size_t size)
+static void *mem_resize(void *block, size_t count, size_t size)
 {
 	return checked(realloc(block, total_bytes(count, size)));
 }

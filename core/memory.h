@@ -9,7 +9,6 @@
 /* Each checks `count * size` for overflow and never returns NULL. Release with free(). */
 void *mem_alloc(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
 void *mem_zalloc(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
-void *mem_resize(void *block, size_t count, size_t size) __attribute__((returns_nonnull));
 char *mem_strdup(const char *string) __attribute__((returns_nonnull, malloc));
 char *mem_strndup(const char *bytes, size_t len) __attribute__((returns_nonnull, malloc));
 char *mem_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));

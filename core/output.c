@@ -1,12 +1,12 @@
 #include "core/output.h"
 
+#include "core/descriptor.h"
 #include "core/memory.h"
 #include "core/staged_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -126,15 +126,8 @@ struct output *output_to_buffer(struct buffer *into)
 
 static void write_now(struct output *output, struct span bytes)
 {
-	while (bytes.len && !output->write_errno) {
-		ssize_t count = write(output->fd, bytes.ptr, bytes.len);
-		if (count >= 0)
-			bytes = span_drop(bytes, count);
-		else if (errno == EAGAIN)
-			poll(&(struct pollfd){.fd = output->fd, .events = POLLOUT}, 1, -1);
-		else if (errno != EINTR)
-			output->write_errno = errno;
-	}
+	if (!output->write_errno && !descriptor_write(output->fd, bytes))
+		output->write_errno = errno;
 }
 
 bool output_flush(struct output *output)
@@ -166,12 +159,6 @@ void output_write(struct output *output, struct span bytes)
 struct buffer *output_buffer(struct output *output)
 {
 	return output->buffer;
-}
-
-int output_seekable_fd(struct output *output)
-{
-	output_flush(output);
-	return output->staged ? output->fd : -1;
 }
 
 bool output_commit(struct output *output, struct error *err)

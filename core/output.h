@@ -28,8 +28,6 @@ struct buffer *output_buffer(struct output *output);
 void output_drain(struct output *output);
 /* Passes everything on now. False once a write has failed. */
 bool output_flush(struct output *output);
-/* Flushes, and gives the descriptor for pwrite(); -1 unless it is a file that we made. */
-int output_seekable_fd(struct output *output);
 
 /* Each frees the output. output_discard() accepts NULL. */
 bool output_commit(struct output *output, struct error *err);

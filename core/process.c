@@ -1,6 +1,7 @@
 #include "core/process.h"
 
 #include "core/bounds.h"
+#include "core/descriptor.h"
 #include "core/memory.h"
 
 #include <errno.h>
@@ -16,17 +17,12 @@
 static int file_holding(struct span bytes)
 {
 	int fd = memfd_create("input", MFD_CLOEXEC);
-	for (size_t at = 0; fd >= 0 && at < bytes.len;) {
-		ssize_t written = pwrite(fd, bytes.ptr + at, bytes.len - at, (off_t)at);
-		if (written < 0) {
-			int reason = errno;
-			close(fd);
-			errno = reason;
-			return -1;
-		}
-		at += (size_t)written;
-	}
-	return fd;
+	if (fd < 0 || (descriptor_write(fd, bytes) && lseek(fd, 0, SEEK_SET) == 0))
+		return fd;
+	int reason = errno;
+	close(fd);
+	errno = reason;
+	return -1;
 }
 
 /* Returns 0 or errno, like the two functions after it. */

@@ -101,6 +101,10 @@ void profile_free(struct profile *profile);
 name_id profile_name(struct profile *profile, struct span text);
 /* Interns a name of another profile, with its frame_info. */
 name_id profile_import_name(struct profile *profile, const struct profile *from, name_id name);
+/* Interns all of them, and gives the new id of each. The caller frees the array. */
+name_id *profile_import_names(struct profile *profile, const struct profile *from);
+/* The same for its nodes, which arrive without weight. */
+node_id *profile_import_nodes(struct profile *profile, const struct profile *from);
 /* A copy that lives as long as the profile. Equal texts share one. */
 const char *profile_keep(struct profile *profile, struct span text);
 /* Adds a note, unless the same one is there. */
@@ -129,6 +133,13 @@ void profile_add_untimed(struct profile *profile, node_id node, struct weight we
 /* Adds to the earlier weight, and makes the profile differential. */
 void profile_add_before(struct profile *profile, node_id node, struct weight weight);
 struct weight profile_before(const struct profile *profile, node_id node);
+
+/* Whether a stack ends at the node, on either side of a comparison. */
+static inline bool profile_has_stack(const struct profile *profile, node_id node)
+{
+	return !weight_is_zero(profile->nodes.items[node].self) ||
+	       (profile->differential && !weight_is_zero(profile_before(profile, node)));
+}
 
 static inline struct span profile_node_name(const struct profile *profile, node_id node)
 {

@@ -36,6 +36,27 @@ name_id profile_import_name(struct profile *profile, const struct profile *from,
 	return imported;
 }
 
+name_id *profile_import_names(struct profile *profile, const struct profile *from)
+{
+	name_id *names = mem_alloc(names_count(from->names), sizeof *names);
+	for (name_id name = 0; name < names_count(from->names); name++)
+		names[name] = profile_import_name(profile, from, name);
+	return names;
+}
+
+node_id *profile_import_nodes(struct profile *profile, const struct profile *from)
+{
+	name_id *names = profile_import_names(profile, from);
+	node_id *nodes = mem_alloc(from->nodes.count, sizeof *nodes);
+	nodes[PROFILE_ROOT] = PROFILE_ROOT;
+	for (node_id id = 1; id < from->nodes.count; id++) {
+		const struct profile_node *node = &from->nodes.items[id];
+		nodes[id] = profile_child(profile, nodes[node->parent], names[node->name]);
+	}
+	free(names);
+	return nodes;
+}
+
 static void copy_notes(struct profile *into, const struct profile *from)
 {
 	for (size_t i = 0; i < from->notes.count; i++)
@@ -109,18 +130,9 @@ void profile_add_mapped(struct profile *into, const struct profile *from, const 
 
 void profile_merge_stacks(struct profile *into, const struct profile *from)
 {
-	name_id *names = mem_alloc(names_count(from->names), sizeof *names);
-	for (name_id name = 0; name < names_count(from->names); name++)
-		names[name] = profile_import_name(into, from, name);
-	node_id *nodes = mem_alloc(from->nodes.count, sizeof *nodes);
-	nodes[PROFILE_ROOT] = PROFILE_ROOT;
-	for (node_id id = 1; id < from->nodes.count; id++) {
-		const struct profile_node *node = &from->nodes.items[id];
-		nodes[id] = profile_child(into, nodes[node->parent], names[node->name]);
-	}
+	node_id *nodes = profile_import_nodes(into, from);
 	profile_add_mapped(into, from, nodes);
 	free(nodes);
-	free(names);
 }
 
 void profile_merge(struct profile *into, const struct profile *from)

@@ -12,6 +12,11 @@ static size_t offset_in(struct span text, const char *found)
 	return found ? (size_t)(found - text.ptr) : SPAN_NONE;
 }
 
+int span_compare_items(const void *a, const void *b)
+{
+	return span_compare(*(const struct span *)a, *(const struct span *)b);
+}
+
 size_t span_common_length(struct span a, struct span b)
 {
 	size_t len = a.len < b.len ? a.len : b.len, at = 0;
@@ -84,6 +89,12 @@ struct span span_base_name(struct span path)
 {
 	size_t slash = span_find_last_char(path, '/');
 	return slash == SPAN_NONE ? path : span_drop(path, slash + 1);
+}
+
+struct span span_folder(struct span path)
+{
+	size_t slash = span_find_last_char(path, '/');
+	return slash == SPAN_NONE ? SPAN(".") : span_take(path, slash);
 }
 
 bool span_is_digits(struct span text)

@@ -114,6 +114,8 @@ static inline struct span span_trim(struct span text)
 
 /* Byte order, with a prefix before what extends it. */
 int span_compare(struct span a, struct span b);
+/* The same for qsort() and bsearch(), on items that are spans or start with one. */
+int span_compare_items(const void *a, const void *b);
 /* How many bytes at the start are the same. */
 size_t span_common_length(struct span a, struct span b);
 
@@ -134,6 +136,8 @@ struct span span_cut_word(struct span *rest);
 struct span span_cut_last_word(struct span *rest);
 /* What follows the last slash. */
 struct span span_base_name(struct span path);
+/* What precedes the last slash, or "." if there is none. */
+struct span span_folder(struct span path);
 
 /* True for one or more decimal digits and nothing else. */
 bool span_is_digits(struct span text);

@@ -110,6 +110,12 @@ static void escape_for_xml(struct buffer *out, uint32_t c)
 				    c < ' ' || c == 0xfffe || c == 0xffff ? TEXT_REPLACEMENT : c);
 }
 
+void text_add_on_one_line(struct buffer *out, struct span text)
+{
+	for (size_t i = 0; i < text.len; i++)
+		buffer_add_char(out, (unsigned char)text.ptr[i] < ' ' ? ' ' : text.ptr[i]);
+}
+
 void text_add_xml(struct buffer *out, struct span text)
 {
 	add_escaped(out, text, SPAN("<>&\"'"), escape_for_xml);

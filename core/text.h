@@ -14,6 +14,8 @@ void text_add_code_point(struct buffer *out, uint32_t code_point);
 void text_add_frame(struct buffer *out, struct span text);
 /* A quick test: if true, text_add_frame() would change nothing. */
 bool text_is_plain_frame(struct span text);
+/* For a format of lines that has no escapes: control bytes become spaces, and the rest stays. */
+void text_add_on_one_line(struct buffer *out, struct span text);
 /* For XML text and attribute values; characters that XML forbids become U+FFFD. */
 void text_add_xml(struct buffer *out, struct span text);
 /* As a JSON string, with its quotes. */

@@ -101,12 +101,6 @@ static bool is_ours(const json_t *artifact, const struct cargo_options *options,
 	       (for_test || cargo_options_kind(options) < CARGO_UNIT_TEST);
 }
 
-static struct span folder_of(struct span path)
-{
-	size_t slash = span_find_last_char(path, '/');
-	return slash == SPAN_NONE ? SPAN(".") : span_take(path, slash);
-}
-
 static void add_library_dir(struct cargo_target *target, struct span folder)
 {
 	ARRAY_PUSH(&target->library_dirs, arena_copy(&target->arena, folder).ptr);
@@ -116,7 +110,7 @@ static void add_library_dir(struct cargo_target *target, struct span folder)
 static void add_linked_paths(struct cargo_target *target, const json_t *script)
 {
 	struct span build =
-		folder_of(folder_of(folder_of(span_of(cargo_json_text(script, "out_dir")))));
+		span_folder(span_folder(span_folder(span_of(cargo_json_text(script, "out_dir")))));
 	const json_t *paths = json_object_get(script, "linked_paths");
 	for (size_t i = 0; i < json_array_size(paths); i++) {
 		struct span path = span_of(json_string_value(json_array_get(paths, i)));
@@ -135,7 +129,7 @@ static void add_shared_libraries(struct cargo_target *target, const json_t *arti
 	for (size_t i = 0; i < json_array_size(files); i++) {
 		struct span path = span_of(json_string_value(json_array_get(files, i)));
 		if (span_ends(path, ".so"))
-			add_library_dir(target, folder_of(path));
+			add_library_dir(target, span_folder(path));
 	}
 }
 
@@ -185,7 +179,7 @@ static void set_variable(const char *name, struct span value)
 void cargo_set_environment(const struct cargo_target *target)
 {
 	set_variable("CARGO_MANIFEST_PATH", span_of(target->manifest_path));
-	set_variable("CARGO_MANIFEST_DIR", folder_of(span_of(target->manifest_path)));
+	set_variable("CARGO_MANIFEST_DIR", span_folder(span_of(target->manifest_path)));
 	set_variable("CARGO_PKG_NAME", span_of(target->package));
 	set_variable("CARGO_PKG_VERSION", span_of(target->version));
 

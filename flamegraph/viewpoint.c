@@ -15,12 +15,10 @@ static struct copy copy_start(const struct profile *from)
 	struct copy copy = {
 		.from = from,
 		.into = profile_new_like(from),
-		.names = mem_alloc(names_count(from->names), sizeof *copy.names),
 		.nodes = mem_alloc(from->nodes.count, sizeof *copy.nodes),
 	};
 	copy.into->rooted_at_threads = false;
-	for (name_id name = 0; name < names_count(from->names); name++)
-		copy.names[name] = profile_import_name(copy.into, from, name);
+	copy.names = profile_import_names(copy.into, from);
 	return copy;
 }
 
@@ -63,8 +61,7 @@ struct profile *viewpoint_from_leaves(const struct profile *profile)
 	const struct profile_node *nodes = profile->nodes.items;
 	for (node_id leaf = 0; leaf < profile->nodes.count; leaf++) {
 		copy.nodes[leaf] = NODE_NONE;
-		if (weight_is_zero(nodes[leaf].self) &&
-		    weight_is_zero(profile_before(profile, leaf)))
+		if (!profile_has_stack(profile, leaf))
 			continue;
 		node_id end = PROFILE_ROOT;
 		for (node_id id = leaf; id != PROFILE_ROOT; id = nodes[id].parent)

@@ -134,6 +134,23 @@ bool launch_has_exited(struct launch *launch)
 	return launch->exited = true;
 }
 
+int launch_report(struct launch *launch, int signal, bool time_is_up)
+{
+	if (!launch_has_exited(launch)) {
+		diag_warn("%s did not end on the signal, and is still running as process %d",
+			  launch->program, launch->pid);
+		return time_is_up ? EXIT_OK : 128 + signal;
+	}
+	if (time_is_up && launch->exit_status == 128 + SIGTERM)
+		return EXIT_OK;
+	if (launch->signal && launch->signal != signal)
+		diag_warn("%s was ended by signal %d (%s)", launch->program, launch->signal,
+			  strsignal(launch->signal));
+	else if (launch->exit_status && !signal)
+		diag_warn("%s exited with status %d", launch->program, launch->exit_status);
+	return launch->exit_status;
+}
+
 void launch_close(struct launch *launch)
 {
 	if (!launch->pid)

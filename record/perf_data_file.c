@@ -1,5 +1,6 @@
 #include "record/perf_data_file.h"
 
+#include "core/descriptor.h"
 #include "core/self.h"
 #include "record/perf_data.h"
 
@@ -68,17 +69,6 @@ static bool map_extent(struct perf_data_file *file, struct input_extent extent, 
 	return true;
 }
 
-static bool write_all(int fd, struct span bytes)
-{
-	while (bytes.len) {
-		ssize_t count = write(fd, bytes.ptr, bytes.len);
-		if (count < 0 && errno != EINTR)
-			return false;
-		bytes = span_drop(bytes, count < 0 ? 0 : (size_t)count);
-	}
-	return true;
-}
-
 /* A file's build ids come after its samples and are needed before them, so a file that arrives
  * through a pipe or a decompressor is copied to one without a name. */
 static bool copy_input(struct perf_data_file *file, struct error *err)
@@ -89,7 +79,7 @@ static bool copy_input(struct perf_data_file *file, struct error *err)
 	bool ok = fd >= 0 && unlink(path) == 0;
 	uint64_t size = 0;
 	for (size_t got; ok && (got = perf_data_file_read(file, bytes, COPY_BYTES)); size += got)
-		ok = write_all(fd, (struct span){bytes, got});
+		ok = descriptor_write(fd, (struct span){bytes, got});
 	ok = ok ? map_extent(file, (struct input_extent){fd, 0, size}, err)
 		: error_set_errno(err, errno,
 				  "%s: cannot keep a copy in %s (TMPDIR names another folder)",

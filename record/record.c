@@ -266,7 +266,7 @@ static uint64_t record_until_over(struct run *run)
 	}
 }
 
-static bool wait_for_command(struct run *run, unsigned length_ms)
+static void wait_for_command(struct run *run, unsigned length_ms)
 {
 	uint64_t deadline_ns = self_now_ns() + (uint64_t)length_ms * NS_PER_MS;
 	while (!launch_has_exited(&run->launch) && self_now_ns() < deadline_ns) {
@@ -274,7 +274,6 @@ static bool wait_for_command(struct run *run, unsigned length_ms)
 		pause_for(run, SOURCE_COLLECT_MS * NS_PER_MS);
 		take_signal(run);
 	}
-	return launch_has_exited(&run->launch);
 }
 
 /* Ctrl-C on a terminal has reached the command too. Any other reason to stop is passed on. */
@@ -286,19 +285,8 @@ static void end_command(struct run *run, struct recording *recording)
 		      getpgid(launch->pid) == getpgrp();
 	if (signal && !has_it && !launch_has_exited(launch))
 		kill(launch->pid, signal);
-	if (!wait_for_command(run, PARTING_MS)) {
-		diag_warn("%s did not end on the signal, and is still running as process %d",
-			  run->options->command[0], launch->pid);
-		recording->exit_status = run->time_is_up ? EXIT_OK : 128 + signal;
-	} else if (!run->time_is_up || launch->exit_status != 128 + SIGTERM) {
-		recording->exit_status = launch->exit_status;
-		if (launch->signal && launch->signal != signal)
-			diag_warn("%s was ended by signal %d (%s)", run->options->command[0],
-				  launch->signal, strsignal(launch->signal));
-		else if (launch->exit_status && !signal)
-			diag_warn("%s exited with status %d", run->options->command[0],
-				  launch->exit_status);
-	}
+	wait_for_command(run, PARTING_MS);
+	recording->exit_status = launch_report(launch, signal, run->time_is_up);
 }
 
 static struct recording *record_target(struct run *run, int *failure_status, struct error *err)

@@ -1,5 +1,6 @@
 #include "record/root_helper.h"
 
+#include "core/descriptor.h"
 #include "core/diag.h"
 #include "record/session.h"
 #include "record/transfer.h"
@@ -11,22 +12,11 @@
 
 #define READ_BYTES (1u << 20)
 
-static bool send_bytes(int fd, struct span bytes)
-{
-	while (bytes.len) {
-		ssize_t sent = TEMP_FAILURE_RETRY(write(fd, bytes.ptr, bytes.len));
-		if (sent < 0)
-			return false;
-		bytes = span_drop(bytes, (size_t)sent);
-	}
-	return true;
-}
-
 bool root_send(int fd, enum root_message kind, struct span body)
 {
 	uint64_t header[] = {kind, body.len};
-	return send_bytes(fd, (struct span){(const char *)header, sizeof header}) &&
-	       send_bytes(fd, body);
+	return descriptor_write(fd, (struct span){(const char *)header, sizeof header}) &&
+	       descriptor_write(fd, body);
 }
 
 static bool receive_bytes(int fd, struct buffer *into, uint64_t count)

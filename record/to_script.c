@@ -1,4 +1,5 @@
 /* Writes a recording in the form that `perf script` prints. */
+#include "core/text.h"
 #include "record/naming.h"
 #include "record/quality.h"
 #include "record/record.h"
@@ -19,13 +20,6 @@ struct writer {
 	struct buffer lines, name;
 };
 
-/* A line break in a name would start a frame or a sample of its own. */
-static void add_on_one_line(struct buffer *out, struct span text)
-{
-	for (size_t i = 0; i < text.len; i++)
-		buffer_add_char(out, (unsigned char)text.ptr[i] < ' ' ? ' ' : text.ptr[i]);
-}
-
 static void add_frame_line(struct writer *writer, const struct recording_address *address,
 			   const struct symbol_frame *frame)
 {
@@ -36,12 +30,12 @@ static void add_frame_line(struct writer *writer, const struct recording_address
 		module_add_frame_name(&writer->name, address->module, frame);
 	else
 		buffer_add_string(&writer->name, FRAME_UNKNOWN);
-	add_on_one_line(out, buffer_span(&writer->name));
+	text_add_on_one_line(out, buffer_span(&writer->name));
 	if (frame->name && frame->symbol_start && frame->symbol_start <= address->elf_vaddr)
 		buffer_printf(out, "+0x%" PRIx64, address->elf_vaddr - frame->symbol_start);
 	buffer_add_string(out, " (");
 	const char *module = address->module ? module_path(address->module) : FRAME_UNKNOWN;
-	add_on_one_line(out, span_of(frame->inlined && frame->name ? "inlined" : module));
+	text_add_on_one_line(out, span_of(frame->inlined && frame->name ? "inlined" : module));
 	buffer_add_string(out, ")\n");
 }
 
@@ -68,7 +62,7 @@ static void add_sample(struct writer *writer, struct buffer *out,
 	const struct recording_stack *stack = &recording->stacks.items[sample->stack];
 	const struct recording_thread *thread = &recording->threads.items[stack->thread];
 	struct span name = span_trim(span_of(thread->name));
-	add_on_one_line(out, name.len ? name : SPAN(FRAME_UNKNOWN));
+	text_add_on_one_line(out, name.len ? name : SPAN(FRAME_UNKNOWN));
 	if (recording->options->split_threads)
 		buffer_printf(out, "-%d/%d", (int)thread->pid, (int)thread->tid);
 	buffer_printf(out, " %d/%d %" PRIu64 ".%06" PRIu64 ": %10" PRIu64 " %s: \n",
@@ -93,7 +87,7 @@ static void add_sample(struct writer *writer, struct buffer *out,
 static void add_comment(struct buffer *out, const char *key, const char *text)
 {
 	buffer_printf(out, "# %s : ", key);
-	add_on_one_line(out, span_of(text));
+	text_add_on_one_line(out, span_of(text));
 	buffer_add_char(out, '\n');
 }
 

@@ -326,12 +326,6 @@ static bool judge_debug_file(struct hunt *hunt, struct elf_image *image)
 	return false;
 }
 
-static struct span folder_of(const char *path)
-{
-	size_t slash = span_find_last_char(span_of(path), '/');
-	return slash == SPAN_NONE ? SPAN(".") : span_take(span_of(path), slash);
-}
-
 /* The section holds a file name, padding to four bytes, and the file's CRC-32. */
 static void look_by_debug_link(struct hunt *hunt, struct elf_image *binary)
 {
@@ -341,14 +335,16 @@ static void look_by_debug_link(struct hunt *hunt, struct elf_image *binary)
 		return;
 	memcpy(&hunt->checksum, link.ptr + link.len - sizeof hunt->checksum, sizeof hunt->checksum);
 
-	char *beside = mem_format("%.*s/%s", SPAN_ARG(folder_of(hunt->search->path)), name);
+	char *beside =
+		mem_format("%.*s/%s", SPAN_ARG(span_folder(span_of(hunt->search->path))), name);
 	struct roots roots;
 	list_roots(hunt->search, &roots);
 	look_by_name(hunt, beside, "");
-	look(hunt, "", "%.*s/%s", SPAN_ARG(folder_of(binary->path)), name);
+	look(hunt, "", "%.*s/%s", SPAN_ARG(span_folder(span_of(binary->path))), name);
 	for (size_t i = 0; i < roots.count; i++) {
 		look(hunt, roots.items[i], "%s", beside);
-		look(hunt, roots.items[i], "%.*s/.debug/%s", SPAN_ARG(folder_of(beside)), name);
+		look(hunt, roots.items[i], "%.*s/.debug/%s", SPAN_ARG(span_folder(span_of(beside))),
+		     name);
 		look(hunt, roots.items[i], SYSTEM_DEBUG_DIR "%s", beside);
 	}
 	free(beside);
@@ -399,7 +395,7 @@ struct elf_image *search_shared_debug_file(struct search *search, struct elf_ima
 		return NULL;
 	struct hunt hunt = {search, judge_binary,
 			    .build_id = build_id_of(span_drop(link, strlen(name) + 1))};
-	look_in_roots(&hunt, folder_of(image->path), name);
+	look_in_roots(&hunt, span_folder(span_of(image->path)), name);
 	look_by_build_id(&hunt, ".debug");
 	look_by_name(&hunt, name, "");
 	if (!hunt.found)
@@ -420,8 +416,8 @@ bool search_split_file(struct search *search, const char *name, const char *fold
 	const char *base = span_base_name(span_of(name)).ptr;
 	look_in_roots(&hunt, span_of(folder ? folder : "."), name);
 	if (name[0] != '/')
-		look_in_roots(&hunt, folder_of(search->path), name);
-	look(&hunt, "", "%.*s/%s", SPAN_ARG(folder_of(near->path)), base);
+		look_in_roots(&hunt, span_folder(span_of(search->path)), name);
+	look(&hunt, "", "%.*s/%s", SPAN_ARG(span_folder(span_of(near->path))), base);
 	look_by_name(&hunt, name, "");
 	return hunt.found;
 }
