@@ -73,10 +73,10 @@ const struct option_spec causal_option_table[] = {
 	 "run the program N times (default 1, or 20 with --end-to-end)"},
 	{"duration", 'd', OPTION_DURATION, FIELD(duration_ns), "TIME",
 	 "end each run with SIGTERM after this long, as in 20s"},
-	{"frequency|freq", 'F', OPTION_UNSIGNED, FIELD(frequency), "HZ",
-	 "samples a second in each running thread (default 3989)"},
+	{"freq|frequency", 'F', OPTION_UNSIGNED, FIELD(frequency), "HZ",
+	 "samples per second of each running thread (default 3989)"},
 	{"debug-dir", 0, OPTION_LIST, FIELD(symbols.debug_dirs), "DIR",
-	 "also look for separate debug files here"},
+	 "look for debug files and unstripped binaries in DIR too; may be repeated"},
 	{0},
 };
 

@@ -83,7 +83,7 @@ const struct option_spec record_option_table[] = {
 	{"freq|frequency", 'F', OPTION_CUSTOM, FIELD(frequency), "HZ",
 	 "samples per second of each running thread (default 997)", .parse = parse_frequency},
 	{"event", 'e', OPTION_TEXT, FIELD(event), "EVENT",
-	 "what to count, by perf's name, as in cache-misses or page-faults (default cycles where "
+	 "what to count, by perf's name, as in cache-misses or page-faults (default: cycles where "
 	 "there are hardware counters, else cpu-clock)"},
 	{"off-cpu", 0, OPTION_FLAG, FIELD(off_cpu), NULL,
 	 "show where threads are blocked, weighted by time"},
