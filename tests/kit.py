@@ -1,10 +1,13 @@
 """What the tests share: running our programs, building workloads, reading folded stacks."""
 
+import atexit
 import os
 import shutil
 import subprocess
+import tempfile
 from collections import Counter
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -41,6 +44,24 @@ def need(*tools):
             pytest.skip(f"{tool} is not installed")
 
 
+@cache
+def public_folder():
+    """A temporary folder that any user can read."""
+    folder = Path(tempfile.mkdtemp(prefix="flamekit-"))
+    atexit.register(shutil.rmtree, folder)
+    folder.chmod(0o755)
+    return folder
+
+
+@cache
+def public_programs():
+    """A copy of the programs and their modules that any user can run."""
+    prefix = public_folder() / "programs"
+    for part in [BIN, *BUILD.glob("lib*/")]:
+        shutil.copytree(part, prefix / part.name, symlinks=True)
+    return prefix / "bin"
+
+
 def compile_program(source, output, *flags, compiler=None):
     """Build a C, C++ or Rust file, optimised and without frame pointers. Returns `output`."""
     source = PROGRAMS / source
@@ -63,7 +84,11 @@ def stacks(folded):
     return weights
 
 
+def weight_under(weights, *frames):
+    """The weight of the stacks that hold any of these frames."""
+    return sum(w for stack, w in weights.items() if set(frames) & set(stack.split(";")))
+
+
 def share(weights, *frames):
     """The percentage of the weight in stacks that hold any of these frames."""
-    inside = sum(w for stack, w in weights.items() if set(frames) & set(stack.split(";")))
-    return float(100 * inside / sum(weights.values()))
+    return float(100 * weight_under(weights, *frames) / sum(weights.values()))

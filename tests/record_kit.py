@@ -1,18 +1,26 @@
 """What the tests of recording share: workloads, the ways to record, and targets to attach to."""
 
-import atexit
 import os
 import re
-import shutil
 import subprocess
-import tempfile
 import time
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import pytest
-from kit import BIN, BUILD, EXAMPLES, NOBODY, compile_program, need, run, stacks
+from kit import (
+    BIN,
+    EXAMPLES,
+    NOBODY,
+    compile_program,
+    need,
+    public_folder,
+    public_programs,
+    run,
+    stacks,
+    weight_under,
+)
 
 # As the user who runs the tests; as an ordinary user; and with perf events denied.
 WAYS = ["events", "user", "ptrace"]
@@ -21,25 +29,10 @@ each_source = pytest.mark.parametrize("way", ["events", "ptrace"])
 
 
 @cache
-def public_folder():
-    folder = Path(tempfile.mkdtemp(prefix="flamekit-"))
-    atexit.register(shutil.rmtree, folder)
-    folder.chmod(0o755)
-    return folder
-
-
-@cache
 def workload(name):
     """A program from examples/ or tests/programs/, which any user can run."""
     example = EXAMPLES / f"{name}.c"
     return compile_program(example if example.exists() else f"{name}.c", public_folder() / name)
-
-
-@cache
-def public_programs():
-    for part in [BIN, *BUILD.glob("lib*/")]:
-        shutil.copytree(part, public_folder() / part.name, symlinks=True)
-    return public_folder() / "bin"
 
 
 def as_user(way):
@@ -137,4 +130,4 @@ def status_field(pid, key):
 
 
 def ms_in(weights, frame):
-    return sum(w for stack, w in weights.items() if frame in stack.split(";")) / 1e6
+    return weight_under(weights, frame) / 1e6

@@ -9,7 +9,17 @@ from collections import Counter
 from contextlib import contextmanager
 
 import pytest
-from kit import BIN, EXAMPLES, PROGRAMS, compile_program, need, run, stacks
+from kit import (
+    BIN,
+    EXAMPLES,
+    PROGRAMS,
+    compile_program,
+    need,
+    public_programs,
+    run,
+    stacks,
+    weight_under,
+)
 from pytest import approx
 
 MIB = 1 << 20
@@ -35,10 +45,6 @@ def record(*command, flags=("--heap",), **more):
     return done
 
 
-def under(weights, function):
-    return sum(weight for stack, weight in weights.items() if function in stack.split(";"))
-
-
 def mib_by_leaf(weights):
     """Whole MiB, which leaves out what the C library keeps for itself."""
     leaves = Counter()
@@ -57,23 +63,23 @@ def test_a_leak_in_c_is_ranked_first_and_measured(unprivileged):
     done = run("flamegraph", "--heap", "--", leak, **unprivileged.how)
     weights = read(unprivileged.folder / "flamegraph.svg")
     assert "remember_session" in first_ranked(done.err) and "MiB" in first_ranked(done.err)
-    assert under(weights, "remember_session") == approx(50_000_000, rel=0.1)
-    assert under(weights, "render_reply") == 0
-    assert under(weights, "main") == sum(weights.values()) and "custom" not in done.err
+    assert weight_under(weights, "remember_session") == approx(50_000_000, rel=0.1)
+    assert weight_under(weights, "render_reply") == 0
+    assert weight_under(weights, "main") == sum(weights.values()) and "custom" not in done.err
 
 
 def test_total_is_unbiased_where_samples_are_thinned(tmp_path):
     leak = compile_program(EXAMPLES / "leak.c", tmp_path / "leak")
     weights = record(leak, flags=["--heap=total"]).weights
-    assert under(weights, "render_reply") == approx(250_000 * 20 * 2050, rel=0.1)
+    assert weight_under(weights, "render_reply") == approx(250_000 * 20 * 2050, rel=0.1)
 
 
 def test_sample_bytes(tmp_path):
     leak = compile_program(EXAMPLES / "leak.c", tmp_path / "leak")
     exact = record(leak, 1000, flags=["--heap", "--sample-bytes", "1"]).weights
-    assert under(exact, "remember_session") == 200_000
+    assert weight_under(exact, "remember_session") == 200_000
     coarse = record(leak, flags=["--heap=total", "--sample-bytes", "1M"])
-    assert under(coarse.weights, "render_reply") == approx(250_000 * 20 * 2050, rel=0.1)
+    assert weight_under(coarse.weights, "render_reply") == approx(250_000 * 20 * 2050, rel=0.1)
     assert int(coarse.err.split(" samples")[0].split()[-1].replace(",", "")) == approx(
         9800, rel=0.1
     )
@@ -83,7 +89,7 @@ def test_a_growing_hash_map_in_rust_is_ranked_first_and_measured(tmp_path):
     program = compile_program("growing_map.rs", tmp_path / "growing_map", "-g")
     done = record(program)
     assert "growing_map::remember" in first_ranked(done.err)
-    assert under(done.weights, "growing_map::remember") == approx(int(done.out), rel=0.1)
+    assert weight_under(done.weights, "growing_map::remember") == approx(int(done.out), rel=0.1)
 
 
 def test_every_form_of_allocation(heap):
@@ -98,7 +104,10 @@ def test_every_form_of_allocation(heap):
 
 def test_cpp_new(tmp_path):
     weights = record(compile_program("heap_new.cpp", tmp_path / "new", "-std=c++17")).weights
-    assert (under(weights, "keep_array"), under(weights, "keep_aligned")) == (3 * MIB, 2 * MIB)
+    assert (weight_under(weights, "keep_array"), weight_under(weights, "keep_aligned")) == (
+        3 * MIB,
+        2 * MIB,
+    )
 
 
 @pytest.mark.parametrize(
@@ -119,9 +128,9 @@ def test_views(heap, way, view, expected):
 @pytest.mark.threaded
 def test_threads_that_free_each_others_blocks_while_one_forks(heap):
     weights = record(heap, "threads").weights
-    assert under(weights, "small") == approx(64_000_000, rel=0.1)
-    assert under(weights, "heap_worker") >= under(weights, "small")
-    assert under(weights, "brief") <= 2 * MIB and under(weights, "by_malloc") == 0
+    assert weight_under(weights, "small") == approx(64_000_000, rel=0.1)
+    assert weight_under(weights, "heap_worker") >= weight_under(weights, "small")
+    assert weight_under(weights, "brief") <= 2 * MIB and weight_under(weights, "by_malloc") == 0
 
 
 def test_exec_frees_the_old_program_and_follows_the_new(heap):
@@ -142,12 +151,14 @@ def test_libraries_that_are_opened_and_closed(heap, tmp_path, flags):
     ]
     weights = record(heap, "plugins", *plugins, flags=["--heap", *flags]).weights
     assert mib_by_leaf(weights) == dict.fromkeys(names, 1)
-    assert under(weights, "[truncated]") == 0
+    assert weight_under(weights, "[truncated]") == 0
 
 
 def test_a_stack_deeper_than_the_copy_is_marked(heap):
     done = record(heap, "deep")
-    assert under(done.weights, "main") == under(done.weights, "[truncated]") == 20 * MIB
+    assert (
+        weight_under(done.weights, "main") == weight_under(done.weights, "[truncated]") == 20 * MIB
+    )
     assert "256 KiB" in done.err
 
 
@@ -172,7 +183,9 @@ def test_cargo_flamegraph(tmp_path):
     manifest = '[package]\nname = "growing_map"\nversion = "0.1.0"\nedition = "2021"\n'
     (tmp_path / "Cargo.toml").write_text(manifest)
     done = run("cargo-flamegraph", "flamegraph", "--heap")
-    assert under(read("flamegraph.svg"), "growing_map::remember") == approx(int(done.out), rel=0.1)
+    assert weight_under(read("flamegraph.svg"), "growing_map::remember") == approx(
+        int(done.out), rel=0.1
+    )
 
 
 @contextmanager
@@ -288,8 +301,8 @@ def test_a_global_allocator_in_rust_is_explained(tmp_path):
     assert "#[global_allocator]" in done.err
 
 
-def test_a_folder_with_spaces_and_colons(heap, tmp_path, public_bin):
-    shutil.copytree(public_bin.parent, tmp_path / "my tools: v1", symlinks=True)
+def test_a_folder_with_spaces_and_colons(heap, tmp_path):
+    shutil.copytree(public_programs().parent, tmp_path / "my tools: v1", symlinks=True)
     weights = record(heap, "phases", bin_dir=tmp_path / "my tools: v1" / "bin").weights
     assert mib_by_leaf(weights) == {"late": 20}
 

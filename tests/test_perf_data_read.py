@@ -18,11 +18,6 @@ DWARF = ["--call-graph", "dwarf"]
 
 
 @pytest.fixture(scope="module")
-def layers(tmp_path_factory):
-    return compile_program("layers.c", tmp_path_factory.mktemp("layers") / "layers", "-g")
-
-
-@pytest.fixture(scope="module")
 def dwarf(layers):
     perf_record(layers, layers.parent / "dwarf.data", *DWARF)
     return layers.parent / "dwarf.data"

@@ -18,11 +18,6 @@ from perf_data_kit import check_layers, fold, perf, perf_record, sample_count
 DWARF = "record -N -F 997 -e cpu-clock --call-graph dwarf"
 
 
-@pytest.fixture(scope="module")
-def layers(tmp_path_factory):
-    return compile_program("layers.c", tmp_path_factory.mktemp("layers") / "layers", "-g")
-
-
 @pytest.fixture(scope="module", params=[[], ["-z", "3"]], ids=["plain", "compressed"])
 def saved(request, layers, tmp_path_factory):
     """A recording in app.data, and the graph that was drawn with it in app.svg."""
