@@ -20,7 +20,8 @@ static struct profile *load_folded(struct span text, bool differential, struct e
 }
 
 /* Folded text has no unit and no source files, so these come from the original. */
-static struct profile *with_description(const struct profile *stacks, const struct profile *original)
+static struct profile *with_description(const struct profile *stacks,
+					const struct profile *original)
 {
 	struct profile *profile = profile_new_like(original);
 	profile_merge_stacks(profile, stacks);
@@ -69,7 +70,8 @@ bool external_open(const char *path, struct error *err)
 	char *absolute = realpath(path, NULL), *browser = getenv("BROWSER");
 	if (!absolute)
 		return error_set_errno(err, errno, "cannot open %s", path);
-	bool ok = process_launch((char *[]){browser && *browser ? browser : "xdg-open", absolute, NULL}, err);
+	bool ok = process_launch(
+		(char *[]){browser && *browser ? browser : "xdg-open", absolute, NULL}, err);
 	free(absolute);
 	return ok || error_set(err, "cannot open %s: %s", path, err->message);
 }

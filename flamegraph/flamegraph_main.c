@@ -49,7 +49,8 @@ int main(int argc, char **argv)
 		.examples =
 			(const struct program_example[]){
 				{"flamegraph -- ./target/release/app", "profile a program"},
-				{"flamegraph --pid 1234 --duration 10s", "profile a running daemon"},
+				{"flamegraph --pid 1234 --duration 10s",
+				 "profile a running daemon"},
 				{"flamegraph --wall -- ./app", "include the time spent waiting"},
 				{"flamegraph --heap -- ./app", "show who holds memory"},
 				{"perf script | stackcollapse-perf | flamegraph > out.svg",
@@ -71,9 +72,10 @@ int main(int argc, char **argv)
 		options_fail(&program, "%s", err.message);
 	const char *first = command.input_count ? command.inputs[0] : "";
 	if (*first && !strchr(first, '/') && access(first, F_OK) != 0 && is_on_path(first))
-		options_fail(&program,
-			     "there is no file '%s'. To profile that program, run: flamegraph -- %s",
-			     first, first);
+		options_fail(
+			&program,
+			"there is no file '%s'. To profile that program, run: flamegraph -- %s",
+			first, first);
 	int status = command_run(&command);
 	command_release(&command);
 	return status;
