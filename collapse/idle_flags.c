@@ -29,12 +29,13 @@ static bool lists(const struct format *format, size_t offset)
 	return false;
 }
 
-static const struct format *first_to_list(size_t offset)
+/* Several formats may share a flag, which gets one warning. */
+static bool is_listed_before(const struct format *const *row, size_t offset)
 {
-	const struct format *const *format = formats;
-	while (*format && !lists(*format, offset))
-		format++;
-	return *format;
+	for (const struct format *const *earlier = formats; earlier < row; earlier++)
+		if (lists(*earlier, offset))
+			return true;
+	return false;
 }
 
 /* flamegraph's --threads sets the same field as --tid. */
@@ -60,7 +61,7 @@ void idle_flags_warn(const struct collapse_options *options, const struct format
 		const struct option_spec *spec = (*owner)->options;
 		for (; spec && spec->name; spec++)
 			if (is_set(spec, options) && !lists(reading, spec->offset) &&
-			    first_to_list(spec->offset) == *owner)
+			    !is_listed_before(owner, spec->offset))
 				warn(spec, *owner, format, input_name);
 	}
 	for (const struct option_spec *spec = symbol_option_table; spec->name; spec++)

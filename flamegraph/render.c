@@ -105,6 +105,8 @@ bool render_profile(const struct profile *profile, const struct render_options *
 	if (options->flame_chart && !profile->timeline.count)
 		return error_set(err, "a flame chart needs the order of the samples, which this "
 				      "input does not have; leave out --flamechart");
+	if (options->negate && !profile->differential)
+		diag_warn("--negate applies to differential graphs only");
 	if (!options->base.count)
 		return draw(profile, options, output, err);
 

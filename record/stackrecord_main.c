@@ -23,10 +23,34 @@ static bool write_snapshot(void *context, struct recording *recording, const cha
 	return output && output_commit(output, err);
 }
 
+/* perf.data holds addresses and ids: names and roots are chosen by the program that reads it. */
+static const char *naming_flag(const struct record_options *options)
+{
+	if (options->split_threads)
+		return "--threads";
+	if (options->skip_after.count)
+		return "--skip-after";
+	if (options->symbols.lines)
+		return "--lines";
+	return options->symbols.no_inline ? "--no-inline" : NULL;
+}
+
+static void warn_of_idle_flags(const struct record_options *options, bool as_text)
+{
+	if (!as_text && naming_flag(options))
+		diag_warn(
+			"a perf.data file does not keep %s: give the flags that shape names to the "
+			"program that reads it",
+			naming_flag(options));
+	if (as_text && options->compression_level && !options->save && !options->perf_command)
+		diag_warn("-z has no effect on text");
+}
+
 static int record_to(const char *path, struct record_options *options)
 {
 	struct error err;
 	bool as_text = path ? strcmp(path, "-") == 0 : stdout_is_pipe();
+	warn_of_idle_flags(options, as_text);
 	options->stdout_to_stderr = as_text;
 	options->snapshots = (struct snapshot_sink){
 		path && !as_text ? path : PERF_DATA_DEFAULT_PATH, write_snapshot};

@@ -79,12 +79,20 @@ def test_naming_flags_apply_to_a_recording(tmp_path):
     "flags, message",
     [
         (["--skip-after", "pars"], "no stack holds 'pars'"),
+        (["--negate"], "--negate applies to differential"),
         (["--srcline"], "--srcline found no source lines"),
         (["-o", "graph.jpg"], "graph.jpg will hold an SVG"),
     ],
 )
 def test_flags_that_find_nothing_to_do_say_so(flags, message, tmp_path):
     assert message in run("flamegraph", *flags, stdin=PERF, cwd=tmp_path).err
+
+
+@pytest.mark.parametrize("flag", ["--threads", "--lines", "--no-inline"])
+def test_stackrecord_says_which_flags_its_file_does_not_keep(flag, tmp_path):
+    done = run("stackrecord", flag, "-o", tmp_path / "x", "--", "true", status=None)
+    assert f"does not keep {flag}" in done.err
+    assert flag not in run("stackrecord", flag, "-o", "-", "--", "true", status=None).err
 
 
 def zipped(data):
