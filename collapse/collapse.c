@@ -136,7 +136,7 @@ static bool explain_empty(struct reader *reader, const struct format *format, st
 	struct buffer more = {0};
 	for (size_t i = 0; i < reader->profile->notes.count; i++)
 		buffer_printf(&more, "\n%s", reader->profile->notes.items[i]);
-	if (format->empty_hint)
+	if (format->empty_hint && !more.len)
 		buffer_printf(&more, "\n%s", format->empty_hint);
 	if (reader->skipped_count)
 		reader_set_error(reader, err, reader->first_skipped_line,

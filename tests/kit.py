@@ -1,7 +1,9 @@
 """What the tests share: running our programs, building workloads, reading folded stacks."""
 
 import atexit
+import functools
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -19,6 +21,7 @@ DATA = ROOT / "tests" / "data"
 PROGRAMS = ROOT / "tests" / "programs"
 EXAMPLES = ROOT / "examples"
 SANITIZED = "FLAMEKIT_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
+OLDEST_RUST = (1, 70)
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
@@ -37,11 +40,19 @@ def run(program, *args, stdin=b"", status=0, prefix=(), bin_dir=BIN, timeout=120
     return done
 
 
+@functools.cache
+def rust_version():
+    said = subprocess.run("rustc --version", shell=True, capture_output=True, text=True).stdout
+    return tuple(map(int, re.findall(r"\d+", said)[:2]))
+
+
 def need(*tools):
     """Skip the test unless all these programs are on PATH."""
     for tool in tools:
         if not shutil.which(tool):
             pytest.skip(f"{tool} is not installed")
+        if tool in ("cargo", "rustc") and rust_version() < OLDEST_RUST:
+            pytest.skip("the Rust test programs need Rust %d.%d or later" % OLDEST_RUST)
 
 
 @cache

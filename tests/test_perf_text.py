@@ -123,7 +123,7 @@ def test_only_the_first_event_type_counts():
     assert fold(text, "--event-filter", "cycles:k").out == "m;f3 1\n"
     assert fold(text, "--event-filter", "instructions").out == "m;f1 1\n"
     missing = run("stackcollapse-perf", "--event-filter", "faults", stdin=text, status=1)
-    assert "no samples" in missing.err and "cycles:k" in missing.err
+    assert "no samples" in missing.err and "cycles:k" in missing.err and "idle" not in missing.err
 
 
 def test_every_sample_counts_and_losses_are_told():
