@@ -1,7 +1,6 @@
 """What the tests share: running our programs, building workloads, reading folded stacks."""
 
 import atexit
-import functools
 import os
 import re
 import shutil
@@ -40,7 +39,7 @@ def run(program, *args, stdin=b"", status=0, prefix=(), bin_dir=BIN, timeout=120
     return done
 
 
-@functools.cache
+@cache
 def rust_version():
     said = subprocess.run("rustc --version", shell=True, capture_output=True, text=True).stdout
     return tuple(map(int, re.findall(r"\d+", said)[:2]))
