@@ -142,11 +142,10 @@ static void parse_dtrace(void *state, struct chunk *chunk)
 /* After a count. */
 static size_t last_boundary(struct span text)
 {
-	for (size_t end = text.len; end;) {
-		size_t start = span_find_last_char(span_take(text, end - 1), '\n') + 1;
-		if (span_is_digits(span_trim(span_drop(span_take(text, end), start))))
-			return end;
-		end = start;
+	while (text.len) {
+		struct span line = span_cut_last_line(&text);
+		if (span_is_digits(span_trim(line)))
+			return text.len + line.len;
 	}
 	return 0;
 }

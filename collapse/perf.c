@@ -233,16 +233,15 @@ static void parse_perf(void *state, struct chunk *chunk)
 /* After an empty line or, since samples without call chains have none, before a header. */
 static size_t last_boundary(struct span text)
 {
-	for (size_t end = text.len; end;) {
-		size_t start = span_find_last_char(span_take(text, end - 1), '\n') + 1;
-		struct span line = span_drop(span_take(text, end - 1), start);
+	while (text.len) {
+		struct span line = span_cut_last_line(&text);
+		if (!span_trim_start(line).len)
+			return text.len + line.len;
+		span_eat_end(&line, "\n");
 		span_eat_end(&line, "\r");
 		struct perf_header header;
-		if (!span_trim_start(line).len)
-			return end;
 		if (line.ptr[0] != '\t' && perf_parse_header(line, &header) >= PERF_HEADER_SURE)
-			return start;
-		end = start;
+			return text.len;
 	}
 	return 0;
 }

@@ -85,6 +85,15 @@ struct span span_cut_last_word(struct span *rest)
 	return span_drop(text, start);
 }
 
+struct span span_cut_last_line(struct span *rest)
+{
+	struct span text = *rest;
+	do
+		rest->len--;
+	while (rest->len && text.ptr[rest->len - 1] != '\n');
+	return span_drop(text, rest->len);
+}
+
 struct span span_base_name(struct span path)
 {
 	size_t slash = span_find_last_char(path, '/');

@@ -134,6 +134,8 @@ struct span span_cut(struct span *rest, char separator);
 /* Remove and return the first or last word between white space; empty when none is left. */
 struct span span_cut_word(struct span *rest);
 struct span span_cut_last_word(struct span *rest);
+/* Removes and returns the last line, with its LF, of a text that is not empty. */
+struct span span_cut_last_line(struct span *rest);
 /* What follows the last slash. */
 struct span span_base_name(struct span path);
 /* What precedes the last slash, or "." if there is none. */
