@@ -53,6 +53,21 @@ static void plan_children(struct writer *writer, node_id parent)
 		ARRAY_PUSH(&writer->steps, writer->ordered.items[i - 1]);
 }
 
+/* Adds the node to the prefix, and the run of callers below it that need no plan. Gives the last. */
+static node_id descend(struct writer *writer, node_id node)
+{
+	const struct tree *tree = &writer->tree;
+	for (;;) {
+		buffer_add(&writer->prefix, profile_node_name(tree->profile, node));
+		buffer_add_char(&writer->prefix, ';');
+		uint32_t first = tree->first_child[node];
+		if (tree->first_child[node + 1] != first + 1 ||
+		    has_line(tree->profile, tree->children[first]))
+			return node;
+		node = tree->children[first];
+	}
+}
+
 static void add_counts(struct buffer *out, const struct profile *profile, node_id node)
 {
 	if (profile->differential) {
@@ -76,15 +91,12 @@ void folded_write(const struct profile *profile, struct output *output)
 	plan_children(&writer, PROFILE_ROOT);
 	while (writer.steps.count) {
 		struct step step = writer.steps.items[--writer.steps.count];
-		struct span name = profile_node_name(profile, step.node);
 		writer.prefix.len = step.prefix_len;
 		if (step.below) {
-			buffer_add(&writer.prefix, name);
-			buffer_add_char(&writer.prefix, ';');
-			plan_children(&writer, step.node);
+			plan_children(&writer, descend(&writer, step.node));
 		} else {
 			buffer_add(out, buffer_span(&writer.prefix));
-			buffer_add(out, name);
+			buffer_add(out, profile_node_name(profile, step.node));
 			add_counts(out, profile, step.node);
 			output_drain(output);
 		}
