@@ -40,11 +40,12 @@ def format_of(capture: Path) -> str:
 
 
 def weights(folded: Path) -> Counter[bytes]:
-    """By stack, with only the first word of each name, in which the tools do not differ."""
+    """By stack, without what Inferno loses: the ends of names, and those that start with `(`."""
     result: Counter[bytes] = Counter()
     with folded.open("rb") as lines:
         for line in lines:
             stack, count = line.rsplit(b" ", 1)
+            stack = re.sub(rb";\([^;]*", b"", stack)
             result[re.sub(rb"[ (<][^;]*", b"", stack)] += int(count)
     return result
 

@@ -121,14 +121,20 @@ static void parse_dtrace(void *state, struct chunk *chunk)
 	line_cache_trim(&dtrace->leaf_lines);
 	for (struct span rest = chunk->text; rest.len && !chunk->failure;) {
 		size_t depth = dtrace->stack.count;
-		if (cache_for_next(dtrace) == &dtrace->lines)
+		if (rest.ptr[0] != '\n' && cache_for_next(dtrace) == &dtrace->lines)
 			rest = line_cache_push_known(&dtrace->lines, &dtrace->stack, rest);
 		chunk->line += dtrace->stack.count - depth;
 		if (!rest.len)
 			break;
 		chunk->line++;
-		struct span line = span_cut(&rest, '\n');
-		take_line(dtrace, chunk, (struct span){line.ptr, line.len + 1});
+		/* Counts are short and empty lines shorter, so a call of memchr() would cost more.
+		 */
+		size_t len = 0;
+		while (rest.ptr[len++] != '\n') {
+		}
+		if (len > 1)
+			take_line(dtrace, chunk, span_take(rest, len));
+		rest = span_drop(rest, len);
 	}
 	/* The input was cut off before the last count. */
 	for (size_t i = 0; i < dtrace->stack.count; i++) {

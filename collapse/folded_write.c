@@ -53,7 +53,8 @@ static void plan_children(struct writer *writer, node_id parent)
 		ARRAY_PUSH(&writer->steps, writer->ordered.items[i - 1]);
 }
 
-/* Adds the node to the prefix, and the run of callers below it that need no plan. Gives the last. */
+/* Adds the node to the prefix, and the run of callers below it that need no plan. Gives the last.
+ */
 static node_id descend(struct writer *writer, node_id node)
 {
 	const struct tree *tree = &writer->tree;
@@ -62,7 +63,7 @@ static node_id descend(struct writer *writer, node_id node)
 		buffer_add_char(&writer->prefix, ';');
 		uint32_t first = tree->first_child[node];
 		if (tree->first_child[node + 1] != first + 1 ||
-		    has_line(tree->profile, tree->children[first]))
+		    profile_has_stack(tree->profile, tree->children[first]))
 			return node;
 		node = tree->children[first];
 	}
