@@ -102,7 +102,11 @@ static void take_count(struct dtrace *dtrace, struct chunk *chunk, struct span d
 
 static void take_line(struct dtrace *dtrace, struct chunk *chunk, struct span line)
 {
-	struct span text = span_trim(line);
+	/* Counts are indented far, so skip that in strides. */
+	struct span text = line;
+	while (span_eat(&text, "       ")) {
+	}
+	text = span_trim(text);
 	if (span_is_digits(text))
 		take_count(dtrace, chunk, text);
 	else if (!text.len || is_banner(text))
@@ -127,11 +131,7 @@ static void parse_dtrace(void *state, struct chunk *chunk)
 		if (!rest.len)
 			break;
 		chunk->line++;
-		/* Counts are short and empty lines shorter, so a call of memchr() would cost more.
-		 */
-		size_t len = 0;
-		while (rest.ptr[len++] != '\n') {
-		}
+		size_t len = rest.ptr[0] == '\n' ? 1 : span_find_char(rest, '\n') + 1;
 		if (len > 1)
 			take_line(dtrace, chunk, span_take(rest, len));
 		rest = span_drop(rest, len);
