@@ -70,15 +70,11 @@ bool target_init(struct target *target, const struct causal_settings *settings, 
 }
 
 /* The program opens the memory through our descriptor, and so inherits none. */
-static bool fork_program(struct target *target, const char *runtime, struct error *err)
+static bool fork_program(struct target *target, struct error *err)
 {
-	if (strpbrk(runtime, " :"))
-		return error_set(err,
-				 "cannot preload %s: the loader takes no space or colon in a path",
-				 runtime);
-	const char *others = getenv("LD_PRELOAD");
-	char *preload =
-		mem_format("LD_PRELOAD=%s%s%s", others ? others : "", others ? ":" : "", runtime);
+	char *preload = self_preload_setting(RUNTIME_MODULE, err);
+	if (!preload)
+		return false;
 	char *memory = mem_format(SHARED_VARIABLE "=/proc/%d/fd/%d", getpid(), target->shared_fd);
 	const char *variables[] = {preload, memory};
 	struct launch_request request = {
@@ -94,10 +90,7 @@ static bool fork_program(struct target *target, const char *runtime, struct erro
 
 int target_start(struct target *target, struct error *err)
 {
-	char *runtime = self_module_path(RUNTIME_MODULE, err);
-	bool forked = runtime && fork_program(target, runtime, err);
-	free(runtime);
-	if (!forked)
+	if (!fork_program(target, err))
 		return EXIT_FAILED;
 	catch_signals();
 	target->start_ns = self_now_ns();

@@ -4,6 +4,7 @@
 #include "core/span.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <time.h>
 #include <unistd.h>
@@ -32,6 +33,26 @@ char *self_module_path(const char *file_name, struct error *err)
 	free(expected);
 	free(program);
 	return path;
+}
+
+char *self_preload_setting(const char *file_name, struct error *err)
+{
+	char *path = self_module_path(file_name, err);
+	/* LD_PRELOAD has no quoting, so such a file is named by a descriptor. */
+	if (path && strpbrk(path, " :$")) {
+		int fd = open(path, O_RDONLY | O_CLOEXEC);
+		if (fd < 0)
+			error_format(err, errno, "cannot open %s", path);
+		free(path);
+		path = fd < 0 ? NULL : mem_format("/proc/%d/fd/%d", getpid(), fd);
+	}
+	if (!path)
+		return NULL;
+	struct span others = span_of(getenv("LD_PRELOAD"));
+	char *setting =
+		mem_format("LD_PRELOAD=%s%s%.*s", path, others.len ? ":" : "", SPAN_ARG(others));
+	free(path);
+	return setting;
 }
 
 const char *self_temporary_folder(void)

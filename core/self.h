@@ -11,6 +11,9 @@ const char *self_version(void);
 char *self_module_path(const char *file_name, struct error *err);
 /* $TMPDIR, or /tmp. */
 const char *self_temporary_folder(void);
+/* "LD_PRELOAD=..." with that module before any others, for the caller to free; or NULL. It holds
+ * for as long as we run, and may keep a descriptor open for that. */
+char *self_preload_setting(const char *file_name, struct error *err);
 /* The processors that we may run on; at least 1. */
 unsigned self_processor_count(void);
 /* CLOCK_MONOTONIC. */

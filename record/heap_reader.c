@@ -32,7 +32,7 @@ static const struct {
 struct heap_reader {
 	const struct record_options *options;
 	struct heap_channel *channel;
-	int channel_fd, library_fd;
+	int channel_fd;
 	char *preload_setting, *channel_setting;
 	uint64_t read, position, limit;
 	uint64_t round, round_bytes;
@@ -82,34 +82,13 @@ static bool create_channel(struct heap_reader *reader, struct error *err)
 	return true;
 }
 
-static bool find_library(struct heap_reader *reader, struct error *err)
-{
-	char *path = self_module_path(HEAP_LIBRARY, err);
-	if (!path)
-		return false;
-	/* LD_PRELOAD has no quoting. */
-	if (strpbrk(path, " :$")) {
-		reader->library_fd = open(path, O_RDONLY | O_CLOEXEC);
-		if (reader->library_fd < 0)
-			error_format(err, errno, "cannot open %s", path);
-		free(path);
-		if (reader->library_fd < 0)
-			return false;
-		path = mem_format("/proc/%d/fd/%d", getpid(), reader->library_fd);
-	}
-	struct span others = span_of(getenv("LD_PRELOAD"));
-	reader->preload_setting =
-		mem_format("LD_PRELOAD=%s%s%.*s", path, others.len ? ":" : "", SPAN_ARG(others));
-	free(path);
-	return true;
-}
-
 struct heap_reader *heap_reader_open(const struct record_options *options, struct error *err)
 {
 	struct heap_reader *reader = mem_zalloc(1, sizeof *reader);
 	reader->options = options;
-	reader->channel_fd = reader->library_fd = -1;
-	if (find_library(reader, err) && create_channel(reader, err))
+	reader->channel_fd = -1;
+	reader->preload_setting = self_preload_setting(HEAP_LIBRARY, err);
+	if (reader->preload_setting && create_channel(reader, err))
 		return reader;
 	heap_reader_close(reader);
 	return NULL;
@@ -126,8 +105,6 @@ void heap_reader_close(struct heap_reader *reader)
 	}
 	if (reader->channel_fd >= 0)
 		close(reader->channel_fd);
-	if (reader->library_fd >= 0)
-		close(reader->library_fd);
 	free(reader->preload_setting);
 	free(reader->channel_setting);
 	free(reader->busy_sites.items);

@@ -167,11 +167,7 @@ static void note_inference(struct report *report, const struct module_tally *tal
  * needs to be told so unless the time is spent in it. */
 static bool is_from_distribution(const struct module *module)
 {
-	struct span path = span_of(module_path(module));
-	return module_kind(module) == MODULE_VDSO || span_starts(path, "/lib") ||
-	       span_starts(path, "/bin/") ||
-	       (span_starts(path, "/usr/") && !span_starts(path, "/usr/local/") &&
-		!span_starts(path, "/usr/src/"));
+	return module_kind(module) == MODULE_VDSO || module_is_packaged(module);
 }
 
 /* True if there was something to say. */

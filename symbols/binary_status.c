@@ -12,8 +12,9 @@ static bool is_rust(struct elf_image *image)
 	       (!comment && constants && span_contains(constants->stored, "/rustc/"));
 }
 
-static bool is_from_a_package(struct span path)
+bool module_is_packaged(const struct module *module)
 {
+	struct span path = span_of(module->path);
 	if (span_starts(path, "/usr/"))
 		return !span_starts(path, "/usr/local/") && !span_starts(path, "/usr/src/");
 	return span_starts(path, "/lib") || span_starts(path, "/bin/") ||
@@ -23,7 +24,7 @@ static bool is_from_a_package(struct span path)
 static void add_remedy(struct module *module, enum module_status status, struct buffer *out)
 {
 	bool stripped = status == MODULE_STRIPPED;
-	if (is_from_a_package(span_of(module->path))) {
+	if (module_is_packaged(module)) {
 		buffer_add_string(out, " Install its debug package");
 		buffer_add_string(out, debuginfod_is_enabled() ? "." : ", or set DEBUGINFOD_URLS.");
 		return;

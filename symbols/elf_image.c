@@ -44,7 +44,6 @@ static void read_sections(struct elf_image *image, Elf *elf, const GElf_Ehdr *fi
 			.flags = header.sh_flags,
 			.vaddr = header.sh_addr,
 			.size = header.sh_size,
-			.entry_size = header.sh_entsize,
 		};
 		if (!section.name) {
 			section.name = "";

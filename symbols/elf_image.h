@@ -11,7 +11,7 @@
 struct elf_section {
 	const char *name;
 	uint32_t type, link;
-	uint64_t flags, vaddr, size, entry_size;
+	uint64_t flags, vaddr, size;
 	struct span stored; /* as in the file: perhaps compressed, and empty if it is not there */
 
 	/* Private. */

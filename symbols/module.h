@@ -23,6 +23,8 @@ enum module_kind module_kind(const struct module *module);
 uint32_t module_index(const struct module *module);
 /* As requested, without " (deleted)"; or "[kernel.kallsyms]", or "/tmp/perf-PID.map". */
 const char *module_path(const struct module *module);
+/* Whether it lies where a distribution installs its packages. */
+bool module_is_packaged(const struct module *module);
 /* The file's, or the requested one if no file was found. */
 const struct build_id *module_build_id(const struct module *module);
 /* EM_X86_64 and so on; 0 if no file was found. */

@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from kit import BIN, BUILD, SANITIZED, compile_program, need, run
+from kit import BIN, BUILD, EXAMPLES, SANITIZED, compile_program, need, run
 
 
 def call(*command, **more):
@@ -52,6 +52,12 @@ def test_works_when_moved(place, tmp_path):
     text = run("stackrecord", "-o", "-", "--", busy, **here).stdout
     folded = run("stackcollapse-perf", stdin=text, **here).stdout
     assert run("flamegraph", "--format", "png", stdin=folded, **here).stdout.startswith(b"\x89PNG")
+
+    leak = compile_program(EXAMPLES / "leak.c", tmp_path / "leak", "-g")
+    assert "MiB" in run("flamegraph", "--heap", "--", leak, 20000, **here).err
+    archive = compile_program(EXAMPLES / "causal.c", tmp_path / "archive", f"-I{prefix}/include")
+    run("stackcausal", "--duration=2s", "--", archive, **here)
+    assert "throughput-point" in (tmp_path / "profile.coz").read_text()
 
     # Without its own modules it must fail, and not fall back on those of the build tree.
     (modules,) = prefix.glob("lib*/flamekit")
