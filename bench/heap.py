@@ -15,7 +15,8 @@ from pathlib import Path
 
 from harness import ROOT, Command, duration, heading, ours, peer, row, run_once, scratch
 
-ROUNDS = 9
+# Single runs vary by more than the target, so the median needs many.
+ROUNDS = 25
 HEAPTRACK_ROUNDS = 3
 TARGET_PERCENT = 10
 
