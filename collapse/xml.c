@@ -23,6 +23,8 @@ struct xml {
 	uint64_t preamble_lines;
 	size_t unparsed_bytes; /* passed to expat since it last reported anything */
 	struct buffer text;
+	bool parsing; /* expat may be stopped only from within a handler */
+	bool in_trailer;
 };
 
 bool xml_fail(struct xml *xml, const char *format, ...)
@@ -38,7 +40,8 @@ bool xml_fail(struct xml *xml, const char *format, ...)
 				 buffer_string(&cause));
 	buffer_release(&cause);
 	xml->failed = true;
-	XML_StopParser(xml->parser, XML_FALSE);
+	if (xml->parsing)
+		XML_StopParser(xml->parser, XML_FALSE);
 	return false;
 }
 
@@ -160,27 +163,37 @@ static bool fill(struct xml *xml, struct buffer *raw, size_t size, bool *last)
 }
 
 /* What follows the root element is the producer's messages, unless it holds more XML. */
+static bool skip_messages(struct xml *xml, struct span text)
+{
+	return !span_contains(text, "<") ||
+	       xml_fail(xml, "a second document follows; give each as a file of its own");
+}
+
 static bool skip_trailer(struct xml *xml, struct span piece)
 {
 	uint64_t at = (uint64_t)XML_GetCurrentByteIndex(xml->parser);
 	struct span rest = span_drop(piece, at > xml->parsed_bytes ? at - xml->parsed_bytes : 0);
-	if (span_contains(rest, "<"))
-		return xml_fail(xml, "a second document follows; give each as a file of its own");
+	xml->in_trailer = true;
 	reader_skip(xml->reader, xml->preamble_lines + XML_GetCurrentLineNumber(xml->parser),
-		    span_cut(&rest, '\n'));
-	return true;
+		    span_take(rest, span_find_char(rest, '\n')));
+	return skip_messages(xml, rest);
 }
 
 static bool parse_piece(struct xml *xml, struct span piece, bool last)
 {
+	if (xml->in_trailer)
+		return skip_messages(xml, piece);
 	xml->unparsed_bytes += piece.len;
 	if (xml->unparsed_bytes > MAX_LINE_BYTES)
 		return xml_fail(xml, "a tag is over the limit of %u MiB", MAX_LINE_BYTES >> 20);
-	if (XML_Parse(xml->parser, piece.ptr, (int)piece.len, last) == XML_STATUS_OK) {
+	xml->parsing = true;
+	enum XML_Status status = XML_Parse(xml->parser, piece.ptr, (int)piece.len, last);
+	xml->parsing = false;
+	if (status == XML_STATUS_OK) {
 		xml->parsed_bytes += piece.len;
 		return !xml->failed;
 	}
-	if (xml->root_closed && last)
+	if (xml->root_closed)
 		return !xml->failed && skip_trailer(xml, piece);
 	enum XML_Error code = XML_GetErrorCode(xml->parser);
 	if (code == XML_ERROR_NO_ELEMENTS || code == XML_ERROR_UNCLOSED_TOKEN ||

@@ -1,4 +1,5 @@
 #include "core/diag.h"
+#include "core/process.h"
 #include "flamegraph/cargo_call.h"
 #include "flamegraph/cargo_profile.h"
 
@@ -154,6 +155,18 @@ static void read_message(struct span line, const struct cargo_options *options,
 	json_decref(message);
 }
 
+/* A program that links the standard library dynamically finds it in the toolchain. */
+static void add_toolchain_libraries(struct cargo_target *target)
+{
+	char *rustc = getenv("RUSTC");
+	char *const argv[] = {rustc && *rustc ? rustc : "rustc", "--print=target-libdir", NULL};
+	struct buffer folder = {0};
+	struct error ignored;
+	if (process_capture(argv, SPAN(""), &folder, &ignored) && folder.len)
+		add_library_dir(target, span_trim(buffer_span(&folder)));
+	buffer_release(&folder);
+}
+
 bool cargo_build(const struct cargo_options *options, struct cargo_target *target,
 		 struct error *err)
 {
@@ -164,6 +177,8 @@ bool cargo_build(const struct cargo_options *options, struct cargo_target *targe
 	for (struct span rest = buffer_span(&messages); ok && rest.len;)
 		read_message(span_cut(&rest, '\n'), options, target);
 	buffer_release(&messages);
+	if (ok)
+		add_toolchain_libraries(target);
 	return ok && (target->executable ||
 		      error_set(err, "cargo built %s, but that is not a program", target->name));
 }

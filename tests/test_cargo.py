@@ -176,6 +176,14 @@ def test_a_shared_library_from_a_build_script(tmp_path):
     assert share(stacks(run("stackcollapse", tmp_path / "flamegraph.svg").out), "burn") > 50
 
 
+def test_a_program_that_links_std_dynamically(tmp_path):
+    write(tmp_path, {"Cargo.toml": package("dynamic"), "src/lib.rs": CORE})
+    write(tmp_path, {"src/main.rs": 'fn main() { dynamic::spin("dynamic") }'})
+    env = {**os.environ, "RUSTFLAGS": "-C prefer-dynamic"}
+    env.pop("LD_LIBRARY_PATH", None)
+    assert "ran dynamic" in profile(tmp_path, "", env=env).out
+
+
 def test_the_exit_status_is_the_programs(workspace):
     profile(workspace, "-b my-app -- fail", status=7)
     profile(workspace, "-b my-app --ignore-status -- fail")

@@ -311,6 +311,14 @@ def test_limits(case):
     assert message in run("stackcollapse", stdin=text, status=1, preexec_fn=limit_resources).err
 
 
+def test_long_messages_after_xml_are_skipped():
+    text = (DATA / "formats" / "xctrace.xml").read_text()
+    noisy = text + "The export is done.\n" * 10_000
+    done = run("stackcollapse", stdin=noisy)
+    assert done.out == run("stackcollapse", stdin=text).out and "skipped" in done.err
+    assert "second document" in run("stackcollapse", stdin=noisy + text, status=1).err
+
+
 def test_xml_reads_no_other_file(tmp_path):
     other = tmp_path / "other.dtd"
     other.write_text('<!ENTITY name "fetched">')

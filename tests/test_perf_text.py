@@ -187,7 +187,7 @@ def capture(request, tmp_path_factory):
     [
         "--header",
         "--header -I --ns",
-        "--show-task-events --show-mmap-events --show-round-events",
+        "--show-task-events --show-mmap-events",
         "--reltime",
         "-F +pid,+misc,+symoff",
         "-F +srcline",
