@@ -133,6 +133,8 @@ static size_t count_interrupted(struct unwind_result result)
 
 NOT_INLINED static void test_signal_frame(void)
 {
+	/* The handler must not allocate, so its copy of the stack gets room now. */
+	buffer_reserve(&stack, stack_end - (uintptr_t)__builtin_frame_address(0) + (256 << 10));
 	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = in_handler}, NULL);
 	raise_signal();
 	struct unwind_result result = walk(SIZE_MAX);
