@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -7,6 +8,12 @@ import pytest
 from kit import NOBODY, compile_program, need, public_programs
 
 os.environ.pop("DEBUGINFOD_URLS", None)
+
+# nohup and a shell's `&` start us with signals ignored, and the tested programs would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
+    signal.signal(number, signal.SIG_DFL)
+signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 
 @pytest.fixture
