@@ -9,28 +9,26 @@ static enum format_match detect_perf_data(struct span head)
 	return perf_data_recognise(head) ? MATCH_SURE : MATCH_NO;
 }
 
-/* Borrows the lists in `options`. */
-static struct record_options naming_options(const struct collapse_options *options)
+void perf_data_adopt_naming(struct record_options *naming, const struct collapse_options *options)
 {
-	struct record_options naming = {
-		.split_threads = options->include_tid,
-		.skip_after = options->skip_after,
-		.symbols = options->symbols,
-		.include_pid = options->include_pid,
-		.include_addresses = options->include_addresses,
-		.annotate_kernel = options->annotate_kernel,
-		.annotate_jit = options->annotate_jit,
-		.keep_timeline = options->keep_timeline,
-	};
-	naming.symbols.lines |= options->include_srcline;
-	naming.symbols.no_demangle |= options->no_demangle;
-	return naming;
+	naming->split_threads |= options->include_tid;
+	naming->include_pid = options->include_pid;
+	naming->include_addresses = options->include_addresses;
+	naming->annotate_kernel = options->annotate_kernel;
+	naming->annotate_jit = options->annotate_jit;
+	naming->symbols.lines |= options->include_srcline;
+	naming->symbols.no_demangle |= options->no_demangle;
 }
 
 struct recording *perf_data_load(struct input *input, const struct collapse_options *options,
 				 struct record_options *naming, struct error *err)
 {
-	*naming = naming_options(options);
+	*naming = (struct record_options){
+		.skip_after = options->skip_after,
+		.symbols = options->symbols,
+		.keep_timeline = options->keep_timeline,
+	};
+	perf_data_adopt_naming(naming, options);
 	struct perf_data_choice choice = {options->event_filter, options->count_samples};
 	struct recording *recording = recording_new(naming, err);
 	if (recording && perf_data_read(recording, input, &choice, err))

@@ -60,21 +60,12 @@ static void add_placeholder(struct buffer *text, const struct perf_frame *frame,
 	buffer_add_char(text, ']');
 }
 
-static bool is_skip_target(const struct string_list *targets, struct span name)
-{
-	for (size_t i = 0; i < targets->count; i++)
-		if (span_is(name, targets->items[i]))
-			return true;
-	return false;
-}
-
 static void push_frame(struct perf_names *names, name_id name, const char *suffix,
 		       struct frame_info info)
 {
 	const struct collapse_options *options = names->reader->options;
 	struct profile *profile = names->reader->profile;
-	if (options->skip_after.count &&
-	    is_skip_target(&options->skip_after, names_text(profile->names, name))) {
+	if (string_list_has(&options->skip_after, names_text(profile->names, name))) {
 		names->frames.count = 0;
 		names->ends_stack = true;
 	}

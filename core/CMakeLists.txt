@@ -14,6 +14,7 @@ flamekit_library(flamekit_core
   memory.c
   names.c
   option_completion.c
+  option_files.c
   option_help.c
   option_index.c
   options.c

@@ -1,6 +1,7 @@
 #include "core/options.h"
 
 #include "core/diag.h"
+#include "core/option_files.h"
 #include "core/option_index.h"
 #include "core/output.h"
 #include "core/self.h"
@@ -31,6 +32,7 @@ static const struct option_spec standard_options[] = {
 struct parser {
 	struct option_index index;
 	char **next; /* the rest of argv */
+	ARRAY(struct option_file) files;
 };
 
 _Noreturn void options_fail(const struct program *program, const char *format, ...)
@@ -133,6 +135,8 @@ static void apply(struct parser *parser, const struct option_entry *entry, struc
 	}
 	text = text ? text : spec->implied;
 
+	if (spec->value && strcmp(spec->value, "FILE") == 0)
+		ARRAY_PUSH(&parser->files, (struct option_file){spec, name, text});
 	if (entry->group->given)
 		*entry->group->given = name;
 	void *field = (char *)entry->group->settings + spec->offset;
@@ -232,6 +236,10 @@ struct arguments options_parse(const struct program *program, int argc, char **a
 		answer(&parser.index, &standard);
 	}
 	diag_set_level(standard.quiet ? DIAG_QUIET : standard.verbose ? DIAG_VERBOSE : DIAG_NORMAL);
+	struct error err;
+	if (!option_files_check(parser.files.items, parser.files.count, &arguments, &err))
+		options_fail(program, "%s", err.message);
+	free(parser.files.items);
 	option_index_release(&parser.index);
 	return arguments;
 }

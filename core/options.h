@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/memory.h"
+#include "core/span.h"
 
 #include <stdint.h>
 
@@ -15,6 +16,14 @@ struct string_list {
 	size_t count;
 	size_t capacity;
 };
+
+static inline bool string_list_has(const struct string_list *list, struct span text)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (span_is(text, list->items[i]))
+			return true;
+	return false;
+}
 
 /* With the type of the field that each sets. */
 enum option_kind {
@@ -75,7 +84,8 @@ struct arguments {
 	char **command; /* ends with NULL; NULL if there was no `--` */
 };
 
-/* Fills the groups' settings. Exits after --help and its kin, and with EXIT_USAGE on a mistake. */
+/* Fills the groups' settings. Exits after --help and its kin, and with EXIT_USAGE on a mistake,
+ * which includes naming one file as both input and output. */
 struct arguments options_parse(const struct program *program, int argc, char **argv);
 /* Reports a mistake that only the program can see, and exits with EXIT_USAGE. */
 _Noreturn void options_fail(const struct program *program, const char *format, ...)

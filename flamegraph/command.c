@@ -3,8 +3,10 @@
 #include "collapse/format.h"
 #include "collapse/idle_flags.h"
 #include "collapse/origin.h"
+#include "collapse/perf_data.h"
 #include "core/diag.h"
 #include "core/heap.h"
+#include "core/option_files.h"
 #include "flamegraph/external.h"
 #include "flamegraph/report.h"
 
@@ -82,6 +84,24 @@ static bool writes_stdout(const struct command *command)
 	return !command->recording && !command->perf_data;
 }
 
+static const char *default_path_of(const struct command *command)
+{
+	static const char *const defaults[] = {
+		[RENDER_FROM_PATH] = "flamegraph.svg",
+		[RENDER_SVG] = "flamegraph.svg",
+		[RENDER_PNG] = "flamegraph.png",
+		[RENDER_PDF] = "flamegraph.pdf",
+	};
+	return defaults[command->render.format];
+}
+
+static const char *output_path_of(const struct command *command)
+{
+	if (writes_stdout(command))
+		return NULL;
+	return command->output_path ? command->output_path : default_path_of(command);
+}
+
 /* The flags for reading that mean nothing to the recorder. */
 static const char *reading_only_flag(const struct collapse_options *reading)
 {
@@ -118,9 +138,11 @@ bool command_check(const struct command *command, struct error *err)
 				 "--perfdata takes one file; give several as operands instead");
 	if (command->diff && command->input_count != 2)
 		return error_set(err, "--diff needs two files: BEFORE and AFTER");
-	if (command->record.save && command->output_path &&
-	    strcmp(command->record.save, command->output_path) == 0)
-		return error_set(err, "--save and -o name the same file");
+	const char *path = output_path_of(command);
+	if (option_files_same(path, command->perf_data) ||
+	    option_files_same(path, command->record.save))
+		return error_set(err, "the picture would replace %s; give it another name with -o",
+				 path);
 	if (command->open && writes_stdout(command))
 		return error_set(err, "--open needs a file to open: add -o flamegraph.svg");
 	if (render_needs_timeline(&command->render) && (command->diff || command->post_process))
@@ -158,21 +180,10 @@ static struct profile *read_profile(struct command *command, struct error *err)
 	return profile;
 }
 
-/* The flags that shape the names of perf's samples do the same to the recorder's. */
-static void adopt_naming_flags(struct record_options *record, const struct collapse_options *given)
-{
-	record->split_threads |= given->include_tid;
-	record->include_addresses = given->include_addresses;
-	record->annotate_kernel = given->annotate_kernel;
-	record->annotate_jit = given->annotate_jit;
-	record->symbols.lines |= given->include_srcline;
-	record->symbols.no_demangle |= given->no_demangle;
-}
-
 /* Sets `*status` to what the recorded command calls for, whether or not there is a recording. */
 static struct recording *record(struct command *command, int *status, struct error *err)
 {
-	adopt_naming_flags(&command->record, &command->reading);
+	perf_data_adopt_naming(&command->record, &command->reading);
 	if (command->record.compression_level && !command->record.save &&
 	    !command->record.perf_command)
 		diag_warn("-z has no effect without --save FILE");
@@ -211,24 +222,6 @@ static void rescue(struct recording *recording)
 				  ", which flamegraph reads like any profile");
 	}
 	profile_free(profile);
-}
-
-static const char *default_path_of(const struct command *command)
-{
-	static const char *const defaults[] = {
-		[RENDER_FROM_PATH] = "flamegraph.svg",
-		[RENDER_SVG] = "flamegraph.svg",
-		[RENDER_PNG] = "flamegraph.png",
-		[RENDER_PDF] = "flamegraph.pdf",
-	};
-	return defaults[command->render.format];
-}
-
-static const char *output_path_of(const struct command *command)
-{
-	if (writes_stdout(command))
-		return NULL;
-	return command->output_path ? command->output_path : default_path_of(command);
 }
 
 /* Filters the profile, which may be NULL after a failure, and commits or discards the output. */

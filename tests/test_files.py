@@ -111,12 +111,56 @@ class TestOutput:
         assert not list(tmp_path.iterdir())
 
 
-def test_a_file_can_be_rewritten_in_place(tmp_path):
+def test_a_replaced_file_keeps_its_mode(tmp_path):
     path = tmp_path / "stacks"
-    path.write_text(FOLDED * 2)
+    path.write_text("old")
     path.chmod(0o640)
-    run("stackcollapse", path, "-o", path)
-    assert path.read_text() == "main;größe 6\nmain;𝒻 8\n" and path.stat().st_mode & 0o777 == 0o640
+    run("stackcollapse", "-o", path, stdin=FOLDED)
+    assert path.read_text() == FOLDED and path.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize(
+    "command, message",
+    [
+        ("flamegraph in -o in", "same file as the input in"),
+        ("flamegraph in -o symbolic", "same file as the input in"),
+        ("flamegraph symbolic -o ./in", "same file as the input symbolic"),
+        ("flamegraph in -o hard", "same file as the input in"),
+        ("flamegraph -o in < in", "same file as the input on stdin"),
+        ("flamegraph --diff other in -o in", "same file as the input in"),
+        ("flamegraph --perfdata in -o symbolic", "--perfdata and --output name the same"),
+        ("flamegraph --perfdata flamegraph.svg", "would replace flamegraph.svg"),
+        ("flamegraph other --nameattr in -o in", "name the same file"),
+        ("flamegraph -o in -- cat in", "same file as the input in"),
+        ("flamegraph --save new -o ./new -- true", "name the same file"),
+        ("flamegraph --save flamegraph.svg -- true", "would replace flamegraph.svg"),
+        ("stackrecord -o in -- ./in", "same file as the input ./in"),
+        ("stackcollapse other - -o in < in", "same file as the input on stdin"),
+        ("stackcollapse-perf in -o in", "would be lost"),
+        ("stackcollapse-recursive in -o in", "would be lost"),
+        ("stackfilter other --rules in -o in", "name the same file"),
+        ("stackfilter other in >> in", "stdout goes to the input in"),
+        ("stackdiff in other -o in", "would be lost"),
+        ("stackexport -f pprof in -o in", "would be lost"),
+        ("stackreport in -o in", "would be lost"),
+        ("stackdemangle in -o in", "would be lost"),
+        ("stackcausal in --svg in", "same file as the input in"),
+        ("stackcausal in --json=symbolic", "same file as the input in"),
+    ],
+)
+def test_no_program_writes_over_its_input(command, message, tmp_path):
+    for name in ["in", "other", "flamegraph.svg"]:
+        (tmp_path / name).write_text(FOLDED)
+    (tmp_path / "symbolic").symlink_to("in")
+    os.link(tmp_path / "in", tmp_path / "hard")
+    script = f'"$0"/{command}'
+    done = run("sh", "-c", script, BIN, bin_dir=Path("/bin"), cwd=tmp_path, status=2)
+    assert message in done.err
+    assert [path.read_text() for path in tmp_path.iterdir()] == [FOLDED] * 5
+
+
+def test_a_device_may_be_both_input_and_output():
+    run("stackdemangle", "/dev/null", "-o", "/dev/null")
 
 
 def bytes_read(pid):
