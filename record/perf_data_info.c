@@ -1,7 +1,7 @@
 #include "record/perf_data_info.h"
 
 #include "core/text.h"
-#include "record/cursor.h"
+#include "record/fields.h"
 
 void perf_data_info_release(struct perf_data_info *info)
 {
@@ -17,25 +17,25 @@ static const char *keep(struct perf_data_info *info, struct span text)
 	return text.len ? arena_copy(&info->arena, text).ptr : NULL;
 }
 
-static struct span take_string(struct cursor *in)
+static struct span take_string(struct fields *in)
 {
-	return perf_data_text(cursor_items(in, cursor_u32(in), 1));
+	return perf_data_text(fields_items(in, fields_u32(in), 1));
 }
 
 void perf_data_info_add_counter(struct perf_data_info *info, struct span attr, struct span ids)
 {
 	struct perf_data_counter counter = {0};
 	memcpy(&counter.attr, attr.ptr, span_take(attr, sizeof counter.attr).len);
-	for (struct cursor in = {ids}; in.rest.len >= sizeof(uint64_t);)
-		intmap_put(&info->counter_of_id, cursor_u64(&in), (uint32_t)info->counters.count);
+	for (struct fields in = {ids}; in.rest.len >= sizeof(uint64_t);)
+		intmap_put(&info->counter_of_id, fields_u64(&in), (uint32_t)info->counters.count);
 	ARRAY_PUSH(&info->counters, counter);
 }
 
 static void add_build_id(struct perf_data_info *info, struct span record)
 {
-	struct cursor in = {record};
+	struct fields in = {record};
 	struct perf_data_build_id entry = {0};
-	cursor_into(&in, &entry, sizeof entry);
+	fields_into(&in, &entry, sizeof entry);
 	if (in.overrun)
 		return;
 	struct span bytes = {(const char *)entry.bytes, sizeof entry.bytes};
@@ -52,23 +52,23 @@ static void add_build_id(struct perf_data_info *info, struct span record)
 		info->build_ids.items[path] = (struct build_id){0};
 }
 
-static void add_build_ids(struct perf_data_info *info, struct cursor *in)
+static void add_build_ids(struct perf_data_info *info, struct fields *in)
 {
 	while (in->rest.len) {
 		struct perf_event_header header = {0};
-		cursor_into(&(struct cursor){in->rest}, &header, sizeof header);
+		fields_into(&(struct fields){in->rest}, &header, sizeof header);
 		if (header.size < sizeof header || in->overrun)
 			return;
-		add_build_id(info, cursor_items(in, header.size, 1));
+		add_build_id(info, fields_items(in, header.size, 1));
 	}
 }
 
 /* The workload is known only if `--` sets it apart; otherwise perf's whole command stands in. */
-static void add_command(struct perf_data_info *info, struct cursor *in)
+static void add_command(struct perf_data_info *info, struct fields *in)
 {
 	struct buffer line = {0};
 	bool in_workload = false;
-	for (uint32_t count = cursor_u32(in); count && !in->overrun; count--) {
+	for (uint32_t count = fields_u32(in); count && !in->overrun; count--) {
 		struct span word = take_string(in);
 		if (!in_workload && count > 1 && span_is(word, "--")) {
 			in_workload = true;
@@ -83,20 +83,20 @@ static void add_command(struct perf_data_info *info, struct cursor *in)
 	buffer_release(&line);
 }
 
-static void add_event_names(struct perf_data_info *info, struct cursor *in)
+static void add_event_names(struct perf_data_info *info, struct fields *in)
 {
-	uint32_t count = cursor_u32(in), attr_size = cursor_u32(in);
+	uint32_t count = fields_u32(in), attr_size = fields_u32(in);
 	for (uint32_t i = 0; i < count && i < info->counters.count && !in->overrun; i++) {
-		cursor_items(in, attr_size, 1);
-		size_t id_count = cursor_u32(in);
+		fields_items(in, attr_size, 1);
+		size_t id_count = fields_u32(in);
 		info->counters.items[i].name = keep(info, take_string(in));
-		cursor_items(in, id_count, sizeof(uint64_t));
+		fields_items(in, id_count, sizeof(uint64_t));
 	}
 }
 
 void perf_data_info_add_feature(struct perf_data_info *info, uint64_t feature, struct span bytes)
 {
-	struct cursor in = {bytes};
+	struct fields in = {bytes};
 	switch (feature) {
 	case FEATURE_BUILD_ID:
 		add_build_ids(info, &in);
@@ -129,25 +129,25 @@ void perf_data_info_add_feature(struct perf_data_info *info, uint64_t feature, s
 
 static void add_attr_record(struct perf_data_info *info, struct span body)
 {
-	uint32_t size = cursor_u32(
-		&(struct cursor){span_drop(body, offsetof(struct perf_event_attr, size))});
+	uint32_t size = fields_u32(
+		&(struct fields){span_drop(body, offsetof(struct perf_event_attr, size))});
 	if (size >= PERF_ATTR_SIZE_VER0 && size <= body.len)
 		perf_data_info_add_counter(info, span_take(body, size), span_drop(body, size));
 }
 
-static void add_update_record(struct perf_data_info *info, struct cursor *in)
+static void add_update_record(struct perf_data_info *info, struct fields *in)
 {
-	uint64_t what = cursor_u64(in);
-	uint32_t counter = intmap_get(&info->counter_of_id, cursor_u64(in));
+	uint64_t what = fields_u64(in);
+	uint32_t counter = intmap_get(&info->counter_of_id, fields_u64(in));
 	if (what == PERF_DATA_UPDATE_NAME && counter != INTMAP_NONE)
 		info->counters.items[counter].name = keep(info, perf_data_text(in->rest));
 }
 
 void perf_data_info_add_record(struct perf_data_info *info, struct span record)
 {
-	struct cursor in = {record};
+	struct fields in = {record};
 	struct perf_event_header header = {0};
-	cursor_into(&in, &header, sizeof header);
+	fields_into(&in, &header, sizeof header);
 	if (header.type == RECORD_ATTR) {
 		add_attr_record(info, in.rest);
 	} else if (header.type == RECORD_BUILD_ID) {
@@ -155,7 +155,7 @@ void perf_data_info_add_record(struct perf_data_info *info, struct span record)
 	} else if (header.type == RECORD_EVENT_UPDATE) {
 		add_update_record(info, &in);
 	} else if (header.type == RECORD_FEATURE) {
-		uint64_t feature = cursor_u64(&in);
+		uint64_t feature = fields_u64(&in);
 		perf_data_info_add_feature(info, feature, in.rest);
 	}
 }
@@ -184,11 +184,11 @@ uint32_t perf_data_info_counter_of(const struct perf_data_info *info, struct spa
 {
 	if (info->counters.count <= 1)
 		return info->counters.count ? 0 : INTMAP_NONE;
-	bool is_sample = cursor_u32(&(struct cursor){record}) == PERF_RECORD_SAMPLE;
+	bool is_sample = fields_u32(&(struct fields){record}) == PERF_RECORD_SAMPLE;
 	size_t offset = id_offset(&info->counters.items[0].attr, is_sample, record.len);
 	if (!offset)
 		return 0;
-	uint64_t id = cursor_u64(&(struct cursor){span_drop(record, offset)});
+	uint64_t id = fields_u64(&(struct fields){span_drop(record, offset)});
 	uint32_t counter = intmap_get(&info->counter_of_id, id);
 	/* The records that perf makes up for what was there before it started have no id. */
 	return counter == INTMAP_NONE && (!id || !is_sample) ? 0 : counter;

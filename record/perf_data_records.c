@@ -1,6 +1,6 @@
 #include "record/perf_data_records.h"
 
-#include "record/cursor.h"
+#include "record/fields.h"
 
 #include <zstd.h>
 
@@ -139,9 +139,9 @@ static enum perf_data_step next_unpacked(struct perf_data_records *records, stru
 
 static void start_unpacking(struct perf_data_records *records, uint32_t type, struct span body)
 {
-	struct cursor in = {body};
+	struct fields in = {body};
 	if (type == RECORD_COMPRESSED_PADDED)
-		body = cursor_items(&in, cursor_u64(&in), 1);
+		body = fields_items(&in, fields_u64(&in), 1);
 	if (!records->zstd && !(records->zstd = ZSTD_createDCtx()))
 		mem_exhausted();
 	records->packed = (ZSTD_inBuffer){body.ptr, body.len, 0};
@@ -150,10 +150,10 @@ static void start_unpacking(struct perf_data_records *records, uint32_t type, st
 
 static uint64_t payload_size(uint32_t type, struct span body)
 {
-	struct cursor in = {body};
+	struct fields in = {body};
 	if (type == RECORD_AUXTRACE)
-		return cursor_u64(&in);
-	return type == RECORD_TRACING_DATA ? cursor_u32(&in) : 0;
+		return fields_u64(&in);
+	return type == RECORD_TRACING_DATA ? fields_u32(&in) : 0;
 }
 
 static enum perf_data_step next_unaligned(struct perf_data_records *records, struct span *record)

@@ -1,7 +1,7 @@
 #include "record/transfer.h"
 
 #include "core/self.h"
-#include "record/cursor.h"
+#include "record/fields.h"
 #include "record/naming.h"
 #include "record/quality.h"
 
@@ -16,9 +16,9 @@ static void put_bytes(struct buffer *out, const void *bytes, size_t size)
 	buffer_add_bytes(out, bytes, size);
 }
 
-static struct span get_bytes(struct cursor *in)
+static struct span get_bytes(struct fields *in)
 {
-	return cursor_items(in, cursor_u64(in), 1);
+	return fields_items(in, fields_u64(in), 1);
 }
 
 /* With its NUL, so that NULL is told from an empty string. */
@@ -27,14 +27,14 @@ static void put_string(struct buffer *out, const char *string)
 	put_bytes(out, string, string ? strlen(string) + 1 : 0);
 }
 
-static const char *get_string(struct cursor *in)
+static const char *get_string(struct fields *in)
 {
 	struct span bytes = get_bytes(in);
 	return bytes.len && !bytes.ptr[bytes.len - 1] ? bytes.ptr : NULL;
 }
 
-/* For `for (uint64_t left = cursor_u64(in); more(in, &left);)`. */
-static bool more(const struct cursor *in, uint64_t *left)
+/* For `for (uint64_t left = fields_u64(in); more(in, &left);)`. */
+static bool more(const struct fields *in, uint64_t *left)
 {
 	return !in->overrun && (*left)-- > 0;
 }
@@ -69,25 +69,25 @@ void transfer_put_request(struct buffer *out, const struct source_context *conte
 bool transfer_get_request(struct span bytes, struct record_options *options, bool *launched,
 			  struct error *err)
 {
-	struct cursor cursor = {bytes, false}, *in = &cursor;
+	struct fields fields = {bytes, false}, *in = &fields;
 	if (!span_is(span_of(get_string(in)), self_version()))
 		return error_set(err, "stackrecord is of another version, %s", self_version());
-	*launched = cursor_u64(in);
-	for (uint64_t left = cursor_u64(in); more(in, &left);)
-		ARRAY_PUSH(&options->pids, (pid_t)cursor_u64(in));
-	options->frequency = (unsigned)cursor_u64(in);
+	*launched = fields_u64(in);
+	for (uint64_t left = fields_u64(in); more(in, &left);)
+		ARRAY_PUSH(&options->pids, (pid_t)fields_u64(in));
+	options->frequency = (unsigned)fields_u64(in);
 	options->event = get_string(in);
-	options->delay_ns = cursor_u64(in);
-	options->off_cpu = cursor_u64(in);
-	options->wall = cursor_u64(in);
-	options->split_threads = cursor_u64(in);
-	options->keep_samples = cursor_u64(in);
+	options->delay_ns = fields_u64(in);
+	options->off_cpu = fields_u64(in);
+	options->wall = fields_u64(in);
+	options->split_threads = fields_u64(in);
+	options->keep_samples = fields_u64(in);
 	options->symbols.symfs = get_string(in);
 	options->symbols.kallsyms = get_string(in);
-	options->symbols.no_inline = cursor_u64(in);
-	options->symbols.lines = cursor_u64(in);
-	options->symbols.no_demangle = cursor_u64(in);
-	for (uint64_t left = cursor_u64(in); more(in, &left);)
+	options->symbols.no_inline = fields_u64(in);
+	options->symbols.lines = fields_u64(in);
+	options->symbols.no_demangle = fields_u64(in);
+	for (uint64_t left = fields_u64(in); more(in, &left);)
 		ARRAY_PUSH(&options->symbols.debug_dirs, span_of(get_string(in)).ptr);
 	return (!in->overrun && options->pids.count) || error_set(err, "the request is damaged");
 }
@@ -200,14 +200,14 @@ struct renumbering {
 };
 
 struct receiver {
-	struct cursor in;
+	struct fields in;
 	struct recording *recording;
 	struct renumbering modules, addresses, frames, threads, stacks;
 };
 
-static uint32_t get_index(struct cursor *in, const struct renumbering *known, bool may_be_none)
+static uint32_t get_index(struct fields *in, const struct renumbering *known, bool may_be_none)
 {
-	uint64_t number = cursor_u64(in);
+	uint64_t number = fields_u64(in);
 	in->overrun |= number > known->count || (!number && !may_be_none);
 	return number && !in->overrun ? known->items[number - 1] : RECORDING_NONE;
 }
@@ -222,7 +222,7 @@ static const char *get_kept_string(struct receiver *receiver)
 static struct module *get_module(struct receiver *receiver)
 {
 	struct recording *recording = receiver->recording;
-	uint64_t kind = cursor_u64(&receiver->in), pid = 0;
+	uint64_t kind = fields_u64(&receiver->in), pid = 0;
 	struct span path = span_of(get_string(&receiver->in));
 	struct module_request request = {path.ptr, build_id_of(get_bytes(&receiver->in))};
 	if (kind == MODULE_KERNEL)
@@ -236,26 +236,26 @@ static struct module *get_module(struct receiver *receiver)
 
 static void get_places(struct receiver *receiver)
 {
-	struct cursor *in = &receiver->in;
+	struct fields *in = &receiver->in;
 	struct recording *recording = receiver->recording;
-	for (uint64_t left = cursor_u64(in); more(in, &left);)
+	for (uint64_t left = fields_u64(in); more(in, &left);)
 		ARRAY_PUSH(&receiver->modules, module_index(get_module(receiver)));
 
 	struct symbol_frames names = {0};
-	for (uint64_t left = cursor_u64(in); more(in, &left);) {
+	for (uint64_t left = fields_u64(in); more(in, &left);) {
 		uint32_t module = get_index(in, &receiver->modules, true);
 		struct recording_address address = {
 			module == RECORDING_NONE ? NULL
 						 : catalogue_module(recording->catalogue, module)};
-		address.elf_vaddr = cursor_u64(in);
-		address.runtime_addr = cursor_u64(in);
+		address.elf_vaddr = fields_u64(in);
+		address.runtime_addr = fields_u64(in);
 		names.count = 0;
-		for (uint64_t frames_left = cursor_u64(in); more(in, &frames_left);) {
+		for (uint64_t frames_left = fields_u64(in); more(in, &frames_left);) {
 			struct symbol_frame frame = {get_kept_string(receiver)};
 			frame.file = get_kept_string(receiver);
-			frame.line = (uint32_t)cursor_u64(in);
-			frame.inlined = cursor_u64(in);
-			frame.symbol_start = cursor_u64(in);
+			frame.line = (uint32_t)fields_u64(in);
+			frame.inlined = fields_u64(in);
+			frame.symbol_start = fields_u64(in);
 			ARRAY_PUSH(&names, frame);
 		}
 		uint32_t index = recording_address(recording, address);
@@ -269,14 +269,14 @@ static void get_places(struct receiver *receiver)
 
 static void get_stack(struct receiver *receiver)
 {
-	struct cursor *in = &receiver->in;
+	struct fields *in = &receiver->in;
 	struct recording *recording = receiver->recording;
 	struct recording_stack stack = {get_index(in, &receiver->threads, false)};
 	stack.leaf = get_index(in, &receiver->frames, true);
-	stack.end = (enum unwind_end)(cursor_u64(in) % UNWIND_END_COUNT);
-	stack.blocked = cursor_u64(in);
+	stack.end = (enum unwind_end)(fields_u64(in) % UNWIND_END_COUNT);
+	stack.blocked = fields_u64(in);
 	uint32_t index = recording_stack(recording, stack);
-	uint64_t weight = cursor_u64(in), sample_count = cursor_u64(in);
+	uint64_t weight = fields_u64(in), sample_count = fields_u64(in);
 	recording->stacks.items[index].weight += weight;
 	recording->stacks.items[index].sample_count += sample_count;
 	recording->total_weight += weight;
@@ -286,19 +286,19 @@ static void get_stack(struct receiver *receiver)
 
 static void get_stacks(struct receiver *receiver)
 {
-	struct cursor *in = &receiver->in;
-	for (uint64_t left = cursor_u64(in); more(in, &left);) {
+	struct fields *in = &receiver->in;
+	for (uint64_t left = fields_u64(in); more(in, &left);) {
 		uint32_t caller = get_index(in, &receiver->frames, true);
 		uint32_t address = get_index(in, &receiver->addresses, false);
 		ARRAY_PUSH(&receiver->frames,
 			   recording_frame(receiver->recording, caller, address));
 	}
-	for (uint64_t left = cursor_u64(in); more(in, &left);) {
-		uint32_t pid = (uint32_t)cursor_u64(in), tid = (uint32_t)cursor_u64(in);
+	for (uint64_t left = fields_u64(in); more(in, &left);) {
+		uint32_t pid = (uint32_t)fields_u64(in), tid = (uint32_t)fields_u64(in);
 		ARRAY_PUSH(&receiver->threads, recording_thread(receiver->recording, pid, tid,
 								span_of(get_string(in))));
 	}
-	for (uint64_t left = cursor_u64(in); more(in, &left);)
+	for (uint64_t left = fields_u64(in); more(in, &left);)
 		get_stack(receiver);
 }
 
@@ -321,25 +321,25 @@ static void get_history_event(struct receiver *receiver)
 
 static void get_timeline(struct receiver *receiver)
 {
-	struct cursor *in = &receiver->in;
-	for (uint64_t left = cursor_u64(in); more(in, &left);) {
-		struct recording_sample sample = {cursor_u64(in)};
-		sample.weight = cursor_u64(in);
+	struct fields *in = &receiver->in;
+	for (uint64_t left = fields_u64(in); more(in, &left);) {
+		struct recording_sample sample = {fields_u64(in)};
+		sample.weight = fields_u64(in);
 		sample.stack = get_index(in, &receiver->stacks, false);
 		ARRAY_PUSH(&receiver->recording->samples, sample);
 	}
-	for (uint64_t left = cursor_u64(in); more(in, &left);)
+	for (uint64_t left = fields_u64(in); more(in, &left);)
 		get_history_event(receiver);
 }
 
 bool transfer_get_recording(struct span bytes, struct recording *recording)
 {
 	struct receiver receiver = {{bytes, false}, recording};
-	struct cursor *in = &receiver.in;
-	recording->unit = (enum weight_unit)cursor_u64(in);
+	struct fields *in = &receiver.in;
+	recording->unit = (enum weight_unit)fields_u64(in);
 	recording->event = get_kept_string(&receiver);
-	recording->frequency = (unsigned)cursor_u64(in);
-	recording->lost_count = cursor_u64(in);
+	recording->frequency = (unsigned)fields_u64(in);
+	recording->lost_count = fields_u64(in);
 	recording->sample_count = 0;
 	for (const char *note; (note = get_string(in));)
 		recording_note(recording, "%s", note);
