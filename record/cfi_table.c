@@ -45,7 +45,9 @@ static uint64_t read_pointer(struct cursor *cursor, unsigned encoding, struct re
 	case DW_EH_PE_sdata2: value = (int16_t)cursor_number(cursor, 2); break;
 	case DW_EH_PE_udata4: value = cursor_number(cursor, 4); break;
 	case DW_EH_PE_sdata4: value = (int32_t)cursor_number(cursor, 4); break;
-	default: value = cursor_number(cursor, 8);
+	case DW_EH_PE_absptr: case DW_EH_PE_signed: case DW_EH_PE_udata8: case DW_EH_PE_sdata8:
+		value = cursor_number(cursor, 8); break;
+	default: cursor_fail(cursor); return 0;
 	}
 	/* clang-format on */
 	if ((encoding & BASE_BITS) == DW_EH_PE_datarel)
@@ -68,23 +70,43 @@ static int take_apart(const struct cfi_table *table, uint64_t offset, Dwarf_Off 
 	return dwarf_next_cfi(identity, &data, table->is_eh_frame, offset, next, parts);
 }
 
-/* Each letter after the `z` has its data. Returns the encoding of the function's address. */
-static unsigned read_augmentation(const struct cfi_table *table, const Dwarf_CIE *common,
-				  struct cfi_entry *entry)
+struct augmentation {
+	bool is_sized; /* each FDE has data of its own, which starts with its length */
+	bool is_signal_frame;
+	unsigned address_encoding;
+};
+
+/* Only a `z` says how much data there is. Without one, a letter that may have data leaves the start
+ * of the instructions unknown. With one, an unknown letter hides only the data of later letters. */
+static bool read_augmentation(const struct cfi_table *table, const Dwarf_CIE *common,
+			      struct augmentation *found)
 {
-	unsigned encoding = DW_EH_PE_absptr;
-	if (common->augmentation[0] != 'z' || !common->augmentation_data)
-		return encoding;
-	struct cursor data = {common->augmentation_data, common->initial_instructions_end};
-	for (const char *letter = common->augmentation + 1; *letter; letter++) {
-		unsigned byte = strchr("RLP", *letter) ? cursor_byte(&data) : 0;
-		if (*letter == 'P')
-			read_pointer(&data, byte, table->entries);
+	struct span letters = span_of(common->augmentation);
+	span_eat(&letters, "eh"); /* gcc 2's; libdw passes over its word */
+	*found = (struct augmentation){span_eat(&letters, "z"), false, DW_EH_PE_absptr};
+	struct span bytes = {(const char *)common->augmentation_data,
+			     common->augmentation_data_size};
+	struct cursor data = cursor_at(found->is_sized && bytes.ptr ? bytes : SPAN(""), 0);
+	for (const char *letter = letters.ptr; *letter; letter++) {
+		found->is_signal_frame |= *letter == 'S';
+		/* These have no data. The last two are aarch64's signing key and tagged stack. */
+		if (strchr("SBG", *letter))
+			continue;
+		unsigned encoding = cursor_byte(&data);
+		if (!found->is_sized || (*letter == 'R' && data.failed))
+			return false;
 		if (*letter == 'R')
-			encoding = byte;
-		entry->is_signal_frame |= *letter == 'S';
+			found->address_encoding = encoding;
+		else if (*letter == 'P' && encoding == DW_EH_PE_omit)
+			continue;
+		else if (*letter == 'P' && (encoding & BASE_BITS) != DW_EH_PE_aligned)
+			read_pointer(&data, encoding, table->entries);
+		else if (*letter != 'L')
+			cursor_fail(&data);
 	}
-	return encoding;
+	/* The other bases are addresses that only the running program knows. */
+	unsigned base = found->address_encoding & ~FORMAT_BITS;
+	return base == DW_EH_PE_absptr || base == DW_EH_PE_pcrel;
 }
 
 static bool read_entry(const struct cfi_table *table, const Dwarf_FDE *own, struct cfi_entry *entry)
@@ -92,9 +114,11 @@ static bool read_entry(const struct cfi_table *table, const Dwarf_FDE *own, stru
 	Dwarf_CFI_Entry parts;
 	Dwarf_Off next;
 	const Dwarf_CIE *common = &parts.cie;
+	struct augmentation augmentation;
 	if (take_apart(table, own->CIE_pointer, &next, &parts) != 0 || !dwarf_cfi_cie_p(&parts) ||
 	    common->initial_instructions > common->initial_instructions_end ||
-	    common->augmentation_data > common->initial_instructions_end || own->start > own->end)
+	    common->augmentation_data > common->initial_instructions_end || own->start > own->end ||
+	    !read_augmentation(table, common, &augmentation))
 		return false;
 	*entry = (struct cfi_entry){
 		.arch = table->arch,
@@ -103,12 +127,13 @@ static bool read_entry(const struct cfi_table *table, const Dwarf_FDE *own, stru
 		.code_factor = common->code_alignment_factor,
 		.data_factor = common->data_alignment_factor,
 		.return_register = common->return_address_register,
+		.is_signal_frame = augmentation.is_signal_frame,
 	};
-	unsigned encoding = read_augmentation(table, common, entry);
+	unsigned encoding = augmentation.address_encoding;
 	entry->start_vaddr = read_pointer(&entry->own, encoding, table->entries);
 	entry->end_vaddr = entry->start_vaddr +
 			   read_pointer(&entry->own, encoding & FORMAT_BITS, table->entries);
-	if (common->augmentation[0] == 'z')
+	if (augmentation.is_sized)
 		cursor_skip(&entry->own, cursor_uleb(&entry->own));
 	return !entry->own.failed;
 }
@@ -207,10 +232,10 @@ static void read_linker_index(struct cfi_table *table, Elf *elf, struct span fil
 	struct cursor cursor = cursor_at(index.bytes, 0);
 	unsigned version = cursor_byte(&cursor), entries_encoding = cursor_byte(&cursor);
 	unsigned count_encoding = cursor_byte(&cursor), row_encoding = cursor_byte(&cursor);
-	if (version != INDEX_VERSION)
+	uint64_t entries_vaddr = read_pointer(&cursor, entries_encoding, index);
+	if (version != INDEX_VERSION || cursor.failed)
 		return;
-	table->entries =
-		find_segment(elf, file, PT_LOAD, read_pointer(&cursor, entries_encoding, index));
+	table->entries = find_segment(elf, file, PT_LOAD, entries_vaddr);
 	uint64_t count = read_pointer(&cursor, count_encoding, index);
 	if (table->entries.bytes.len && row_encoding == INDEX_ENCODING && count &&
 	    count <= cursor_left(&cursor) / INDEX_ROW_SIZE) {
