@@ -68,6 +68,8 @@ struct event_comm {
 
 struct event_parent {
 	uint32_t pid, tid;
+	/* The child is older than the recording, and may have left the parent's mappings since. */
+	bool is_past;
 };
 
 struct event_switch {

@@ -112,7 +112,8 @@ static void add_comm(struct encoder *encoder, const struct event *event)
 
 static void add_task(struct encoder *encoder, const struct event *event)
 {
-	begin_record(encoder, event->kind == EVENT_FORK ? PERF_RECORD_FORK : PERF_RECORD_EXIT, 0);
+	begin_record(encoder, event->kind == EVENT_FORK ? PERF_RECORD_FORK : PERF_RECORD_EXIT,
+		     event->parent.is_past ? PERF_RECORD_MISC_FORK_EXEC : 0);
 	add_u32(encoder, event->pid);
 	add_u32(encoder, event->parent.pid);
 	add_u32(encoder, event->tid);

@@ -185,6 +185,7 @@ static bool take_side_band(struct fields *fields, const struct perf_event_attr *
 		return true;
 	case PERF_RECORD_FORK:
 		take_life_event(fields, EVENT_FORK, event);
+		event->parent.is_past = header.misc & PERF_RECORD_MISC_FORK_EXEC;
 		return true;
 	case PERF_RECORD_EXIT:
 		take_life_event(fields, EVENT_EXIT, event);

@@ -295,7 +295,7 @@ static void on_fork(struct pipeline *pipeline, const struct event *event)
 		task->thread = RECORDING_NONE;
 	}
 	struct process *from = tasks_find_process(&pipeline->tasks, event->parent.pid);
-	if (from && from != task->process && event->pid == event->tid)
+	if (from && from != task->process && event->pid == event->tid && !event->parent.is_past)
 		address_space_copy(&task->process->space, &from->space);
 }
 

@@ -59,16 +59,20 @@ def string(text):
     return struct.pack("<I", len(padded(text))) + padded(text)
 
 
-def side_band(kind, body, time):
-    return record(kind, body + struct.pack("<IIQQ", PID, PID, time, 1))
+def side_band(kind, body, time, misc=2):
+    return record(kind, body + struct.pack("<IIQQ", PID, PID, time, 1), misc)
+
+
+def fork(parent, misc, time=1):
+    return side_band(7, struct.pack("<IIIIQ", PID, parent, PID, parent, time), time, misc)
 
 
 def comm(name, time=1):
     return side_band(3, struct.pack("<II", PID, PID) + padded(name), time)
 
 
-def mmap(path, start, time=1):
-    return side_band(1, struct.pack("<IIQQQ", PID, PID, start, 0x1000, 0) + padded(path), time)
+def mmap(path, start, time=1, pid=PID):
+    return side_band(1, struct.pack("<IIQQQ", pid, pid, start, 0x1000, 0) + padded(path), time)
 
 
 def lost(count, time=1):

@@ -212,6 +212,14 @@ def test_events_are_put_in_order_across_rounds():
     assert fold(stdin=made.pipe_file(records)) == {"app;[a.so]": 1, "app;[late.so]": 1}
 
 
+@pytest.mark.parametrize("misc, frame", [(0, "[parent.so]"), (1 << 13, "[unknown]")])
+def test_only_a_fork_that_was_seen_passes_on_the_mappings(misc, frame):
+    """perf makes up a fork, marked FORK_EXEC, for each process that is there at its start."""
+    records = [made.mmap("/absent/parent.so", 0x1000, pid=7), made.fork(7, misc, time=2)]
+    records += [made.comm("app", time=3), made.sample(5, 0x1010)]
+    assert fold(stdin=made.pipe_file(records)) == {f"app;{frame}": 1}
+
+
 def test_hybrid_processors_count_as_one_event():
     records = [*START, made.sample(5, 0x1010, period=3), made.sample(6, 0x2010, counter=2)]
     data = made.pipe_file(records, [made.attr()] * 2, ["cpu_core/cycles/P", "cpu_atom/cycles/P"])
