@@ -42,6 +42,7 @@ flamekit_library(flamekit_record
   source_ptrace.c
   source_root.c
   stack_builder.c
+  stack_pages.c
   summary.c
   tasks.c
   to_profile.c

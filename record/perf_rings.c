@@ -3,8 +3,8 @@
 #include "record/perf_plan.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
 
 #define MAX_RECORD_BYTES (64u << 10)
@@ -35,7 +35,7 @@ static int open_one(struct perf_rings *rings, int cpu)
 		.exclude_kernel = 1,
 		.exclude_hv = 1,
 		.watermark = 1,
-		.wakeup_watermark = (uint32_t)(rings->data_bytes / 8),
+		.wakeup_watermark = rings->wakes_at_once ? 1 : (uint32_t)(rings->data_bytes / 8),
 		.use_clockid = 1,
 		.clockid = CLOCK_MONOTONIC,
 	};
@@ -57,6 +57,7 @@ bool perf_rings_open(struct perf_rings *rings, const struct perf_placements *pla
 		     size_t wanted_bytes, struct error *err)
 {
 	rings->scratch = mem_alloc(1, MAX_RECORD_BYTES);
+	rings->polled = mem_alloc(placements->count + 1, sizeof *rings->polled);
 	rings->data_bytes = wanted_bytes;
 	while (rings->data_bytes > MIN_RING_BYTES &&
 	       rings->data_bytes * placements->count > MAX_TOTAL_BYTES)
@@ -82,7 +83,18 @@ void perf_rings_release(struct perf_rings *rings)
 	close_all(rings);
 	free(rings->all.items);
 	free(rings->scratch);
+	free(rings->polled);
 	*rings = (struct perf_rings){0};
+}
+
+bool perf_rings_wait(struct perf_rings *rings, int stop_fd, const struct timespec *timeout)
+{
+	size_t count = rings->all.count;
+	for (size_t i = 0; i <= count; i++)
+		rings->polled[i] =
+			(struct pollfd){i < count ? rings->all.items[i].fd : stop_fd, POLLIN, 0};
+	ppoll(rings->polled, count + 1, timeout, NULL);
+	return !rings->polled[count].revents;
 }
 
 /* Records are aligned to 8 bytes, so a header is never split by the end of the ring. */

@@ -4,6 +4,8 @@
 
 #include "record/perf_names.h"
 
+#include <time.h>
+
 struct perf_ring {
 	int fd; /* readable when the ring is filling up; the target of PERF_EVENT_IOC_SET_OUTPUT */
 	struct perf_event_mmap_page *page;
@@ -12,8 +14,10 @@ struct perf_ring {
 /* All zeros is empty. */
 struct perf_rings {
 	ARRAY(struct perf_ring) all; /* in the order of the placements */
+	bool wakes_at_once; /* set it before opening, to have a ring readable at each record */
 	size_t data_bytes;
 	uint64_t *scratch;
+	struct pollfd *polled;
 };
 
 /* Makes them as near to `wanted_bytes` each as the limit on locked memory allows. */
@@ -21,6 +25,9 @@ bool perf_rings_open(struct perf_rings *rings, const struct perf_placements *pla
 		     size_t wanted_bytes, struct error *err);
 void perf_rings_release(struct perf_rings *rings);
 
+/* Waits until a ring is readable, or `timeout`, which may be NULL, is over. False once `stop_fd` is
+ * readable. One thread at a time. */
+bool perf_rings_wait(struct perf_rings *rings, int stop_fd, const struct timespec *timeout);
 /* Passes on each whole record that has arrived. One thread at a time. */
 void perf_rings_drain(struct perf_rings *rings,
 		      void (*take)(void *context, size_t ring, struct span record), void *context);

@@ -15,6 +15,7 @@ struct pipeline {
 	uint64_t start_ns, end_ns;
 	/* Time that threads spent ready to run, and in waits whose stack was not seen. */
 	uint64_t ready_ns, unplaced_ns;
+	void (*report_hole)(pid_t tid, uint64_t start, uint64_t end);
 };
 
 struct pipeline *pipeline_new(struct recording *recording)
@@ -39,6 +40,12 @@ void pipeline_set_window(struct pipeline *pipeline, uint64_t start_ns, uint64_t 
 {
 	pipeline->start_ns = start_ns;
 	pipeline->end_ns = end_ns;
+}
+
+void pipeline_report_holes(struct pipeline *pipeline,
+			   void (*report)(pid_t tid, uint64_t start, uint64_t end))
+{
+	pipeline->report_hole = report;
 }
 
 static bool in_window(const struct pipeline *pipeline, uint64_t time_ns)
@@ -67,6 +74,9 @@ static uint32_t stack_of(struct pipeline *pipeline, struct task *task,
 			 const struct event_sample *sample)
 {
 	struct recording_stack stack = stack_builder_walk(pipeline->builder, task->process, sample);
+	struct stack_hole hole = stack_builder_hole(pipeline->builder);
+	if (hole.end && pipeline->report_hole)
+		pipeline->report_hole((pid_t)task->tid, hole.start, hole.end);
 	stack.thread = thread_of(pipeline, task);
 	stack.blocked = sample->state != SAMPLE_RUNNING;
 	return recording_stack(pipeline->recording, stack);

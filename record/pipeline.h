@@ -16,6 +16,11 @@ void pipeline_free(struct pipeline *pipeline);
 /* Leaves out what happens before `start_ns` or after `end_ns`. At first nothing is left out. */
 void pipeline_set_window(struct pipeline *pipeline, uint64_t start_ns, uint64_t end_ns);
 
+/* Has `report` called with the runtime addresses that a thread's stack copy lacked, whenever an
+ * unmapped page made it end early. */
+void pipeline_report_holes(struct pipeline *pipeline,
+			   void (*report)(pid_t tid, uint64_t start, uint64_t end));
+
 void pipeline_push(struct pipeline *pipeline, const struct event *event);
 /* A sink that calls pipeline_push(). */
 struct event_sink pipeline_sink(struct pipeline *pipeline);

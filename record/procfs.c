@@ -9,6 +9,8 @@
 
 #define READ_BYTES 4096
 #define PATH_BYTES 512
+/* In a stat file, counted from the end of the name. */
+#define STACK_START_FIELD 26
 
 bool procfs_read_again(struct buffer *into, int fd)
 {
@@ -125,6 +127,17 @@ pid_t procfs_parent(pid_t pid, struct buffer *scratch)
 {
 	procfs_read(scratch, "/proc/%d/status", pid);
 	return (pid_t)procfs_field_number(buffer_span(scratch), "PPid");
+}
+
+uint64_t procfs_stack_start(pid_t pid, struct buffer *scratch)
+{
+	procfs_read(scratch, "/proc/%d/stat", pid);
+	struct span rest = buffer_span(scratch);
+	rest = span_drop(rest, span_find_last_char(rest, ')') + 1);
+	for (int field = 1; field < STACK_START_FIELD; field++)
+		span_cut_word(&rest);
+	uint64_t runtime_addr;
+	return span_to_u64(span_cut_word(&rest), &runtime_addr) ? runtime_addr : 0;
 }
 
 bool procfs_read_maps(struct buffer *into, pid_t pid)

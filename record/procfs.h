@@ -27,6 +27,8 @@ bool procfs_is_alive(pid_t pid);
 bool procfs_is_closed(pid_t pid);
 /* 0 if it is gone. `scratch` is overwritten. */
 pid_t procfs_parent(pid_t pid, struct buffer *scratch);
+/* The runtime address from which its first thread's stack grows down. Likewise. */
+uint64_t procfs_stack_start(pid_t pid, struct buffer *scratch);
 
 struct procfs_mapping {
 	struct event_mmap map; /* its path is empty for anonymous memory */

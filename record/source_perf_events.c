@@ -8,11 +8,11 @@
 #include "record/perf_rings.h"
 #include "record/procfs.h"
 #include "record/source.h"
+#include "record/stack_pages.h"
 #include "record/wait_probe.h"
 #include "record/worker.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -30,6 +30,7 @@ struct perf_source {
 	struct perf_rings rings;
 	struct event_queue *queue;
 	ARRAY(int) counter_fds;
+	struct exec_listener execs;
 	size_t collect_count;
 	/* The tids that have counters of their own, each with whether it was found late. */
 	struct intmap attached;
@@ -99,17 +100,10 @@ static void drain_until_stopped(void *context)
 {
 	struct perf_source *source = context;
 	worker_hurry();
-	size_t count = source->rings.all.count;
-	struct pollfd *fds = mem_alloc(count + 1, sizeof *fds);
-	for (size_t i = 0; i <= count; i++)
-		fds[i] = (struct pollfd){
-			i < count ? source->rings.all.items[i].fd : source->stop_fd, POLLIN, 0};
 	struct timespec interval = source_timespec(source->plan.interval_ns);
-	while (!fds[count].revents) {
-		ppoll(fds, count + 1, source->plan.probes_waits ? &interval : NULL, NULL);
+	while (perf_rings_wait(&source->rings, source->stop_fd,
+			       source->plan.probes_waits ? &interval : NULL))
 		drain(source);
-	}
-	free(fds);
 }
 
 static void stop_draining(struct perf_source *source)
@@ -123,6 +117,7 @@ static void close_source(void *state)
 {
 	struct perf_source *source = state;
 	stop_draining(source);
+	exec_listener_release(&source->execs);
 	for (size_t i = 0; i < source->counter_fds.count; i++)
 		close(source->counter_fds.items[i]);
 	if (source->stop_fd >= 0)
@@ -311,6 +306,10 @@ static bool attach(void *state, struct error *err)
 	for (size_t i = 0; i < context->pids.count; i++)
 		if (!attach_process(source, context->pids.items[i], err))
 			return false;
+	pipeline_report_holes(context->pipeline, stack_pages_map);
+	if (context->launched)
+		exec_listener_start(&source->execs, &source->plan.placements,
+				    context->pids.items[0]);
 
 	struct recording *recording = context->recording;
 	if (!source->plan.main.exclude_kernel)

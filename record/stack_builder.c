@@ -2,6 +2,9 @@
 
 #include <linux/perf_event.h>
 
+/* No record has room for more of a stack. */
+#define MAX_COPY_BYTES 65536
+
 struct chain {
 	const uint64_t *items;
 	size_t count;
@@ -20,6 +23,7 @@ struct stack_builder {
 	ARRAY(struct recording_address) addresses;
 	/* The sample before, outermost first. Most callers are the same, and need no look-up. */
 	ARRAY(struct known_frame) previous;
+	struct stack_hole hole;
 };
 
 struct stack_builder *stack_builder_new(struct recording *recording)
@@ -129,6 +133,10 @@ static void add_unwound(struct stack_builder *builder, struct process *process,
 		add_address(builder, result.frames[i].place, result.frames[i].runtime_addr);
 	bool at_hole = result.end == UNWIND_COPY_SHORT && !sample->stack_is_cut;
 	stack->end = at_hole ? UNWIND_COPY_HOLE : result.end;
+	uint64_t sp = registers.value[arch->sp];
+	if (at_hole && result.missing_addr - sp < MAX_COPY_BYTES)
+		builder->hole = (struct stack_hole){sp + sample->stack.len,
+						    result.missing_addr + sizeof(uint64_t)};
 	stack->inferred_in = result.inferred_in;
 }
 
@@ -163,6 +171,7 @@ struct recording_stack stack_builder_walk(struct stack_builder *builder, struct 
 		*own = (struct chain){&sample->ip, 1};
 
 	builder->addresses.count = 0;
+	builder->hole = (struct stack_hole){0};
 	add_kernel_chain(builder, kernel);
 	if (sample->is_32_bit)
 		recording_note(builder->recording,
@@ -176,4 +185,9 @@ struct recording_stack stack_builder_walk(struct stack_builder *builder, struct 
 		stack.end = sample->truncated;
 	stack.leaf = intern_frames(builder);
 	return stack;
+}
+
+struct stack_hole stack_builder_hole(const struct stack_builder *builder)
+{
+	return builder->hole;
 }

@@ -31,6 +31,7 @@ struct walk {
 
 	unsigned stack_switches;
 	struct module *inferred_in;
+	uint64_t missing_addr;
 };
 
 struct unwinder *unwinder_new(const struct arch *arch)
@@ -60,6 +61,14 @@ static bool locate(const struct walk *walk, uint64_t runtime_addr, bool interrup
 	*frame = (struct unwind_frame){runtime_addr, .interrupted = interrupted};
 	return walk->sample->locate(walk->sample->context, runtime_addr - !interrupted,
 				    &frame->place);
+}
+
+static bool read_beyond_copy(void *context, uint64_t runtime_addr, uint64_t *word)
+{
+	struct walk *walk = context;
+	const struct unwind_sample *sample = walk->sample;
+	walk->missing_addr = runtime_addr;
+	return sample->read && sample->read(sample->context, runtime_addr, word);
 }
 
 static void add_frame(struct walk *walk, const struct unwind_frame *frame)
@@ -402,6 +411,7 @@ struct unwind_result unwinder_walk(struct unwinder *unwinder, const struct unwin
 	const struct arch *arch = unwinder->rules.arch;
 	struct walk walk = {arch, unwinder, sample, .registers = *sample->registers};
 	enum unwind_end end = UNWIND_NO_REGISTER;
+	uint64_t missing_addr = 0;
 	unwinder->frames.count = 0;
 	if (registers_has(&walk.registers, arch->pc)) {
 		uint64_t pc = walk.registers.value[arch->pc];
@@ -412,15 +422,18 @@ struct unwind_result unwinder_walk(struct unwinder *unwinder, const struct unwin
 	}
 	if (unwinder->frames.count && registers_has(&walk.registers, arch->sp)) {
 		walk.memory = (struct cfi_memory){walk.registers.value[arch->sp], sample->stack,
-						  sample->read, sample->context};
+						  read_beyond_copy, &walk};
 		end = walk_copy(&walk);
-		if (end == UNWIND_COPY_SHORT)
+		if (end == UNWIND_COPY_SHORT) {
+			missing_addr = walk.missing_addr;
 			follow_chain(&walk);
+		}
 		if (end != UNWIND_ROOT && has_reached_start(&walk))
 			end = UNWIND_ROOT;
 	}
 	return (struct unwind_result){unwinder->frames.items, unwinder->frames.count, end,
-				      walk.inferred_in};
+				      walk.inferred_in,
+				      end == UNWIND_COPY_SHORT ? missing_addr : 0};
 }
 
 const char *unwind_end_text(enum unwind_end end)

@@ -58,6 +58,8 @@ struct unwind_result {
 	 * a return address found on the stack, so a frame may be missing. Tell the user how often.
 	 */
 	struct module *inferred_in;
+	/* With UNWIND_COPY_SHORT, the last word that was wanted from beyond the copy; else 0. */
+	uint64_t missing_addr;
 };
 
 /* Caches compiled rules by module and address. One thread at a time; threads with an unwinder

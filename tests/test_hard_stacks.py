@@ -7,12 +7,14 @@ import shutil
 from pathlib import Path
 
 import pytest
-from kit import PROGRAMS, compile_program, need, run, stacks
+from kit import PROGRAMS, compile_program, need, public_folder, run, stacks
+from record_kit import how
 from symbol_kit import DRIVERS, build_inlined, matching, record, tool
 
 FAST = ["-F", "3000"]
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 FRAME_POINTERS = ["-fno-omit-frame-pointer", "-fno-optimize-sibling-calls"]
+UNPROBED = "-fno-stack-clash-protection"
 PLAIN = ";main;plain;aligned;spin(;|$)"
 
 
@@ -164,9 +166,25 @@ def test_forked_children(program):
     assert matching(whole_stacks(program, "children"), "^_start;.*;main;children") > 90
 
 
-def test_short_pipelines():
-    script = "for i in $(seq 60); do echo $i | sort | tr 1 2 | cat >/dev/null; done"
-    whole_stacks("sh", "-c", script, least=95)
+@pytest.mark.parametrize("way", ["events", "user"])
+def test_short_pipelines(way):
+    """wc works below a large buffer, of which it touches only the start."""
+    script = "for i in $(seq 200); do echo $i | sort | tr 1 2 | wc -l >/dev/null; done"
+    whole_stacks("sh", "-c", script, least=95, **how(way))
+
+
+@pytest.mark.parametrize("way", ["events", "user"])
+def test_untouched_pages_in_the_first_threads_stack(way):
+    """Each process is gone long before its samples are unwound."""
+    binary = compile_program("sparse.c", public_folder() / f"sparse-{way}", UNPROBED)
+    weights = record("sh", "-c", f"for i in $(seq 30); do {binary} 10; done", **how(way)).stacks
+    assert matching(weights, "^_start;.*;main;sparse") > 2 * matching(weights, "truncated")
+
+
+@pytest.mark.threaded
+def test_untouched_pages_in_another_threads_stack(tmp_path):
+    weights = record(compile_program("sparse.c", tmp_path / "a", UNPROBED), 1000, "thread").stacks
+    assert matching(weights, r"^(?!\[truncated).+;sparse") > 50
 
 
 def test_thousands_of_frames(program):
