@@ -31,6 +31,7 @@ flamekit_library(flamekit_collapse
   origin_scopes.c
   pattern.c
   perf.c
+  perf_cut.c
   perf_data.c
   perf_names.c
   perf_syntax.c

@@ -3,9 +3,13 @@
 #include "collapse/chunks.h"
 #include "collapse/format.h"
 #include "collapse/line_cache.h"
+#include "collapse/perf_cut.h"
 #include "collapse/perf_names.h"
 #include "collapse/perf_tally.h"
 #include "core/text.h"
+
+/* How much of the text decides whether it has thread ids. */
+#define SURVEY_BYTES (64u << 10)
 
 enum sample_state {
 	BETWEEN_SAMPLES,
@@ -17,6 +21,8 @@ struct perf {
 	struct reader *reader;
 	struct perf_names names;
 	struct perf_tally tally;
+	struct perf_ending ending;
+	bool lacks_ids; /* a number after a thread's name is part of it */
 	/* The same line reads differently in a thread called "java". */
 	struct line_cache native_lines, java_lines, *lines;
 
@@ -34,6 +40,12 @@ static void *open_perf(struct reader *reader, const void *first)
 	perf->reader = perf->names.reader = reader;
 	perf_tally_init(&perf->tally, reader->options,
 			first ? &((const struct perf *)first)->tally : NULL);
+	struct span head;
+	struct error ignored; /* read_perf() has looked already */
+	if (first)
+		perf->lacks_ids = ((const struct perf *)first)->lacks_ids;
+	else if (input_peek(reader->input, SURVEY_BYTES, &head, &ignored))
+		perf->lacks_ids = perf_text_lacks_ids(head);
 	return perf;
 }
 
@@ -42,6 +54,7 @@ static void close_perf(void *state)
 	struct perf *perf = state;
 	perf_names_release(&perf->names);
 	perf_tally_release(&perf->tally);
+	perf_ending_release(&perf->ending);
 	line_cache_release(&perf->native_lines);
 	line_cache_release(&perf->java_lines);
 	free(perf->stack.items);
@@ -76,6 +89,12 @@ static void push_composed_frame(struct perf *perf, const struct perf_frame *fram
 	push_frame(perf, buffer_span(&perf->key), frame, location);
 }
 
+static struct weight sample_weight(const struct perf *perf)
+{
+	bool weighed = perf->header.has_period && !perf->reader->options->count_samples;
+	return weight_of(weighed ? perf->header.period : 1);
+}
+
 static void end_sample(struct perf *perf)
 {
 	if (perf->state == IN_SAMPLE) {
@@ -89,13 +108,12 @@ static void end_sample(struct perf *perf)
 
 		node_id thread = profile_child(profile, PROFILE_ROOT,
 					       perf_names_thread(&perf->names, header));
-		bool weighed = header->has_period && !perf->reader->options->count_samples;
 		uint64_t tid = 0;
 		span_to_u64(header->tid, &tid);
 		profile_add_moment(profile,
 				   (struct profile_moment){
 					   .time_ns = header->time_ns,
-					   .weight = weight_of(weighed ? header->period : 1),
+					   .weight = sample_weight(perf),
 					   .node = line_stack_node(&perf->stack, profile, thread),
 					   .thread = (uint32_t)tid,
 				   });
@@ -104,11 +122,27 @@ static void end_sample(struct perf *perf)
 	perf->stack.count = 0;
 }
 
+/* For a sample that no empty line has closed. */
+static bool mark_if_cut(struct perf *perf)
+{
+	if (perf->state != IN_SAMPLE || !perf_cut_in_last_frame(&perf->stack))
+		return false;
+	perf->stack.count--;
+	struct perf_frame marker = {SPAN(""), SPAN(FRAME_TRUNCATED), SPAN("")};
+	push_composed_frame(perf, &marker, SPAN(""));
+	perf->tally.cut++;
+	return true;
+}
+
 static void start_sample(struct perf *perf, const struct perf_header *header, bool counts)
 {
+	if (perf->stack.count)
+		mark_if_cut(perf);
 	end_sample(perf);
 	perf->state = counts ? IN_SAMPLE : IN_OTHER_EVENT;
 	perf->header = *header;
+	if (perf->lacks_ids)
+		perf_header_take_id_as_name(&perf->header);
 	perf->location = SPAN("");
 	perf->lines = span_is(header->comm, "java") ? &perf->java_lines : &perf->native_lines;
 }
@@ -184,6 +218,7 @@ static bool take_other_line(struct perf *perf, struct span line, struct span res
 	enum perf_header_kind kind = perf_parse_header(line, &header);
 	bool between = perf->state == BETWEEN_SAMPLES;
 	if (kind == PERF_HEADER_SIDE_BAND) {
+		mark_if_cut(perf);
 		end_sample(perf);
 		perf_tally_side_band(&perf->tally, &header);
 	} else if (kind == PERF_HEADER_SURE ||
@@ -203,6 +238,43 @@ static bool take_other_line(struct perf *perf, struct span line, struct span res
 	return true;
 }
 
+static enum perf_ending_kind judge_ending(struct perf *perf)
+{
+	if (perf->state == IN_OTHER_EVENT && !perf->header.event.len && !perf->stack.count)
+		return PERF_ENDS_IN_HEADER;
+	if (perf->state != IN_SAMPLE || mark_if_cut(perf))
+		return PERF_ENDS_SOUNDLY;
+	struct perf_frame frame;
+	if (!perf->stack.count)
+		return perf_parse_sampled_frame(&perf->header, &frame) && frame.module.len
+			       ? PERF_ENDS_SOUNDLY
+			       : PERF_ENDS_IN_HEADER;
+	for (size_t i = 0; i < perf->stack.count; i++)
+		if (perf->stack.items[i]->ends_stack)
+			return PERF_ENDS_SOUNDLY;
+	return PERF_ENDS_IN_CHAIN;
+}
+
+/* Any chunk may be the input's last. */
+static void end_chunk(struct perf *perf, const struct chunk *chunk)
+{
+	struct perf_ending *ending = &perf->ending;
+	ending->place = chunk->line;
+	ending->kind = judge_ending(perf);
+	if (ending->kind == PERF_ENDS_IN_CHAIN) {
+		struct profile *profile = perf->reader->profile;
+		node_id thread = profile_child(profile, PROFILE_ROOT,
+					       perf_names_thread(&perf->names, &perf->header));
+		node_id node = line_stack_node(&perf->stack, profile, thread);
+		while (profile->nodes.items[node].parent != thread)
+			node = profile->nodes.items[node].parent;
+		ending->function.len = 0;
+		buffer_add(&ending->function, profile_node_name(profile, node));
+		ending->weight = sample_weight(perf);
+	}
+	end_sample(perf);
+}
+
 static void parse_perf(void *state, struct chunk *chunk)
 {
 	struct perf *perf = state;
@@ -220,14 +292,18 @@ static void parse_perf(void *state, struct chunk *chunk)
 		struct span line = span_cut(&rest, '\n'), whole = {line.ptr, line.len + 1};
 		span_eat_end(&line, "\r");
 		struct perf_frame frame;
-		if (!span_trim_start(line).len)
-			end_sample(perf);
-		else if (is_frame(line, &frame))
+		if (!span_trim_start(line).len) {
+			/* At the very end, an indent is the start of one more frame. */
+			if (rest.len || !span_starts(line, "\t"))
+				end_sample(perf);
+		} else if (is_frame(line, &frame)) {
 			take_frame(perf, whole, &frame);
-		else if (!take_other_line(perf, line, rest))
+		} else if (!take_other_line(perf, line, rest)) {
 			reader_skip(perf->reader, chunk->line, line);
+		}
 	}
-	end_sample(perf);
+	if (chunk->text.len)
+		end_chunk(perf, chunk);
 }
 
 /* After an empty line or, since samples without call chains have none, before a header. */
@@ -235,7 +311,7 @@ static size_t last_boundary(struct span text)
 {
 	while (text.len) {
 		struct span line = span_cut_last_line(&text);
-		if (!span_trim_start(line).len)
+		if (!span_trim_start(line).len && line.ptr[0] != '\t')
 			return text.len + line.len;
 		span_eat_end(&line, "\n");
 		span_eat_end(&line, "\r");
@@ -254,6 +330,7 @@ static bool is_settled(const void *state)
 static void merge_perf(void *first, const void *other)
 {
 	perf_tally_merge(&((struct perf *)first)->tally, &((const struct perf *)other)->tally);
+	perf_ending_merge(&((struct perf *)first)->ending, &((const struct perf *)other)->ending);
 }
 
 static bool finish_perf(void *state, struct error *err)
@@ -261,6 +338,11 @@ static bool finish_perf(void *state, struct error *err)
 	(void)err;
 	struct perf *perf = state;
 	perf_tally_describe(&perf->tally, perf->reader->profile);
+	if (perf_ending_looks_cut(&perf->ending, perf->reader->profile))
+		profile_note(perf->reader->profile,
+			     "%s seems to be cut short: its last sample may lack frames, and later "
+			     "samples may be missing.",
+			     input_name(perf->reader->input));
 	/* What --skip-after has cut starts with a function. */
 	if (perf->reader->options->skip_after.count)
 		perf->reader->profile->rooted_at_threads = false;
@@ -278,7 +360,9 @@ static bool read_perf(struct reader *reader, struct error *err)
 		.finish = finish_perf,
 		.close = close_perf,
 	};
-	return chunks_read(reader, &parser, err);
+	struct span head;
+	return input_peek(reader->input, SURVEY_BYTES, &head, err) &&
+	       chunks_read(reader, &parser, err);
 }
 
 static enum format_match detect_perf(struct span head)

@@ -6,6 +6,8 @@
 /* The widths that perf pads to. */
 #define COMM_WIDTH 16 /* only without call chains */
 #define TID_WIDTH 5
+#define CPU_WIDTH 3
+#define TIME_WIDTH 13 /* with its colon */
 #define PERIOD_WIDTH 10
 #define ADDRESS_WIDTH 16
 
@@ -84,7 +86,8 @@ static bool is_id_pair(struct span word)
 
 static bool is_cpu(struct span word)
 {
-	return span_eat(&word, "[") && span_eat_end(&word, "]") && is_id(word);
+	return span_eat(&word, "[") && span_eat_end(&word, "]") && word.len >= CPU_WIDTH &&
+	       (span_is_digits(word) || span_is(word, "-01"));
 }
 
 static bool is_id_or_cpu(struct span word)
@@ -158,6 +161,15 @@ static void parse_after_time(struct span text, struct perf_header *header)
 	}
 }
 
+/* Whether `text`, which ends in a number, can be a whole name as perf prints it. */
+static bool may_be_name(struct span text)
+{
+	text = span_trim_end(text);
+	if (span_starts(text, " "))
+		return text.len == COMM_WIDTH;
+	return text.len < COMM_WIDTH && last_width(text) == last_word(text).len;
+}
+
 /* Without a time between them, a thread id and a period are just two numbers. */
 static bool ends_in_period(struct span text)
 {
@@ -165,9 +177,12 @@ static bool ends_in_period(struct span text)
 	if (!span_is_digits(span_cut_last_word(&text)))
 		return false;
 	struct span before = last_word(text);
-	return width >= PERIOD_WIDTH || is_id_pair(before) || is_cpu(before) ||
-	       (is_id(before) && text.len > COMM_WIDTH + before.len) ||
-	       (is_id(before) && last_width(text) >= TID_WIDTH && before.len > 2);
+	if (width >= PERIOD_WIDTH || is_id_pair(before) || is_cpu(before))
+		return true;
+	if (!is_id(before) || (width >= TID_WIDTH && may_be_name(text)))
+		return false;
+	return text.len > COMM_WIDTH + before.len ||
+	       (last_width(text) >= TID_WIDTH && before.len > 2);
 }
 
 static bool has_padded_comm(struct span line)
@@ -272,4 +287,88 @@ bool perf_parse_sampled_frame(const struct perf_header *header, struct perf_fram
 	if (is_address(span_cut_last_word(&rest)) && span_ends(span_trim_end(rest), ")"))
 		found = rest;
 	return perf_parse_frame(found, frame);
+}
+
+/* The name and the number after it, if one space parts them and a name can be that long. */
+static struct span name_with_id(const struct perf_header *header)
+{
+	struct span comm = header->comm, tid = header->tid;
+	if (!tid.len || header->pid.len)
+		return SPAN("");
+	if (!comm.len)
+		return tid;
+	struct span both = {comm.ptr, tid.ptr + tid.len - comm.ptr};
+	bool fits =
+		both.len == comm.len + 1 + tid.len && both.len < COMM_WIDTH && tid.ptr[-1] == ' ';
+	return fits ? both : SPAN("");
+}
+
+void perf_header_take_id_as_name(struct perf_header *header)
+{
+	struct span name = name_with_id(header);
+	if (name.len) {
+		header->comm = name;
+		header->tid = SPAN("");
+	}
+}
+
+/* Other programs imitate perf without its padding, and pasting may squeeze it. */
+static bool keeps_padding(struct span fields, struct span next_line)
+{
+	for (struct span rest = fields, word; (word = span_cut_word(&rest)).len;) {
+		size_t width = last_width(span_take(fields, fields.len - rest.len)) -
+			       (word.ptr == fields.ptr + 1);
+		uint64_t time_ns;
+		if (parse_time(word, &time_ns) ? width < TIME_WIDTH
+					       : span_is_digits(word) && width < PERIOD_WIDTH)
+			return false;
+	}
+	struct span rest = next_line;
+	return span_ends(fields, " ") && is_address(span_cut_word(&rest)) &&
+	       next_line.len - rest.len == 1 + ADDRESS_WIDTH;
+}
+
+enum id_evidence {
+	ID_UNCERTAIN,
+	ID_ABSENT,
+	ID_PRESENT,
+};
+
+static enum id_evidence weigh_id(struct span line, const struct perf_header *header,
+				 struct span next_line)
+{
+	if (!header->tid.len)
+		return ID_ABSENT;
+	size_t end = header->tid.ptr + header->tid.len - line.ptr;
+	if (has_padded_comm(line) && (header->comm.len || end == COMM_WIDTH))
+		return end == COMM_WIDTH ? ID_ABSENT : end > COMM_WIDTH ? ID_PRESENT : ID_UNCERTAIN;
+	if (!name_with_id(header).len || (line.ptr[0] == ' ' && end != COMM_WIDTH))
+		return ID_PRESENT;
+	bool narrow = header->tid.len < TID_WIDTH;
+	return narrow && keeps_padding(span_drop(line, end), next_line) ? ID_ABSENT : ID_UNCERTAIN;
+}
+
+bool perf_text_lacks_ids(struct span head)
+{
+	bool absent = false;
+	/* The last line may be cut. */
+	if (head.len)
+		span_cut_last_line(&head);
+	while (head.len) {
+		struct span line = span_cut(&head, '\n'), rest = head;
+		span_eat_end(&line, "\r");
+		if (!line.len || line.ptr[0] == '\t' || line.ptr[0] == '#')
+			continue;
+		struct span next_line = span_cut(&rest, '\n');
+		struct perf_header header;
+		enum perf_header_kind kind = perf_parse_header(line, &header);
+		bool framed = span_starts(next_line, "\t") && span_ends(line, " ");
+		if (kind == PERF_HEADER_SIDE_BAND || (kind != PERF_HEADER_SURE && !framed))
+			continue;
+		enum id_evidence evidence = weigh_id(line, &header, next_line);
+		if (evidence == ID_PRESENT)
+			return false;
+		absent |= evidence == ID_ABSENT;
+	}
+	return absent;
 }

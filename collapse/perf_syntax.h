@@ -32,3 +32,9 @@ struct perf_header {
 enum perf_header_kind perf_parse_header(struct span line, struct perf_header *header);
 /* Finds the sampled function at the end of a header. */
 bool perf_parse_sampled_frame(const struct perf_header *header, struct perf_frame *frame);
+
+/* Without -F tid or pid, the thread "worker 12" looks like "worker" with an id. Whether the
+ * headers in `head`, the start of a text, show that it has no ids. */
+bool perf_text_lacks_ids(struct span head);
+/* For a header of such a text. */
+void perf_header_take_id_as_name(struct perf_header *header);

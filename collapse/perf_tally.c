@@ -94,6 +94,7 @@ void perf_tally_merge(struct perf_tally *into, const struct perf_tally *from)
 	into->with_frames += from->with_frames;
 	into->with_call_chain += from->with_call_chain;
 	into->without_header += from->without_header;
+	into->cut += from->cut;
 	into->lost += from->lost;
 	widen_time(into, from->first_ns, from->last_ns);
 }
@@ -174,6 +175,12 @@ void perf_tally_describe(const struct perf_tally *tally, struct profile *profile
 		profile_note(profile,
 			     "%llu records were lost while recording, so shares may be off.",
 			     (unsigned long long)tally->lost);
+	if (tally->cut)
+		profile_note(profile,
+			     "The text is cut short within %llu %s, rooted at %s. Later samples "
+			     "may be missing.",
+			     (unsigned long long)tally->cut, tally->cut == 1 ? "sample" : "samples",
+			     FRAME_TRUNCATED);
 	if (tally->without_header && tally->samples)
 		profile_note(
 			profile,

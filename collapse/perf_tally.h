@@ -20,6 +20,7 @@ struct perf_tally {
 	/* Of the samples that count. */
 	uint64_t samples, with_period, with_frames, with_call_chain, without_header;
 	uint64_t first_ns, last_ns;
+	uint64_t cut; /* samples that stop within a frame's line */
 	uint64_t lost;
 	struct names *commands, *notes; /* from stackrecord's comments */
 };

@@ -139,6 +139,58 @@ def test_a_warning_within_a_sample_does_not_split_it():
     assert "stdin:3: skipped 1 line" in done.err and "Failed to open" in done.err
 
 
+def test_a_cut_anywhere_in_a_sample_is_told():
+    whole = sample("f", "g", "main")
+    clean = [len(whole) - 2, len(whole) - 1]
+    for length in range(1, len(whole)):
+        done = fold(whole * 30 + whole[:length])
+        if length in clean:
+            assert (done.out, done.err) == ("mill;main;g;f 31000\n", "")
+        else:
+            assert "cut short" in done.err or "skipped 1 line" in done.err, whole[:length]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    "end, stack, note",
+    [
+        (frame("f") + frame("main")[:20], "mill;[truncated];f", "cut short within 1 sample"),
+        (frame("f")[:-4], "mill;[truncated]", "cut short within 1 sample"),
+        (frame("f"), "mill;f", "stdin seems to be cut short"),
+    ],
+)
+def test_a_cut_is_marked_where_it_is_certain(end, stack, note, threads):
+    done = fold(sample("f", "main") * 9000 + HEADER + end, "-n", threads)
+    assert stacks(done.out) == {"mill;main;f": 9000 * 1000, stack: 1000}
+    assert note in done.err and done.err.count("\n") == 1
+
+
+def test_a_cut_among_samples_without_call_chains():
+    line = "            mill  7100   40.000100:  500 cycles:u:      55d0c00011a0 grind (/opt/mill)"
+    assert "cut short" not in fold(f"{line}\n{line}").err
+    assert "cut short" in fold(f"{line}\n{line[:-14]}").err
+
+
+@pytest.mark.parametrize(
+    "headers, threads",
+    [
+        (["worker 12    40.000100:       1000 cycles: "], ["worker_12"]),
+        (["worker 12 [001] cycles: "], ["worker_12"]),
+        (["worker 12 "], ["worker_12"]),
+        (["job 54321 ", "mill "], ["job_54321", "mill"]),
+        (["job 54321 71000 ", "pool [1]  7100 "], ["job_54321", "pool_[1]"]),
+        (["       worker 12    40.000100:      55d0c00011a0 f (/opt/mill)"], ["worker_12"]),
+        (["worker    12    40.000100:       1000 cycles: "], ["worker"]),
+        (["worker 54321    40.000100:       1000 cycles: "], ["worker"]),
+        (["worker 12 40.000100: 1000 cycles: "], ["worker"]),
+        (["worker 12 ", "mill    13 "], ["worker", "mill"]),
+    ],
+)
+def test_a_number_after_a_name_is_an_id_or_part_of_it(headers, threads):
+    text = "".join(sample("f", header=header + "\n") for header in headers)
+    assert stacks(fold(text, "--samples").out) == {f"{name};f": 1 for name in threads}
+
+
 def test_samples_without_call_chains():
     line = "            mill  7100   40.000100:        500 cycles:u:      55d0c00011a0 "
     done = fold(f"{line}grind+0x1c (/opt/mill)\n" * 2)
