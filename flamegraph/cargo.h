@@ -45,12 +45,14 @@ void cargo_options_release(struct cargo_options *options);
 struct cargo_target {
 	const char *name, *package, *version, *package_id, *manifest_path;
 	bool library;
-	const char *workspace_root;
+	const char *workspace_root, *target_dir;
+	const char *build_dir;	       /* empty before cargo 1.91 */
 	struct string_list own_crates; /* the target, and the libraries of the workspace */
 
 	/* From cargo_build(). */
 	const char *executable;
 	struct string_list library_dirs; /* where `cargo run` would have it find shared libraries */
+	struct string_list variables;	 /* from the build script: a name, its value, and so on */
 
 	struct arena arena;
 };

@@ -3,6 +3,8 @@
 #include "flamegraph/cargo_call.h"
 #include "flamegraph/cargo_profile.h"
 
+#include <unistd.h>
+
 /* Lines, inlined functions and their full names, but no variables or types. */
 #define DEBUG_LEVEL "1"
 
@@ -107,19 +109,66 @@ static void add_library_dir(struct cargo_target *target, struct span folder)
 	ARRAY_PUSH(&target->library_dirs, arena_copy(&target->arena, folder).ptr);
 }
 
-/* Like cargo, take only the folders that lie in the build: OUT_DIR is PROFILE/build/PACKAGE/out. */
+static bool lies_in(struct span path, const char *folder)
+{
+	return *folder && span_eat(&path, folder) && (!path.len || path.ptr[0] == '/');
+}
+
+/* Like cargo, take only the folders that lie in the build. */
 static void add_linked_paths(struct cargo_target *target, const json_t *script)
 {
-	struct span build =
-		span_folder(span_folder(span_folder(span_of(cargo_json_text(script, "out_dir")))));
 	const json_t *paths = json_object_get(script, "linked_paths");
 	for (size_t i = 0; i < json_array_size(paths); i++) {
 		struct span path = span_of(json_string_value(json_array_get(paths, i)));
 		if (!span_starts(path, "/"))
 			span_cut(&path, '=');
-		if (span_equal(span_take(path, build.len), build))
+		if (lies_in(path, cargo_json_text(script, "out_dir")) ||
+		    lies_in(path, target->target_dir) || lies_in(path, target->build_dir))
 			add_library_dir(target, path);
 	}
+}
+
+static void add_variable(struct cargo_target *target, const char *name, const char *value)
+{
+	ARRAY_PUSH(&target->variables, arena_copy(&target->arena, span_of(name)).ptr);
+	ARRAY_PUSH(&target->variables, arena_copy(&target->arena, span_of(value)).ptr);
+}
+
+static void add_script_variables(struct cargo_target *target, const json_t *script)
+{
+	add_variable(target, "OUT_DIR", cargo_json_text(script, "out_dir"));
+	const json_t *pairs = json_object_get(script, "env");
+	for (size_t i = 0; i < json_array_size(pairs); i++) {
+		const json_t *pair = json_array_get(pairs, i);
+		struct span name = span_of(json_string_value(json_array_get(pair, 0)));
+		if (name.len && span_find_char(name, '=') == SPAN_NONE)
+			add_variable(target, name.ptr, json_string_value(json_array_get(pair, 1)));
+	}
+}
+
+/* Build scripts copy libraries into the profile's folder, such as target/release. */
+static void add_output_dirs(struct cargo_target *target)
+{
+	struct span folder = span_folder(span_of(target->executable));
+	struct span name = span_base_name(folder);
+	if (span_is(name, "deps") || span_is(name, "examples"))
+		folder = span_folder(folder);
+	char *deps = mem_format("%.*s/deps", SPAN_ARG(folder));
+	add_library_dir(target, folder);
+	add_library_dir(target, span_of(deps));
+	free(deps);
+}
+
+/* `cargo metadata` does not take --target-dir, and cargo reads it from the current folder. */
+static void adopt_target_dir(struct cargo_target *target, const char *given)
+{
+	char *here = given[0] == '/' ? NULL : getcwd(NULL, 0);
+	char *path = mem_format("%s%s%s", here ? here : "", here ? "/" : "", given);
+	struct span folder = span_of(path);
+	span_eat_end(&folder, "/");
+	target->target_dir = arena_copy(&target->arena, folder).ptr;
+	free(path);
+	free(here);
 }
 
 static void add_shared_libraries(struct cargo_target *target, const json_t *artifact)
@@ -144,6 +193,8 @@ static void read_message(struct span line, const struct cargo_options *options,
 		diag_info("%.*s", SPAN_ARG(line));
 	} else if (strcmp(reason, "build-script-executed") == 0) {
 		add_linked_paths(target, message);
+		if (strcmp(cargo_json_text(message, "package_id"), target->package_id) == 0)
+			add_script_variables(target, message);
 	} else if (strcmp(reason, "compiler-artifact") == 0) {
 		add_shared_libraries(target, message);
 		if (is_ours(message, options, target))
@@ -170,6 +221,8 @@ static void add_toolchain_libraries(struct cargo_target *target)
 bool cargo_build(const struct cargo_options *options, struct cargo_target *target,
 		 struct error *err)
 {
+	if (options->target_dir)
+		adopt_target_dir(target, options->target_dir);
 	struct string_list call = build_call(options, target);
 	struct buffer messages = {0};
 	bool ok = cargo_call_run(&call, &messages, err) ||
@@ -177,10 +230,13 @@ bool cargo_build(const struct cargo_options *options, struct cargo_target *targe
 	for (struct span rest = buffer_span(&messages); ok && rest.len;)
 		read_message(span_cut(&rest, '\n'), options, target);
 	buffer_release(&messages);
-	if (ok)
-		add_toolchain_libraries(target);
-	return ok && (target->executable ||
-		      error_set(err, "cargo built %s, but that is not a program", target->name));
+	if (!ok)
+		return false;
+	if (!target->executable)
+		return error_set(err, "cargo built %s, but that is not a program", target->name);
+	add_output_dirs(target);
+	add_toolchain_libraries(target);
+	return true;
 }
 
 static void set_variable(const char *name, struct span value)
@@ -193,6 +249,8 @@ static void set_variable(const char *name, struct span value)
 
 void cargo_set_environment(const struct cargo_target *target)
 {
+	for (size_t i = 0; i < target->variables.count; i += 2)
+		set_variable(target->variables.items[i], span_of(target->variables.items[i + 1]));
 	set_variable("CARGO_MANIFEST_PATH", span_of(target->manifest_path));
 	set_variable("CARGO_MANIFEST_DIR", span_folder(span_of(target->manifest_path)));
 	set_variable("CARGO_PKG_NAME", span_of(target->package));

@@ -178,6 +178,8 @@ static void describe(struct cargo_target *target, const json_t *metadata, struct
 	target->package_id = keep(target, chosen.package, "id");
 	target->manifest_path = keep(target, chosen.package, "manifest_path");
 	target->workspace_root = keep(target, metadata, "workspace_root");
+	target->target_dir = keep(target, metadata, "target_directory");
+	target->build_dir = keep(target, metadata, "build_directory");
 
 	const json_t *packages = json_object_get(metadata, "packages");
 	for (size_t p = 0; p < json_array_size(packages); p++) {
@@ -227,5 +229,6 @@ void cargo_target_release(struct cargo_target *target)
 {
 	free(target->own_crates.items);
 	free(target->library_dirs.items);
+	free(target->variables.items);
 	arena_release(&target->arena);
 }

@@ -53,6 +53,9 @@ bool cargo_options_check(const struct cargo_options *options, struct error *err)
 			return error_set(err, "--%s and --%s each name a target; give one",
 					 cargo_option_table[first].name,
 					 cargo_option_table[kind].name);
+	if (options->dev && (options->profile || options->release))
+		return error_set(err, "--dev and --%s each choose a profile; give one",
+				 options->profile ? "profile" : "release");
 	if (options->unit_kind && first < CARGO_UNIT_TEST)
 		return error_set(err, "--unit-test-kind goes with --unit-test or --unit-bench");
 	return true;

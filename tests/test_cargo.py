@@ -176,6 +176,27 @@ def test_a_shared_library_from_a_build_script(tmp_path):
     assert share(stacks(run("stackcollapse", tmp_path / "flamegraph.svg").out), "burn") > 50
 
 
+@pytest.mark.parametrize("flags", ["", "--target-dir built/"])
+def test_the_program_gets_what_cargo_run_gives_it(flags, tmp_path):
+    built = tmp_path / ("built" if flags else "target")
+    script = f"""fn main() {{
+        println!("cargo:rustc-link-search=native={built}/own\\ncargo:rustc-env=FLAVOUR=a=b");
+        println!("cargo:rustc-link-search={built}-not");
+    }}"""
+    main = 'fn main() { for (k, v) in std::env::vars() { println!("{k}={v}") } }'
+    write(tmp_path, {"Cargo.toml": package("asks"), "build.rs": script, "src/main.rs": main})
+    lines = profile(tmp_path, flags, status=None).out.splitlines()
+    given = dict(line.split("=", 1) for line in lines if "=" in line)
+    assert given["FLAVOUR"] == "a=b" and given["OUT_DIR"].startswith(f"{built}/")
+    folders = given["LD_LIBRARY_PATH"].split(":")
+    assert folders[:3] == [f"{built}/own", f"{built}/release", f"{built}/release/deps"]
+
+
+@pytest.mark.parametrize("other", ["--release", "--profile bench"])
+def test_two_profiles_are_refused(other, tmp_path):
+    assert "each choose a profile" in profile(tmp_path, f"--dev {other}", status=2).err
+
+
 def test_a_program_that_links_std_dynamically(tmp_path):
     write(tmp_path, {"Cargo.toml": package("dynamic"), "src/lib.rs": CORE})
     write(tmp_path, {"src/main.rs": 'fn main() { dynamic::spin("dynamic") }'})
