@@ -6,6 +6,8 @@
 
 /* A scaled weight from here up is precise enough without a fraction. */
 #define ROUNDED_FROM 1e5
+/* Totals this far apart are taken to be in different units. */
+#define TELLING_RATIO 1e3
 
 const struct option_spec diff_option_table[] = {
 	{"normalize", 'n', OPTION_FLAG, offsetof(struct diff_options, normalize), NULL,
@@ -61,12 +63,13 @@ static void add_as_before(struct profile *into, const struct profile *from, bool
 	free(nodes);
 }
 
-/* Plain folded stacks do not say what they count, so they are taken to agree with anything. */
+/* Plain folded stacks do not say what they count, so only their total can tell. */
 static bool units_clash(const struct profile *a, const struct profile *b)
 {
+	double ratio = weight_to_double(a->total) / weight_to_double(b->total);
 	if (a->unit != b->unit)
-		return (a->unit != UNIT_SAMPLES || a->event) &&
-		       (b->unit != UNIT_SAMPLES || b->event);
+		return (profile_states_unit(a) && profile_states_unit(b)) ||
+		       fmax(ratio, 1 / ratio) >= TELLING_RATIO;
 	return a->unit == UNIT_EVENTS && a->event && b->event && strcmp(a->event, b->event) != 0;
 }
 
@@ -86,7 +89,7 @@ struct profile *diff_files(char *before_path, char *after_path,
 		for (size_t i = 0; i < before->notes.count; i++)
 			profile_note(after, "Before: %s", before->notes.items[i]);
 		if (!options->normalize && units_clash(before, after))
-			profile_note(after, "The two profiles count different things; "
+			profile_note(after, "The two profiles seem to count different things; "
 					    "--normalize compares their shares instead.");
 	}
 	profile_free(before);

@@ -7,6 +7,7 @@
 #include "collapse/pattern.h"
 #include "collapse/reshape.h"
 #include "collapse/walk.h"
+#include "core/diag.h"
 #include "demangle/function_name.h"
 
 static bool parse_pattern(void *field, const char *text, struct error *err)
@@ -128,6 +129,14 @@ struct plan {
 	bool *hidden, *dropped;
 };
 
+static bool marks_any(const struct profile *profile, const bool *marks)
+{
+	for (node_id node = 0; node < profile->nodes.count; node++)
+		if (marks[node])
+			return true;
+	return false;
+}
+
 /* Sets `flags` where the mark is `wanted`. */
 static bool plan_by_patterns(struct plan *plan, const struct string_list *sources, bool *flags,
 			     bool wanted, struct error *err)
@@ -137,6 +146,9 @@ static bool plan_by_patterns(struct plan *plan, const struct string_list *source
 	bool *marks = mark(plan->profile, sources, flags == plan->dropped, err);
 	if (!marks)
 		return false;
+	if (wanted && !marks_any(plan->profile, marks))
+		diag_warn("--%s: nothing matches '%s'%s", flags == plan->hidden ? "hide" : "drop",
+			  sources->items[0], sources->count > 1 ? " or the others" : "");
 	for (node_id node = 0; node < plan->profile->nodes.count; node++)
 		flags[node] |= marks[node] == wanted;
 	free(marks);

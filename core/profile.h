@@ -147,8 +147,10 @@ static inline struct span profile_node_name(const struct profile *profile, node_
 	return name == NAME_NONE ? SPAN("") : names_text(profile->names, name);
 }
 
+/* False for plain folded stacks, whose counts may be of anything. */
+bool profile_states_unit(const struct profile *profile);
 /* Adds the stacks, timeline, notes and counts of `from`. An empty `into` takes its description;
- * otherwise differing units become UNIT_SAMPLES, with a note if both were known. */
+ * otherwise differing units become UNIT_SAMPLES, with a note. */
 void profile_merge(struct profile *into, const struct profile *from);
 /* Adds only the stacks and timeline. */
 void profile_merge_stacks(struct profile *into, const struct profile *from);

@@ -83,14 +83,30 @@ struct profile *profile_new_like(const struct profile *model)
 	return profile;
 }
 
+bool profile_states_unit(const struct profile *profile)
+{
+	return profile->unit != UNIT_SAMPLES || profile->event || profile->sample_count;
+}
+
+static const char *unit_name(const struct profile *profile)
+{
+	static const char *const names[] = {[UNIT_SAMPLES] = "samples",
+					    [UNIT_NANOSECONDS] = "nanoseconds",
+					    [UNIT_BYTES] = "bytes",
+					    [UNIT_EVENTS] = "events"};
+	if (profile->unit == UNIT_EVENTS && profile->event)
+		return profile->event;
+	return profile_states_unit(profile) ? names[profile->unit] : "counts of no stated unit";
+}
+
 static void merge_description(struct profile *into, const struct profile *from)
 {
-	static const char *const unit_names[] = {
-		[UNIT_NANOSECONDS] = "time", [UNIT_BYTES] = "bytes", [UNIT_EVENTS] = "events"};
 	bool same_event = compare_strings(into->event, from->event) == 0;
-	if (into->unit != from->unit && into->unit != UNIT_SAMPLES && from->unit != UNIT_SAMPLES)
-		profile_note(into, "Profiles in different units were added up: %s and %s.",
-			     unit_names[into->unit], unit_names[from->unit]);
+	bool both_stated = profile_states_unit(into) && profile_states_unit(from);
+	if (into->unit != from->unit)
+		profile_note(into, "Profiles in %s were added up: %s and %s.",
+			     both_stated ? "different units" : "units that may differ",
+			     unit_name(into), unit_name(from));
 	else if (!same_event && into->event && from->event)
 		profile_note(into, "Profiles of different events were added up: %s and %s.",
 			     into->event, from->event);

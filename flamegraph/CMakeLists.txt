@@ -11,6 +11,7 @@ flamekit_library(flamekit_flamegraph
   disassembly.c
   external.c
   heading.c
+  idle_picture_flags.c
   image.c
   label.c
   layout.c

@@ -8,6 +8,7 @@
 #include "core/heap.h"
 #include "core/option_files.h"
 #include "flamegraph/external.h"
+#include "flamegraph/idle_picture_flags.h"
 #include "flamegraph/report.h"
 
 #include <unistd.h>
@@ -281,6 +282,8 @@ int command_run(struct command *command)
 	struct recording *recording = command->recording ? record(command, &status, &err) : NULL;
 	struct profile *profile =
 		command->recording ? summarise(recording, &err) : read_profile(command, &err);
+	if (profile)
+		idle_picture_flags_warn(&command->render, profile);
 	bool ok = draw(command, &profile, output, &err);
 	if (ok)
 		announce(command, profile, path);

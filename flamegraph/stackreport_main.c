@@ -1,6 +1,7 @@
 #include "collapse/origin.h"
 #include "collapse/perf_data.h"
 #include "collapse/tool.h"
+#include "core/diag.h"
 #include "flamegraph/report.h"
 #include "flamegraph/report_calls.h"
 #include "flamegraph/report_source.h"
@@ -85,6 +86,10 @@ static bool write_report(struct tool *tool, const struct settings *settings,
 			 const struct recording *recording)
 {
 	bool calls = settings->callers || settings->callees, ok = true;
+	if (settings->order == ORDER_CHANGE && !tool->profile->differential)
+		return error_set(
+			&tool->err,
+			"--sort change needs a comparison: stackdiff BEFORE AFTER | stackreport");
 	origin_infer(tool->profile);
 	if (calls)
 		tool->profile = report_calls_prepare(tool->profile);
@@ -148,6 +153,24 @@ static void check_usage(const struct program *program, const struct tool *tool,
 		options_fail(program, "--annotate works on addresses, to which no filter applies");
 }
 
+static void warn_of_idle_flags(const struct tool *tool, const struct settings *settings)
+{
+	const struct source_options *source = &settings->source;
+	bool calls = settings->callers || settings->callees;
+	if (settings->order != ORDER_USUAL && (calls || source->function))
+		diag_warn("--sort has no effect with --callers, --callees or --annotate");
+	if (settings->depth != 1 && !calls)
+		diag_warn("--depth has no effect without --callers or --callees");
+	if (!source->function && (source->folders.count || source->context != DEFAULT_CONTEXT))
+		diag_warn("--%s has no effect without --annotate",
+			  source->folders.count ? "source-dir" : "context");
+	if (source->function && (tool->reading.symbols.lines || tool->reading.include_srcline))
+		diag_warn("--%s has no effect with --annotate",
+			  tool->reading.symbols.lines ? "lines" : "srcline");
+	if (settings->json && (settings->width || settings->color == COLOR_ALWAYS))
+		diag_warn("--%s has no effect with --json", settings->width ? "width" : "color");
+}
+
 int main(int argc, char **argv)
 {
 	struct tool tool = {0};
@@ -171,6 +194,7 @@ int main(int argc, char **argv)
 	};
 	struct arguments arguments = options_parse(&program, argc, argv);
 	check_usage(&program, &tool, &settings, arguments);
+	warn_of_idle_flags(&tool, &settings);
 
 	bool ok = tool_open(&tool);
 	if (ok && settings.source.function)

@@ -72,3 +72,9 @@ def test_mistakes(compare):
     assert "stdin" in run("stackdiff", "-", "-", status=1).err
     assert "comparison already" in compare("a 1 2\nb 3 4\n", "a 1\n", status=1).err
     assert "missing" in run("stackdiff", "missing", "-", stdin="a 1\n", status=1).err
+
+
+def test_plain_counts_are_doubted_only_if_their_total_is_far_off(compare):
+    timed = "app 7 1.5: 5000000 cpu-clock:\n\t1a f (/app)\n\n"
+    assert "count different things" in compare("app;f 5\n", timed).err
+    assert compare("app;f 4000000\n", timed).err == ""

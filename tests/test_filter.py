@@ -156,3 +156,23 @@ def test_a_very_deep_stack():
     assert filtered(text, "--reroot=f49999", "--hide=f..") == {
         ";".join(frames[:10]): 3,
     }
+
+
+@pytest.mark.parametrize(
+    "first, second, note",
+    [
+        ("folded", "cpu-clock", "may differ were added up: counts of no stated unit and nanosec"),
+        ("heap", "folded", "may differ were added up: bytes and counts of no stated unit"),
+        ("cycles", "cpu-clock", "different units were added up: cycles and nanoseconds"),
+        ("cycles", "faults", "different events were added up: cycles and faults"),
+        ("folded", "folded", None),
+        ("cycles", "cycles", None),
+    ],
+)
+def test_merging_unlike_units_gets_a_note(first, second, note, tmp_path):
+    (tmp_path / "folded").write_text("app;f 9\n")
+    for event in {first, second} - {"folded"}:
+        (tmp_path / event).write_text(f"app 7 1.5: 9 {event}:\n\t1a f (/app)\n\n")
+    done = run("stackfilter", first, second, cwd=tmp_path)
+    assert done.out == "app;f 18\n"
+    assert note in done.err if note else done.err == ""

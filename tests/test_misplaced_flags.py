@@ -10,6 +10,7 @@ import pytest
 from kit import compile_program, run, stacks
 
 FOLDED = "main;parse 12\n"
+DIFFERENCE = "main;parse 12 9\nmain;sort 3 8\n"
 PERF = "app 7 1.5: 10 cycles:\n\t1a parse (/app)\n\t2b main (/app)\n\n"
 SPINNER = """
 namespace work {
@@ -80,12 +81,42 @@ def test_naming_flags_apply_to_a_recording(tmp_path):
     [
         (["--skip-after", "pars"], "no stack holds 'pars'"),
         (["--negate"], "--negate applies to differential"),
+        (["--hide", "prase"], "--hide: nothing matches 'prase'"),
+        (["--drop", "parse;main"], "--drop: nothing matches"),
         (["--srcline"], "--srcline found no source lines"),
         (["-o", "graph.jpg"], "graph.jpg will hold an SVG"),
     ],
 )
 def test_flags_that_find_nothing_to_do_say_so(flags, message, tmp_path):
     assert message in run("flamegraph", *flags, stdin=PERF, cwd=tmp_path).err
+
+
+@pytest.mark.parametrize(
+    "program, beside, flag, text",
+    [
+        ("flamegraph", "", "--colordiffusion", DIFFERENCE),
+        ("flamegraph", "", "--colors=java", DIFFERENCE),
+        ("flamegraph", "--colordiffusion", "--hash", FOLDED),
+        ("flamegraph", "--deterministic", "--random", FOLDED),
+        ("flamegraph", "--no-javascript", "--search-color=#102030", FOLDED),
+        ("flamegraph", "--format=png", "--notes=x", FOLDED),
+        ("flamegraph", "--format=pdf", "--encoding=UTF-8", FOLDED),
+        ("stackreport", "--callers=parse", "--sort=total", FOLDED),
+        ("stackreport", "", "--depth=3", FOLDED),
+        ("stackreport", "", "--context=1", FOLDED),
+        ("stackreport", "", "--source-dir=.", FOLDED),
+        ("stackreport", "--json", "--width=50", FOLDED),
+    ],
+)
+def test_a_flag_that_the_rest_makes_idle_gets_one_warning(program, beside, flag, text):
+    assert run(program, *beside.split(), stdin=text).err == ""
+    said = run(program, *beside.split(), flag, stdin=text).err
+    assert f"{flag.split('=')[0]} has no effect" in said and said.count("\n") == 1
+
+
+def test_sorting_by_change_needs_a_comparison():
+    assert "stackdiff" in run("stackreport", "--sort=change", stdin=FOLDED, status=1).err
+    assert run("stackreport", "--sort=change", stdin=DIFFERENCE).err == ""
 
 
 @pytest.mark.parametrize("flag", ["--threads", "--lines", "--no-inline"])
