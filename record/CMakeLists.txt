@@ -7,6 +7,7 @@ flamekit_library(flamekit_record
   cfi_compile.c
   cfi_step.c
   cfi_table.c
+  descendants.c
   event.c
   event_queue.c
   heap_advice.c

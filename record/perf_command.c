@@ -4,6 +4,7 @@
 #include "core/process.h"
 #include "core/self.h"
 #include "core/text.h"
+#include "record/descendants.h"
 #include "record/launch.h"
 #include "record/perf_data.h"
 
@@ -272,12 +273,24 @@ static bool record_aside(struct recording *recording, const sigset_t *old_mask, 
 	return ok;
 }
 
+/* They are not added, since perf gives up if one of them exits while it starts. */
+static void note_descendants(struct recording *recording)
+{
+	struct pid_list found = {0};
+	descendants_find(&recording->options->pids, 0, &found);
+	descendants_note_left_out(recording, &found,
+				  "perf records only those that --pid names, and new ones.");
+	free(found.items);
+}
+
 struct recording *perf_command_run(const struct record_options *options, const sigset_t *old_mask,
 				   int *failure_status, struct error *err)
 {
 	struct recording *recording = recording_new(options, err);
 	if (!recording)
 		return NULL;
+	if (options->pids.count)
+		note_descendants(recording);
 	struct words words = {0};
 	add_split(&words, options->perf_command);
 	const char *path = output_path_in(&words);

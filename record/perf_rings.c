@@ -111,8 +111,8 @@ static struct span record_at(struct perf_rings *rings, const char *data, uint64_
 	return (struct span){joined, header.size};
 }
 
-void perf_rings_drain(struct perf_rings *rings,
-		      void (*take)(void *context, size_t ring, struct span record), void *context)
+void perf_rings_drain(struct perf_rings *rings, void (*take)(void *context, struct span record),
+		      void *context)
 {
 	for (size_t i = 0; i < rings->all.count; i++) {
 		struct perf_event_mmap_page *page = rings->all.items[i].page;
@@ -120,7 +120,7 @@ void perf_rings_drain(struct perf_rings *rings,
 		uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
 		for (uint64_t tail = page->data_tail; tail < head;) {
 			struct span record = record_at(rings, data, tail);
-			take(context, i, record);
+			take(context, record);
 			tail = record.len ? tail + record.len : head;
 			__atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
 		}

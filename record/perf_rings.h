@@ -29,5 +29,5 @@ void perf_rings_release(struct perf_rings *rings);
  * readable. One thread at a time. */
 bool perf_rings_wait(struct perf_rings *rings, int stop_fd, const struct timespec *timeout);
 /* Passes on each whole record that has arrived. One thread at a time. */
-void perf_rings_drain(struct perf_rings *rings,
-		      void (*take)(void *context, size_t ring, struct span record), void *context);
+void perf_rings_drain(struct perf_rings *rings, void (*take)(void *context, struct span record),
+		      void *context);

@@ -4,6 +4,7 @@
 #include "core/diag.h"
 #include "core/self.h"
 #include "core/text.h"
+#include "record/descendants.h"
 #include "record/launch.h"
 #include "record/perf_command.h"
 #include "record/perf_data.h"
@@ -16,7 +17,6 @@
 #include <unistd.h>
 
 #define NS_PER_MS 1000000u
-#define MAX_PID_LIST_BYTES 300
 /* How long a command that was told to end is waited for, before the output is written anyway. */
 #define PARTING_MS 3000
 
@@ -85,35 +85,6 @@ static void restore_signals(struct run *run)
 	pthread_sigmask(SIG_SETMASK, &run->old_mask, NULL);
 }
 
-static bool lists(const struct pid_list *pids, pid_t pid)
-{
-	for (size_t i = 0; i < pids->count; i++)
-		if (pids->items[i] == pid)
-			return true;
-	return false;
-}
-
-/* A server's first process often leaves all the work to its children. */
-static void note_children(const struct pid_list *targets, struct recording *recording)
-{
-	struct pid_list all = {0};
-	struct buffer children = {0}, scratch = {0};
-	procfs_processes(&all);
-	for (size_t i = 0; i < all.count && children.len < MAX_PID_LIST_BYTES; i++)
-		if (all.items[i] != getpid() && !lists(targets, all.items[i]) &&
-		    lists(targets, procfs_parent(all.items[i], &scratch)))
-			buffer_printf(&children, "%s%d", children.len ? "," : "", all.items[i]);
-	if (children.len)
-		recording_note(recording,
-			       "Child processes that were already running are left out. To include "
-			       "them, add --pid %s%s.",
-			       buffer_string(&children),
-			       children.len < MAX_PID_LIST_BYTES ? "" : " and the rest");
-	buffer_release(&children);
-	buffer_release(&scratch);
-	free(all.items);
-}
-
 static bool add_process(struct run *run, pid_t id, struct buffer *description, struct error *err)
 {
 	struct buffer text = {0};
@@ -121,7 +92,7 @@ static bool add_process(struct run *run, pid_t id, struct buffer *description, s
 	int failure = errno;
 	/* The id of a thread stands for its process. */
 	pid_t pid = (pid_t)procfs_field_number(buffer_span(&text), "Tgid");
-	if (found && !lists(&run->alive, pid)) {
+	if (found && !pid_list_has(&run->alive, pid)) {
 		ARRAY_PUSH(&run->alive, pid);
 		ARRAY_PUSH(&run->session.context.pids, pid);
 		buffer_printf(description, "%s%.*s (pid %d)", description->len ? ", " : "",
@@ -150,6 +121,16 @@ static bool fork_command(struct run *run, struct buffer *description, struct err
 	return true;
 }
 
+static void describe_descendants(const struct source_context *context, struct buffer *description)
+{
+	struct pid_list found = {0};
+	descendants_to_record(context, &found);
+	if (found.count)
+		buffer_printf(description, " with %zu child process%s", found.count,
+			      found.count == 1 ? "" : "es");
+	free(found.items);
+}
+
 static bool find_target(struct run *run, struct error *err)
 {
 	const struct pid_list *pids = &run->options->pids;
@@ -157,11 +138,11 @@ static bool find_target(struct run *run, struct error *err)
 	bool ok = pids->count || fork_command(run, &description, err);
 	for (size_t i = 0; ok && i < pids->count; i++)
 		ok = add_process(run, pids->items[i], &description, err);
+	if (ok)
+		describe_descendants(&run->session.context, &description);
 	struct recording *recording = run->session.context.recording;
 	recording->command = recording_keep(recording, buffer_span(&description));
 	buffer_release(&description);
-	if (ok && pids->count)
-		note_children(&run->alive, recording);
 	return ok;
 }
 

@@ -21,6 +21,14 @@ struct pid_list {
 	size_t capacity;
 };
 
+static inline bool pid_list_has(const struct pid_list *pids, pid_t pid)
+{
+	for (size_t i = 0; i < pids->count; i++)
+		if (pids->items[i] == pid)
+			return true;
+	return false;
+}
+
 enum heap_view {
 	HEAP_OFF,
 	HEAP_LIVE,
@@ -42,6 +50,7 @@ struct snapshot_sink {
 struct record_options {
 	/* record_option_table: what to record, and how. */
 	struct pid_list pids;
+	bool no_children;
 	unsigned frequency;
 	const char *event;
 	uint64_t duration_ns, delay_ns;

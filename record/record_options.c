@@ -75,8 +75,10 @@ static bool parse_sample_bytes(void *field, const char *text, struct error *err)
 
 const struct option_spec record_option_table[] = {
 	{"pid", 'p', OPTION_CUSTOM, FIELD(pids), "PID[,PID...]",
-	 "attach to running processes, and follow their new threads and children",
+	 "attach to running processes, with all their threads and child processes",
 	 .parse = parse_pids},
+	{"no-children", 0, OPTION_FLAG, FIELD(no_children), NULL,
+	 "with --pid, record only the processes that it names"},
 	{"duration", 0, OPTION_DURATION, FIELD(duration_ns), "TIME",
 	 "stop after this long, as in 10s or 2m; a command is then sent SIGTERM"},
 	{"delay", 0, OPTION_DURATION, FIELD(delay_ns), "TIME", "leave out this long at the start"},
@@ -147,6 +149,8 @@ bool record_options_check(const struct record_options *options, struct error *er
 				 "some time, use --duration");
 	if (!has_command && !options->pids.count)
 		return error_set(err, "nothing to record: give a command after `--`, or --pid");
+	if (options->no_children && (has_command || options->perf_command))
+		return error_set(err, "--no-children is for --pid, and not for a command or --cmd");
 	if (!check_heap(options, err))
 		return false;
 	if (options->wall && options->off_cpu)

@@ -88,13 +88,14 @@ int root_helper_serve(void)
 	struct record_options options = {0};
 	struct session session = {0};
 	struct error err = {"no request"};
-	bool launched = false;
+	struct transfer_origin origin = {0};
 	bool ok = root_receive(STDIN_FILENO, &request) == ROOT_REQUEST &&
-		  transfer_get_request(buffer_span(&request), &options, &launched, &err) &&
+		  transfer_get_request(buffer_span(&request), &options, &origin, &err) &&
 		  session_open(&session, &options, &err);
 	for (size_t i = 0; ok && i < options.pids.count; i++)
 		ARRAY_PUSH(&session.context.pids, options.pids.items[i]);
-	session.context.launched = launched;
+	session.context.launched = origin.launched;
+	session.context.caller = origin.caller;
 	ok = ok && session_attach(&session, &err) && record_until_told(&session, &message, &err);
 	if (!ok)
 		root_send(STDOUT_FILENO, ROOT_FAILURE, span_of(err.message));

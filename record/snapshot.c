@@ -85,7 +85,7 @@ void snapshot_release(struct snapshot *snapshot)
 	buffer_release(&snapshot->after);
 }
 
-static const char *way_to_privilege(void)
+const char *snapshot_way_to_privilege(void)
 {
 	return geteuid() ? "Add --root." : "In Docker, add `--cap-add SYS_PTRACE`.";
 }
@@ -100,7 +100,7 @@ bool snapshot_process_is_ours(pid_t pid, struct error *why_not)
 		error_format(why_not, 0, "Process %d %s. %s", pid,
 			     same_user ? "has privileges that we lack, or forbids being inspected"
 				       : "belongs to another user",
-			     way_to_privilege());
+			     snapshot_way_to_privilege());
 	}
 	buffer_release(&text);
 	return ours;
@@ -122,7 +122,7 @@ bool snapshot_allowed(pid_t pid, struct error *why_not)
 			why_not,
 			"Process %d may not be inspected, because kernel.yama.ptrace_scope "
 			"is %ld. %s Or run `sudo sysctl kernel.yama.ptrace_scope=0`.",
-			pid, scope, way_to_privilege());
+			pid, scope, snapshot_way_to_privilege());
 	return error_set(why_not, "A security policy forbids inspecting process %d. %s", pid,
-			 way_to_privilege());
+			 snapshot_way_to_privilege());
 }

@@ -39,3 +39,5 @@ void snapshot_release(struct snapshot *snapshot);
 bool snapshot_allowed(pid_t pid, struct error *why_not);
 /* False, with the remedy as a sentence, if the process is another user's or otherwise closed. */
 bool snapshot_process_is_ours(pid_t pid, struct error *why_not);
+/* That remedy alone. */
+const char *snapshot_way_to_privilege(void);

@@ -19,6 +19,7 @@ struct source_context {
 	/* Set before attach(). If `launched`, the one process is our child and has yet to exec. */
 	struct pid_list pids;
 	bool launched;
+	pid_t caller;	   /* the recorder that we work for, under --root */
 	uint64_t start_ns; /* when --delay is over; the pipeline drops earlier samples */
 	uint64_t end_ns;   /* set before finish() */
 	bool interrupted;  /* likewise: a signal ended the recording */

@@ -1,6 +1,7 @@
 /* Samples with the kernel's perf events. A thread empties the rings into a queue as they fill, and
  * collect() unwinds from there, so slow unwinding loses nothing. */
 #include "core/self.h"
+#include "record/descendants.h"
 #include "record/event_queue.h"
 #include "record/naming.h"
 #include "record/perf_decode.h"
@@ -23,44 +24,79 @@
 #define SETTLING_NS 10000000u
 /* A program that starts threads without pause is left to inheritance after this many rounds. */
 #define MAX_ATTACH_ROUNDS 8
+/* Each search for descendants after the first finds those born while we attached to the others. */
+#define DESCENDANT_ROUNDS 3
+
+struct counter {
+	int fd;
+	uint32_t ring;
+	bool for_switches;
+};
 
 struct perf_source {
 	struct source_context *context;
 	struct perf_plan plan;
 	struct perf_rings rings;
 	struct event_queue *queue;
-	ARRAY(int) counter_fds;
 	struct exec_listener execs;
 	size_t collect_count;
-	/* The tids that have counters of their own, each with whether it was found late. */
-	struct intmap attached;
+
+	ARRAY(struct counter) counters;
+	struct intmap by_id;	/* indexes `counters`; an inherited counter has the same id */
+	struct intmap attached; /* the tids that have counters of their own */
+	/* A thread born while we attach may inherit counters and get its own as well, and passes
+	 * both on. If there can be one, this has the counter that is listened to for each
+	 * slot_of(). */
+	bool may_have_doubles;
+	struct intmap listened_to;
 
 	struct worker drainer;
 	int stop_fd;
 	/* Guards the reading of the rings and all that follows. */
 	pthread_mutex_t lock;
 	struct wait_probe probe;
-	/* For each counter's id: its tid, doubled, plus one if it samples switches. */
-	struct intmap counters;
-	/* A thread born while we attach may inherit counters and get its own as well. For such a
-	 * thread, ring and kind of counter, this has the owner of the one that is listened to. */
-	struct intmap listened_to;
 	uint64_t reported_lost, sampled_weight;
 	bool throttled;
 };
 
-static bool is_doubled(struct perf_source *source, const struct event *event, size_t ring,
-		       uint32_t counter)
+static uint64_t slot_of(uint32_t tid, size_t ring, bool for_switches)
 {
-	if (intmap_get(&source->attached, event->tid) != true)
-		return false;
-	uint64_t key = (uint64_t)event->tid << 32 | ring << 1 | (counter & 1);
-	if (intmap_get(&source->listened_to, key) == INTMAP_NONE)
-		intmap_put(&source->listened_to, key, counter);
-	return intmap_get(&source->listened_to, key) != counter;
+	return (uint64_t)tid << 32 | ring << 1 | for_switches;
 }
 
-static void take_record(void *context, size_t ring, struct span record)
+static bool is_doubled(struct perf_source *source, uint32_t tid, uint32_t index)
+{
+	struct counter counter = source->counters.items[index];
+	uint64_t slot = slot_of(tid, counter.ring, counter.for_switches);
+	if (intmap_get(&source->listened_to, slot) == INTMAP_NONE)
+		intmap_put(&source->listened_to, slot, index);
+	return intmap_get(&source->listened_to, slot) != index;
+}
+
+/* Takes the queue's events, in order of time. */
+static void pass_on(void *context, const struct event *queued)
+{
+	struct perf_source *source = context;
+	struct event event = *queued;
+	if (source->context->options->no_children && event.kind != EVENT_LOST &&
+	    !pid_list_has(&source->context->pids, (pid_t)event.pid))
+		return;
+	if (source->may_have_doubles && event.kind == EVENT_EXIT)
+		for (size_t i = 0; i < 2 * source->rings.all.count; i++)
+			intmap_remove(&source->listened_to, slot_of(event.tid, i / 2, i % 2));
+	uint32_t index = event.kind == EVENT_SAMPLE
+				 ? intmap_get(&source->by_id, event.sample.counter_id)
+				 : INTMAP_NONE;
+	if (index != INTMAP_NONE) {
+		if (source->may_have_doubles && is_doubled(source, event.tid, index))
+			return;
+		if (source->counters.items[index].for_switches)
+			event.sample.state = SAMPLE_WAIT_BEGINS;
+	}
+	pipeline_push(source->context->pipeline, &event);
+}
+
+static void take_record(void *context, struct span record)
 {
 	struct perf_source *source = context;
 	struct event event;
@@ -78,12 +114,7 @@ static void take_record(void *context, size_t ring, struct span record)
 			(struct wait_candidate){event.pid, event.tid, event.time_ns,
 						event.change.out && !event.change.preempted});
 	} else if (event.kind == EVENT_SAMPLE) {
-		uint32_t counter = intmap_get(&source->counters, event.sample.counter_id);
 		source->sampled_weight += event.sample.weight;
-		if (is_doubled(source, &event, ring, counter))
-			return;
-		if (counter & 1)
-			event.sample.state = SAMPLE_WAIT_BEGINS;
 	}
 	source_enqueue(source->queue, &event);
 }
@@ -113,22 +144,27 @@ static void stop_draining(struct perf_source *source)
 	worker_join(&source->drainer);
 }
 
+static void close_counters(struct perf_source *source)
+{
+	while (source->counters.count)
+		close(source->counters.items[--source->counters.count].fd);
+}
+
 static void close_source(void *state)
 {
 	struct perf_source *source = state;
 	stop_draining(source);
 	exec_listener_release(&source->execs);
-	for (size_t i = 0; i < source->counter_fds.count; i++)
-		close(source->counter_fds.items[i]);
+	close_counters(source);
 	if (source->stop_fd >= 0)
 		close(source->stop_fd);
-	free(source->counter_fds.items);
+	free(source->counters.items);
 	perf_rings_release(&source->rings);
 	perf_plan_release(&source->plan);
 	event_queue_free(source->queue);
 	wait_probe_release(&source->probe);
 	intmap_release(&source->attached);
-	intmap_release(&source->counters);
+	intmap_release(&source->by_id);
 	intmap_release(&source->listened_to);
 	pthread_mutex_destroy(&source->lock);
 	free(source);
@@ -160,13 +196,11 @@ static int open_counter(struct perf_source *source, pid_t tid, size_t ring, bool
 	int fd = perf_counter_open(&attr, tid, place.cpu);
 	if (fd < 0)
 		return errno;
-	ARRAY_PUSH(&source->counter_fds, fd);
+	ARRAY_PUSH(&source->counters, (struct counter){fd, (uint32_t)ring, for_switches});
 	uint64_t id = 0;
 	if (ioctl(fd, PERF_EVENT_IOC_ID, &id) != 0)
 		return errno;
-	pthread_mutex_lock(&source->lock);
-	intmap_put(&source->counters, id, (uint32_t)tid << 1 | for_switches);
-	pthread_mutex_unlock(&source->lock);
+	intmap_put(&source->by_id, id, (uint32_t)source->counters.count - 1);
 	return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, source->rings.all.items[ring].fd) ? errno : 0;
 }
 
@@ -181,41 +215,57 @@ static int open_counters(struct perf_source *source, pid_t tid)
 	return failure;
 }
 
-static bool explain_failure(struct perf_source *source, pid_t pid, size_t thread_count, int failure,
-			    struct error *err)
+static bool explain_descriptors(struct perf_source *source, struct error *err)
 {
+	/* Nothing can be listed while the counters hold every descriptor. */
+	close_counters(source);
+	const struct source_context *context = source->context;
+	struct pid_list pids = {0}, tids = {0};
+	descendants_to_record(context, &pids);
+	bool has_descendants = pids.count;
+	for (size_t i = 0; i < context->pids.count; i++)
+		ARRAY_PUSH(&pids, context->pids.items[i]);
+	size_t thread_count = 0;
+	for (size_t i = 0; i < pids.count; i++)
+		thread_count += procfs_threads(pids.items[i], &tids) ? tids.count : 0;
+	free(pids.items);
+	free(tids.items);
 	size_t each = source->rings.all.count * (1 + source->plan.samples_switches);
+	return error_set(err,
+			 "too few file descriptors: each of the %zu threads to record takes %zu. "
+			 "Raise the limit with `ulimit -n %zu`, or add --root%s",
+			 thread_count, each,
+			 (thread_count + thread_count / 8 + 2) * each + SOURCE_SPARE_FDS * 4,
+			 has_descendants ? " or --no-children" : "");
+}
+
+static bool explain_failure(struct perf_source *source, pid_t pid, int failure, struct error *err)
+{
 	if (failure == EMFILE || failure == ENFILE)
-		return error_set(err,
-				 "too few file descriptors for process %d: each of its %zu threads "
-				 "takes %zu. Raise the limit with `ulimit -n %zu`, or add --root",
-				 pid, thread_count, each,
-				 source->counter_fds.count + (thread_count + 1) * each +
-					 SOURCE_SPARE_FDS * 2);
+		return explain_descriptors(source, err);
 	if ((failure == EACCES || failure == EPERM) && !snapshot_process_is_ours(pid, err))
 		return false;
 	return error_set_errno(err, failure, "cannot sample process %d", pid);
 }
 
-/* Threads that are born later inherit the counters, but one born meanwhile may not have. */
-static bool attach_threads(struct perf_source *source, pid_t pid, struct pid_list *all,
-			   struct error *err)
+/* Threads that are born later inherit the counters, but one born meanwhile may not have. Returns 0
+ * or errno. */
+static int attach_threads(struct perf_source *source, pid_t pid, struct pid_list *all)
 {
 	struct pid_list tids = {0};
 	int failure = 0;
 	size_t fresh = 1;
 	for (int round = 0; fresh && !failure && round < MAX_ATTACH_ROUNDS; round++) {
 		fresh = 0;
-		if (!procfs_threads(pid, &tids) && errno != ENOENT)
+		if (!procfs_threads(pid, &tids) && errno != ENOENT && errno != ESRCH)
 			failure = errno;
 		for (size_t i = 0; !failure && i < tids.count; i++) {
 			pid_t tid = tids.items[i];
 			if (intmap_get(&source->attached, (uint64_t)tid) != INTMAP_NONE)
 				continue;
 			fresh++;
-			pthread_mutex_lock(&source->lock);
-			intmap_put(&source->attached, (uint64_t)tid, round > 0);
-			pthread_mutex_unlock(&source->lock);
+			intmap_put(&source->attached, (uint64_t)tid, 0);
+			source->may_have_doubles |= round > 0;
 			failure = open_counters(source, tid);
 			if (!failure)
 				ARRAY_PUSH(all, tid);
@@ -223,11 +273,8 @@ static bool attach_threads(struct perf_source *source, pid_t pid, struct pid_lis
 				failure = 0;
 		}
 	}
-	if (!failure && !source_has_spare_fds())
-		failure = EMFILE;
-	bool ok = !failure || explain_failure(source, pid, tids.count, failure, err);
 	free(tids.items);
-	return ok;
+	return failure;
 }
 
 /* All is dated before the counters were opened, so that what they report since then overrides it,
@@ -247,45 +294,81 @@ static void describe_process(struct perf_source *source, pid_t pid, const struct
 	buffer_release(&text);
 }
 
-static bool find_waiting_threads(struct perf_source *source, pid_t pid, const struct pid_list *tids,
-				 struct error *err)
+static void find_waiting_threads(struct perf_source *source, pid_t pid, const struct pid_list *tids)
 {
-	struct error why_not;
-	if (!snapshot_allowed(pid, &why_not)) {
-		if (source->plan.probes_waits)
-			return error_set(err, "cannot read the stacks of waiting threads.\n%s",
-					 why_not.message);
-		if (!source->context->launched)
-			recording_note(source->context->recording,
-				       "Waits that began before the recording are left out. %s",
-				       why_not.message);
-	}
 	struct wait_probe probe = {0};
-	for (size_t i = 0; !source->context->launched && i < tids->count; i++)
+	for (size_t i = 0; i < tids->count; i++)
 		wait_probe_notice(
 			&probe,
 			(struct wait_candidate){(uint32_t)pid, (uint32_t)tids->items[i], 0, true});
 	wait_probe_look(&probe, event_queue_sink(source->queue));
 	wait_probe_release(&probe);
-	return true;
 }
 
-static bool attach_process(struct perf_source *source, pid_t pid, struct error *err)
+/* Returns 0 or errno. */
+static int attach_process(struct perf_source *source, pid_t pid)
 {
 	uint64_t time_ns = self_now_ns();
 	struct pid_list tids = {0};
-	bool ok = true;
-	if (source->context->launched) {
-		int failure = open_counters(source, pid);
-		if (!failure && !source_has_spare_fds())
-			failure = EMFILE;
-		ok = !failure || explain_failure(source, pid, 1, failure, err);
-	} else if ((ok = attach_threads(source, pid, &tids, err))) {
+	bool launched = source->context->launched;
+	int failure = launched ? open_counters(source, pid) : attach_threads(source, pid, &tids);
+	if (!failure && !source_has_spare_fds())
+		failure = EMFILE;
+	if (!failure && tids.count) {
 		describe_process(source, pid, &tids, time_ns);
+		if (source->plan.main.context_switch)
+			find_waiting_threads(source, pid, &tids);
 	}
-	if (ok && source->plan.main.context_switch)
-		ok = find_waiting_threads(source, pid, &tids, err);
 	free(tids.items);
+	return failure;
+}
+
+static bool attach_named(struct perf_source *source, pid_t pid, struct error *err)
+{
+	/* It may be the young child of one that was named before it. */
+	source->may_have_doubles |= source->counters.count > 0;
+	int failure = attach_process(source, pid);
+	if (failure)
+		return explain_failure(source, pid, failure, err);
+	struct error why_not;
+	if (!source->plan.main.context_switch || snapshot_allowed(pid, &why_not))
+		return true;
+	if (source->plan.probes_waits)
+		return error_set(err, "cannot read the stacks of waiting threads.\n%s",
+				 why_not.message);
+	if (!source->context->launched)
+		recording_note(source->context->recording,
+			       "Waits that began before the recording are left out. %s",
+			       why_not.message);
+	return true;
+}
+
+/* One that is closed to us does not cost the user the others. */
+static bool attach_descendants(struct perf_source *source, struct error *err)
+{
+	struct pid_list found = {0}, refused = {0};
+	bool ok = true, fresh = true;
+	for (int round = 0; ok && fresh && round < DESCENDANT_ROUNDS; round++) {
+		fresh = false;
+		descendants_to_record(source->context, &found);
+		for (size_t i = 0; ok && i < found.count; i++) {
+			pid_t pid = found.items[i];
+			if (intmap_get(&source->attached, (uint64_t)pid) != INTMAP_NONE)
+				continue;
+			fresh = source->may_have_doubles = true;
+			int failure = attach_process(source, pid);
+			if (failure != EACCES && failure != EPERM)
+				ok = !failure || explain_failure(source, pid, failure, err);
+			else if (procfs_is_closed(pid))
+				ARRAY_PUSH(&refused, pid);
+		}
+	}
+	char *why = mem_format("they are another user's, or forbid being inspected. %s",
+			       snapshot_way_to_privilege());
+	descendants_note_left_out(source->context->recording, &refused, why);
+	free(why);
+	free(found.items);
+	free(refused.items);
 	return ok;
 }
 
@@ -304,8 +387,10 @@ static bool attach(void *state, struct error *err)
 	if (!worker_start(&source->drainer, "drain", drain_until_stopped, source, err))
 		return false;
 	for (size_t i = 0; i < context->pids.count; i++)
-		if (!attach_process(source, context->pids.items[i], err))
+		if (!attach_named(source, context->pids.items[i], err))
 			return false;
+	if (!attach_descendants(source, err))
+		return false;
 	pipeline_report_holes(context->pipeline, stack_pages_map);
 	if (context->launched)
 		exec_listener_start(&source->execs, &source->plan.placements,
@@ -337,16 +422,16 @@ static void collect(void *state)
 	check_still_open(source);
 	uint64_t settled_ns = self_now_ns() - SETTLING_NS;
 	drain(source);
-	event_queue_deliver(source->queue, settled_ns, pipeline_sink(source->context->pipeline));
+	event_queue_deliver(source->queue, settled_ns, (struct event_sink){pass_on, source});
 }
 
 /* A ring tells of a loss only with its next record, and after the last loss none may come. */
 static void read_totals(struct perf_source *source)
 {
 	uint64_t counted = 0, lost = 0;
-	for (size_t i = 0; i < source->counter_fds.count; i++) {
+	for (size_t i = 0; i < source->counters.count; i++) {
 		uint64_t value_and_lost[2] = {0};
-		if (read(source->counter_fds.items[i], value_and_lost, sizeof value_and_lost) > 0) {
+		if (read(source->counters.items[i].fd, value_and_lost, sizeof value_and_lost) > 0) {
 			counted += value_and_lost[0];
 			lost += value_and_lost[1];
 		}
@@ -363,12 +448,12 @@ static bool finish(void *state, struct error *err)
 {
 	(void)err;
 	struct perf_source *source = state;
-	for (size_t i = 0; i < source->counter_fds.count; i++)
-		ioctl(source->counter_fds.items[i], PERF_EVENT_IOC_DISABLE, 0);
+	for (size_t i = 0; i < source->counters.count; i++)
+		ioctl(source->counters.items[i].fd, PERF_EVENT_IOC_DISABLE, 0);
 	stop_draining(source);
 	drain(source);
 	read_totals(source);
-	event_queue_deliver(source->queue, UINT64_MAX, pipeline_sink(source->context->pipeline));
+	event_queue_deliver(source->queue, UINT64_MAX, (struct event_sink){pass_on, source});
 	if (source->throttled)
 		recording_note(source->context->recording,
 			       "The kernel paused sampling at times, because it took too long. "

@@ -59,7 +59,7 @@ struct ptrace_source {
 	struct snapshot snapshot;
 	uint64_t looked_ns;
 	uint64_t short_writes;
-	bool was_refused, saw_foreign_code;
+	bool was_refused, met_debugger, saw_foreign_code;
 
 	/* The sampler changes the list under the lock, and reads it without. */
 	pthread_mutex_t lock;
@@ -190,6 +190,8 @@ static void ask_to_stop(struct ptrace_source *source, struct watched_thread *thr
 		source->was_refused |= failure == EPERM &&
 				       snapshot_find_blocked(&source->snapshot, pid, thread->tid) ==
 					       SNAPSHOT_DENIED;
+		if (failure == EPERM && !source->met_debugger)
+			source->met_debugger = tracer_is_anothers(thread->tid);
 		return;
 	}
 	((struct account *)thread->user)->held = true;
@@ -442,7 +444,7 @@ static bool attach(void *state, struct error *err)
 				 "too few file descriptors; raise the limit with `ulimit -n 256`");
 	/* While SIGCHLD is ignored, a stop does not send it. */
 	signal(SIGCHLD, SIG_DFL);
-	watch_start(&source->watch, &context->pids, self_now_ns());
+	watch_start(&source->watch, context, self_now_ns());
 	recording_note(context->recording,
 		       "Sampled with ptrace, which shows no kernel frames and slows the program a "
 		       "little. %s",
@@ -474,8 +476,15 @@ static bool finish(void *state, struct error *err)
 	stop_sampling(source);
 	event_queue_deliver(source->queue, UINT64_MAX, pipeline_sink(source->context->pipeline));
 	if (source->was_refused)
-		recording_note(recording, "Some processes are left out, because they gained "
-					  "privileges or forbid being inspected. Add --root.");
+		recording_note(
+			recording,
+			"Some processes are left out, because they are another user's, gained "
+			"privileges or forbid being inspected. %s",
+			snapshot_way_to_privilege());
+	if (source->met_debugger)
+		recording_note(recording,
+			       "Some threads are left out, because another program, such "
+			       "as a debugger, was tracing them.");
 	if (source->short_writes)
 		recording_note(
 			recording,

@@ -41,9 +41,8 @@ void stack_pages_map(pid_t tid, uint64_t start, uint64_t end)
 }
 
 /* An exec reports the new name before there is a stack, and the vDSO just after. */
-static void take_record(void *context, size_t ring, struct span record)
+static void take_record(void *context, struct span record)
 {
-	(void)ring;
 	struct exec_listener *listener = context;
 	struct event event;
 	if (perf_decode(&mapping_attr, record, &event) == PERF_DECODED_EVENT &&

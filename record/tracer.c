@@ -8,9 +8,25 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #define OUR_STOP (PTRACE_EVENT_STOP << 8 | SIGTRAP)
 #define CALL_STOP (SIGTRAP | 0x80)
+
+static pid_t tracer_of(pid_t tid)
+{
+	struct buffer status = {0};
+	procfs_read(&status, "/proc/%d/status", tid);
+	pid_t tracer = (pid_t)procfs_field_number(buffer_span(&status), "TracerPid");
+	buffer_release(&status);
+	return tracer;
+}
+
+bool tracer_is_anothers(pid_t tid)
+{
+	pid_t tracer = tracer_of(tid);
+	return tracer && tracer != gettid();
+}
 
 bool tracer_allowed(pid_t pid, struct error *why_not)
 {
@@ -20,10 +36,7 @@ bool tracer_allowed(pid_t pid, struct error *why_not)
 					  "`--cap-add SYS_PTRACE`.");
 	if (!snapshot_allowed(pid, why_not))
 		return false;
-	struct buffer status = {0};
-	procfs_read(&status, "/proc/%d/status", pid);
-	pid_t tracer = (pid_t)procfs_field_number(buffer_span(&status), "TracerPid");
-	buffer_release(&status);
+	pid_t tracer = tracer_of(pid);
 	return !tracer || error_set(why_not,
 				    "Process %d is already traced by process %d, such as a "
 				    "debugger. Detach that first.",

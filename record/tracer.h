@@ -29,6 +29,8 @@ enum hold_state {
 
 /* False, with the cause and its remedy as a sentence, if threads of the process cannot be held. */
 bool tracer_allowed(pid_t pid, struct error *why_not);
+/* Whether a thread other than the calling one is tracing it. */
+bool tracer_is_anothers(pid_t tid);
 
 /* Asks the thread to stop. Returns 0 or errno. It waits while the process is in an exec. */
 int tracer_hold(struct hold *hold);

@@ -5,6 +5,8 @@
 #include "record/naming.h"
 #include "record/quality.h"
 
+#include <unistd.h>
+
 static void put(struct buffer *out, uint64_t value)
 {
 	buffer_add_bytes(out, &value, sizeof value);
@@ -46,6 +48,8 @@ void transfer_put_request(struct buffer *out, const struct source_context *conte
 	const struct record_options *options = context->options;
 	put_string(out, self_version());
 	put(out, context->launched);
+	put(out, (uint64_t)getpid());
+	put(out, options->no_children);
 	put(out, context->pids.count);
 	for (size_t i = 0; i < context->pids.count; i++)
 		put(out, (uint64_t)context->pids.items[i]);
@@ -66,13 +70,15 @@ void transfer_put_request(struct buffer *out, const struct source_context *conte
 		put_string(out, options->symbols.debug_dirs.items[i]);
 }
 
-bool transfer_get_request(struct span bytes, struct record_options *options, bool *launched,
-			  struct error *err)
+bool transfer_get_request(struct span bytes, struct record_options *options,
+			  struct transfer_origin *origin, struct error *err)
 {
 	struct fields fields = {bytes, false}, *in = &fields;
 	if (!span_is(span_of(get_string(in)), self_version()))
 		return error_set(err, "stackrecord is of another version, %s", self_version());
-	*launched = fields_u64(in);
+	origin->launched = fields_u64(in);
+	origin->caller = (pid_t)fields_u64(in);
+	options->no_children = fields_u64(in);
 	for (uint64_t left = fields_u64(in); more(in, &left);)
 		ARRAY_PUSH(&options->pids, (pid_t)fields_u64(in));
 	options->frequency = (unsigned)fields_u64(in);

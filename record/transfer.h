@@ -4,10 +4,16 @@
 
 #include "record/source.h"
 
+/* As in struct source_context. */
+struct transfer_origin {
+	bool launched;
+	pid_t caller;
+};
+
 void transfer_put_request(struct buffer *out, const struct source_context *context);
 /* The options borrow their strings from `bytes`, and have the processes in `pids`. */
-bool transfer_get_request(struct span bytes, struct record_options *options, bool *launched,
-			  struct error *err);
+bool transfer_get_request(struct span bytes, struct record_options *options,
+			  struct transfer_origin *origin, struct error *err);
 
 /* It goes with its names and its notes on quality, which the receiver could not work out. */
 void transfer_put_recording(struct buffer *out, struct recording *recording);

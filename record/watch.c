@@ -1,6 +1,7 @@
 #include "record/watch.h"
 
 #include "core/self.h"
+#include "record/descendants.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -75,7 +76,7 @@ static void add_children(struct watch *watch)
 		pid_t pid = watch->ids.items[i];
 		if (knows(watch, pid, KNOWN_PROCESS))
 			continue;
-		if (watch->searched_ns &&
+		if (watch->processes.count &&
 		    intmap_get(&watch->strangers, (uint64_t)pid) == INTMAP_NONE &&
 		    knows(watch, procfs_parent(pid, &watch->text), KNOWN_PROCESS))
 			add_process(watch, pid);
@@ -99,7 +100,8 @@ void watch_search(struct watch *watch, uint64_t now_ns)
 {
 	bool changed = ids_were_given_out(watch);
 	if (changed || now_ns >= watch->search_due_ns) {
-		add_children(watch);
+		if (watch->follows_children)
+			add_children(watch);
 		for (size_t i = 0; i < watch->processes.count; i++)
 			add_threads(watch, watch->processes.items[i]);
 		/* A task has its id some time before it is listed, so look once more. */
@@ -108,15 +110,23 @@ void watch_search(struct watch *watch, uint64_t now_ns)
 	watch->searched_ns = now_ns;
 }
 
-void watch_start(struct watch *watch, const struct pid_list *pids, uint64_t now_ns)
+void watch_start(struct watch *watch, const struct source_context *context, uint64_t now_ns)
 {
 	struct rlimit limit = {0};
 	getrlimit(RLIMIT_NOFILE, &limit);
 	watch->fds_left = limit.rlim_cur > RESERVED_FDS ? limit.rlim_cur - RESERVED_FDS : 0;
 	watch->has_clocks = access("/proc/self/schedstat", R_OK) == 0;
 	watch->load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-	for (size_t i = 0; i < pids->count; i++)
-		add_process(watch, pids->items[i]);
+	watch->follows_children = !context->options->no_children;
+	/* All start as strangers, so one that is born during the listing below is new. */
+	add_children(watch);
+	struct pid_list descendants = {0};
+	descendants_to_record(context, &descendants);
+	for (size_t i = 0; i < context->pids.count; i++)
+		add_process(watch, context->pids.items[i]);
+	for (size_t i = 0; i < descendants.count; i++)
+		add_process(watch, descendants.items[i]);
+	free(descendants.items);
 	watch_search(watch, now_ns);
 }
 

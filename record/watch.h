@@ -4,6 +4,7 @@
 
 #include "core/intmap.h"
 #include "record/procfs.h"
+#include "record/source.h"
 
 /* What the scheduler has counted for a thread. */
 struct thread_clock {
@@ -51,10 +52,11 @@ struct watch {
 	uint64_t last_id, searched_ns, search_due_ns;
 	size_t fds_left;
 	int load_fd;
+	bool follows_children;
 };
 
-/* Starts with these processes, but not with the children that they already have. */
-void watch_start(struct watch *watch, const struct pid_list *pids, uint64_t now_ns);
+/* Starts with the context's processes and the descendants that are to be recorded. */
+void watch_start(struct watch *watch, const struct source_context *context, uint64_t now_ns);
 /* Adds new threads and children. Cheap when no process has been started on the machine. */
 void watch_search(struct watch *watch, uint64_t now_ns);
 /* Removes the threads that are marked as gone. */

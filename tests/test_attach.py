@@ -75,13 +75,52 @@ def test_new_threads_and_children_are_followed_until_the_exit(way):
     assert ms_in(weights, "in_child") == pytest.approx(300, rel=0.2)
 
 
-def test_children_that_are_already_running_are_pointed_out():
-    with target("grow", 600) as process:
-        process.stdin.close()
-        wait_until(lambda: status_field(process.pid, "Threads") == "2")
-        done = record("events", "--pid", process.pid)
-    assert share(done.stacks, "in_child") == 0
-    assert re.search(r"already running are left out. To include them, add --pid \d+\.", done.err)
+@each_way
+def test_descendants_that_are_already_running(way):
+    with target("family", way=way) as process:
+        done = record(way, "--wall", "--pid", process.pid, "--duration", "600ms")
+    for place in ["first_phase", "in_child", "in_grandchild"]:
+        assert 300 < ms_in(done.stacks, place) <= 660
+    assert ms_in(done.stacks, "waits_for_input") == pytest.approx(2 * 600, rel=0.2)
+    assert "with 2 child processes" in done.out.split("\n")[0]
+
+
+@each_source
+def test_no_children_leaves_out_old_and_new_ones(way):
+    with target("family") as old, target("grow", 200) as new:
+        recorder = attach(way, f"{old.pid},{new.pid}", "--no-children")
+        new.stdin.close()
+        new.wait()
+        old.kill()
+        weights, _ = finish(recorder)
+    assert share(weights, "first_phase") > 0 and share(weights, "in_thread") > 0
+    assert share(weights, "in_child", "in_grandchild") == 0
+
+
+@pytest.mark.parametrize("denied", [[], ["perf_event_open"]])
+def test_a_closed_child_is_left_out_and_its_own_child_is_not(denied):
+    prefix = [*how("user")["prefix"], *(sandbox(*denied) if denied else [])]
+    with target("family", 1, way="user") as process:
+        done = record("user", "--pid", process.pid, "--duration", "600ms", prefix=prefix)
+    assert share(done.stacks, "in_grandchild") > 0 and share(done.stacks, "in_child") == 0
+    assert re.search("processes.* are left out.* forbid being inspected. Add --root", done.err)
+
+
+@each_source
+def test_the_recorder_leaves_itself_out_of_its_shell(way):
+    script = '"$@" --wall --duration 300ms --pid $$; exit $?'
+    done = record(way, prefix=["sh", "-c", script, "sh", *how(way)["prefix"]])
+    assert {stack.split(";")[0] for stack in done.stacks} == {"sh"}
+
+
+def test_a_child_that_is_named_too_counts_once():
+    with target("family") as process:
+        child = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        if not child.exists():
+            pytest.skip("this kernel does not list children")
+        pids = f"{process.pid},{child.read_text()}"
+        done = record("events", "--wall", "--pid", pids, "--duration", "400ms")
+    assert 200 < ms_in(done.stacks, "in_grandchild") <= 440
 
 
 @each_source
@@ -289,6 +328,14 @@ def test_root_runs_the_command_as_the_user(sudo):
     done = record("user", "--root", "--off-cpu", "--", "sh", "-c", script, status=3, **sudo.how)
     assert done.err.startswith("65534\n")
     assert ms_in(done.stacks, "do_nanosleep") >= 290
+
+
+@as_root
+def test_root_records_descendants_but_not_its_caller(sudo):
+    script = 'sleep 1 & "$@" --root --wall --duration 300ms --pid $$; wait'
+    prefix = [*sudo.how["prefix"], "sh", "-c", script, "sh"]
+    done = record("user", **{**sudo.how, "prefix": prefix})
+    assert {stack.split(";")[0] for stack in done.stacks} == {"sh", "sleep"}
 
 
 @as_root

@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,6 +47,7 @@ PLACE(first_phase, spin((long)ms))
 PLACE(second_phase, spin((long)ms))
 PLACE(in_thread, spin((long)ms))
 PLACE(in_child, spin((long)ms))
+PLACE(in_grandchild, spin((long)ms))
 PLACE(waits_for_ever, pause())
 PLACE(waits_for_input, (void)getchar())
 
@@ -85,6 +87,30 @@ static void grow(void)
 	}
 	pthread_join(start(in_thread, number), NULL);
 	waitpid(child, NULL, 0);
+}
+
+/* With a pipe as its stdin, a descendant ends with the test. */
+static bool fork_worker(void *(*run)(void *))
+{
+	if (fork() != 0)
+		return false;
+	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+	start(run, FOREVER);
+	return true;
+}
+
+/* A child and a grandchild that are at work. With a number, the child forbids being inspected. */
+static void family(void)
+{
+	if (fork_worker(in_child)) {
+		if (!fork_worker(in_grandchild)) {
+			prctl(PR_SET_DUMPABLE, !number);
+			ready();
+		}
+		waits_for_input(NULL);
+		_exit(0);
+	}
+	first_phase((void *)(long)FOREVER);
 }
 
 static void twins(void)
@@ -191,6 +217,7 @@ int main(int argc, char **argv)
 		{"crowd", crowd},	 {"churn", churn},	 {"execs", execs},
 		{"crash", crash},	 {"headless", headless}, {"stubborn", stubborn},
 		{"faults", touch_pages}, {"work", work},	 {"closed", closed},
+		{"family", family},
 	};
 	/* Where Yama is on, a sibling may attach only by leave. */
 	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
