@@ -1,6 +1,5 @@
 #include "collapse/ranking.h"
 
-#include "collapse/origin.h"
 #include "collapse/walk.h"
 
 struct subtree {
@@ -21,15 +20,26 @@ static struct subtree *sum_subtrees(const struct profile *profile)
 	return sums;
 }
 
-/* NAME_NONE for a node that counts with its caller. */
-static name_id function_of(const struct ranking *ranking, const struct profile *profile,
-			   node_id node, enum ranking_scope scope)
+/* For each name, its function, or NAME_NONE if it counts with its caller. */
+static name_id *find_owners(const struct ranking *ranking, const struct profile *profile,
+			    enum ranking_scope scope)
 {
-	enum origin origin = origin_of_node(profile, node);
-	if (origin == ORIGIN_THREAD || origin == ORIGIN_BLOCKED ||
-	    (scope == RANKING_OWN && origin != ORIGIN_OWN))
-		return NAME_NONE;
-	return ranking->functions.of_frame[profile->nodes.items[node].name];
+	name_id *owners = mem_alloc(names_count(profile->names), sizeof *owners);
+	for (name_id name = 0; name < names_count(profile->names); name++) {
+		enum origin origin = profile_frame(profile, name).origin;
+		bool counts = scope == RANKING_OWN
+				      ? origin == ORIGIN_OWN
+				      : origin != ORIGIN_THREAD && origin != ORIGIN_BLOCKED;
+		owners[name] = counts ? ranking->functions.of_frame[name] : NAME_NONE;
+	}
+	return owners;
+}
+
+static name_id function_of(const name_id *of_name, const struct profile *profile, node_id node)
+{
+	const struct profile_node *entry = &profile->nodes.items[node];
+	bool is_thread = entry->parent == PROFILE_ROOT && profile->rooted_at_threads;
+	return node == PROFILE_ROOT || is_thread ? NAME_NONE : of_name[entry->name];
 }
 
 /* The shortest name is the function itself rather than a closure, whatever the order of reading. */
@@ -49,13 +59,14 @@ static void offer_frame(struct ranking_row *row, const struct profile *profile, 
 static void add_self_weights(struct ranking *ranking, const struct profile *profile,
 			     enum ranking_scope scope)
 {
+	name_id *of_name = find_owners(ranking, profile, scope);
 	name_id *owners = mem_alloc(profile->nodes.count, sizeof *owners);
 	owners[PROFILE_ROOT] = NAME_NONE;
 	bool *offered = mem_zalloc(names_count(profile->names), sizeof *offered);
 	ranking->outside = profile->nodes.items[PROFILE_ROOT].self;
 	for (node_id node = 1; node < profile->nodes.count; node++) {
 		const struct profile_node *entry = &profile->nodes.items[node];
-		owners[node] = function_of(ranking, profile, node, scope);
+		owners[node] = function_of(of_name, profile, node);
 		if (owners[node] == NAME_NONE) {
 			owners[node] = owners[entry->parent];
 		} else if (!offered[entry->name]) {
@@ -74,16 +85,18 @@ static void add_self_weights(struct ranking *ranking, const struct profile *prof
 	}
 	free(offered);
 	free(owners);
+	free(of_name);
 }
 
 static void add_total_weights(struct ranking *ranking, const struct profile *profile,
 			      enum ranking_scope scope)
 {
+	name_id *of_name = find_owners(ranking, profile, scope);
 	struct subtree *sums = sum_subtrees(profile);
 	uint32_t *on_stack = mem_zalloc(ranking->rows.count, sizeof *on_stack);
 	struct walk walk;
 	for (walk_init(&walk, profile); walk_next(&walk);) {
-		name_id function = function_of(ranking, profile, walk.node, scope);
+		name_id function = function_of(of_name, profile, walk.node);
 		if (function == NAME_NONE)
 			continue;
 		if (walk.leaving) {
@@ -97,6 +110,7 @@ static void add_total_weights(struct ranking *ranking, const struct profile *pro
 	walk_release(&walk);
 	free(on_stack);
 	free(sums);
+	free(of_name);
 }
 
 static int compare_by_self(const void *left, const void *right)
@@ -119,12 +133,17 @@ void ranking_init_self(struct ranking *ranking, const struct profile *profile,
 {
 	*ranking = (struct ranking){0};
 	functions_init(&ranking->functions, profile);
-	size_t count = names_count(ranking->functions.names);
-	ARRAY_RESERVE(&ranking->rows, count);
-	for (name_id function = 0; function < count; function++)
-		ARRAY_PUSH(&ranking->rows,
-			   (struct ranking_row){names_text(ranking->functions.names, function),
-						NAME_NONE});
+	ranking_recount_self(ranking, profile, scope);
+}
+
+void ranking_recount_self(struct ranking *ranking, const struct profile *profile,
+			  enum ranking_scope scope)
+{
+	ranking->rows.count = names_count(ranking->functions.names);
+	struct ranking_row *rows = ARRAY_RESERVE(&ranking->rows, ranking->rows.count);
+	for (name_id function = 0; function < ranking->rows.count; function++)
+		rows[function] = (struct ranking_row){
+			names_text(ranking->functions.names, function), NAME_NONE};
 	add_self_weights(ranking, profile, scope);
 }
 

@@ -32,6 +32,9 @@ void ranking_init(struct ranking *ranking, const struct profile *profile, enum r
 /* Much quicker: a row for every function, in no order and with self weights only. */
 void ranking_init_self(struct ranking *ranking, const struct profile *profile,
 		       enum ranking_scope scope);
+/* The same again for the same profile, in another scope. */
+void ranking_recount_self(struct ranking *ranking, const struct profile *profile,
+			  enum ranking_scope scope);
 void ranking_release(struct ranking *ranking);
 /* Reorders the rows by total weight, then self weight, then name. */
 void ranking_sort_by_total(struct ranking *ranking);

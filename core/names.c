@@ -1,24 +1,15 @@
 #include "core/names.h"
 
-#include "core/arena.h"
 #include "core/hash.h"
-#include "core/memory.h"
 
-struct slot {
+struct name_slot {
 	uint32_t hash;
 	name_id id; /* NAME_NONE in a free slot */
 };
 
-struct names {
-	struct arena arena;
-	ARRAY(struct span) texts;
-	struct slot *slots;
-	size_t slot_count;
-};
-
 static void resize(struct names *names, size_t slot_count)
 {
-	struct slot *slots = mem_alloc(slot_count, sizeof *slots);
+	struct name_slot *slots = mem_alloc(slot_count, sizeof *slots);
 	memset(slots, 0xff, slot_count * sizeof *slots);
 	for (size_t i = 0; i < names->slot_count; i++) {
 		if (names->slots[i].id == NAME_NONE)
@@ -51,10 +42,10 @@ void names_free(struct names *names)
 }
 
 /* The text's slot, or the free one where it belongs. */
-static inline struct slot *find(const struct names *names, struct span text, uint32_t hash)
+static inline struct name_slot *find(const struct names *names, struct span text, uint32_t hash)
 {
 	for (size_t at = hash;; at++) {
-		struct slot *slot = &names->slots[at & (names->slot_count - 1)];
+		struct name_slot *slot = &names->slots[at & (names->slot_count - 1)];
 		if (slot->id == NAME_NONE ||
 		    (slot->hash == hash && span_equal(names->texts.items[slot->id], text)))
 			return slot;
@@ -69,26 +60,16 @@ name_id names_find(const struct names *names, struct span text)
 name_id names_intern(struct names *names, struct span text)
 {
 	uint32_t hash = hash_bytes(text);
-	struct slot *slot = find(names, text, hash);
+	struct name_slot *slot = find(names, text, hash);
 	if (slot->id != NAME_NONE)
 		return slot->id;
 
 	name_id id = names->texts.count;
 	if (id == NAME_NONE)
 		mem_exhausted();
-	*slot = (struct slot){hash, id};
+	*slot = (struct name_slot){hash, id};
 	ARRAY_PUSH(&names->texts, arena_copy(&names->arena, text));
 	if (names->texts.count * 2 > names->slot_count)
 		resize(names, names->slot_count * 2);
 	return id;
-}
-
-struct span names_text(const struct names *names, name_id id)
-{
-	return names->texts.items[id];
-}
-
-size_t names_count(const struct names *names)
-{
-	return names->texts.count;
 }

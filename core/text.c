@@ -1,5 +1,7 @@
 #include "core/text.h"
 
+#include "core/byte_vector.h"
+
 uint32_t text_next(struct span *text)
 {
 	const unsigned char *bytes = (const unsigned char *)text->ptr;
@@ -36,8 +38,6 @@ void text_add_code_point(struct buffer *out, uint32_t code_point)
 		buffer_add_char(out, (char)(0x80 | (code_point >> 6 * more & 0x3f)));
 }
 
-typedef signed char byte_vector __attribute__((vector_size(16)));
-
 /* How many bytes at the start are printable ASCII and not among `special`. Inlined, so that the
  * comparisons with `special` are unrolled. */
 __attribute__((always_inline)) static inline size_t plain_length(struct span text,
@@ -45,15 +45,12 @@ __attribute__((always_inline)) static inline size_t plain_length(struct span tex
 {
 	size_t at = 0;
 	for (; at + sizeof(byte_vector) <= text.len; at += sizeof(byte_vector)) {
-		byte_vector bytes;
-		memcpy(&bytes, text.ptr + at, sizeof bytes);
+		byte_vector bytes = byte_vector_load(text.ptr + at);
 		byte_vector found = (bytes < ' ') | (bytes == 0x7f);
 #pragma GCC unroll 8
 		for (size_t i = 0; i < special.len; i++)
 			found |= bytes == (signed char)special.ptr[i];
-		uint64_t halves[2];
-		memcpy(halves, &found, sizeof halves);
-		if (halves[0] | halves[1])
+		if (byte_vector_any(found))
 			break;
 	}
 	for (; at < text.len; at++) {

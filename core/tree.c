@@ -1,5 +1,7 @@
 #include "core/tree.h"
 
+#define FEW_CHILDREN 16
+
 struct child {
 	struct span name;
 	node_id node;
@@ -10,9 +12,9 @@ static int compare_children(const void *a, const void *b)
 	return span_compare(((const struct child *)a)->name, ((const struct child *)b)->name);
 }
 
-static bool has_weight(const struct tree *tree, node_id node)
+static inline bool is_listed(const struct tree *tree, node_id node)
 {
-	return !weight_is_zero(tree->total[node]) ||
+	return !tree->total || !weight_is_zero(tree->total[node]) ||
 	       (tree->total_before && !weight_is_zero(tree->total_before[node]));
 }
 
@@ -45,11 +47,11 @@ static void group_children(struct tree *tree)
 	tree->first_child = mem_zalloc(node_count + 1, sizeof *tree->first_child);
 	tree->children = mem_alloc(node_count, sizeof *tree->children);
 	for (node_id id = 1; id < node_count; id++)
-		tree->first_child[nodes[id].parent] += has_weight(tree, id);
+		tree->first_child[nodes[id].parent] += is_listed(tree, id);
 	for (size_t id = 1; id <= node_count; id++)
 		tree->first_child[id] += tree->first_child[id - 1];
 	for (size_t id = node_count - 1; id > PROFILE_ROOT; id--)
-		if (has_weight(tree, id))
+		if (is_listed(tree, id))
 			tree->children[--tree->first_child[nodes[id].parent]] = id;
 }
 
@@ -62,23 +64,40 @@ static bool in_order(const struct profile *profile, const node_id *nodes, size_t
 	return true;
 }
 
+static void sort_by_insertion(const struct profile *profile, node_id *nodes, size_t count)
+{
+	for (size_t next = 1; next < count; next++) {
+		node_id node = nodes[next];
+		struct span name = profile_node_name(profile, node);
+		size_t at = next;
+		for (; at && span_compare(profile_node_name(profile, nodes[at - 1]), name) > 0;
+		     at--)
+			nodes[at] = nodes[at - 1];
+		nodes[at] = node;
+	}
+}
+
+static void sort_with_names(const struct profile *profile, node_id *nodes, size_t count)
+{
+	struct child *sorted = mem_alloc(count, sizeof *sorted);
+	for (size_t i = 0; i < count; i++)
+		sorted[i] = (struct child){profile_node_name(profile, nodes[i]), nodes[i]};
+	mem_sort(sorted, count, sizeof *sorted, compare_children);
+	for (size_t i = 0; i < count; i++)
+		nodes[i] = sorted[i].node;
+	free(sorted);
+}
+
 static void sort_children(struct tree *tree)
 {
-	ARRAY(struct child) sorted = {0};
 	for (node_id id = 0; id < tree->profile->nodes.count; id++) {
 		node_id *children = tree->children + tree->first_child[id];
 		size_t count = tree->first_child[id + 1] - tree->first_child[id];
-		if (in_order(tree->profile, children, count))
-			continue;
-		ARRAY_RESERVE(&sorted, count);
-		for (size_t i = 0; i < count; i++)
-			sorted.items[i] = (struct child){
-				profile_node_name(tree->profile, children[i]), children[i]};
-		mem_sort(sorted.items, count, sizeof *sorted.items, compare_children);
-		for (size_t i = 0; i < count; i++)
-			children[i] = sorted.items[i].node;
+		if (count <= FEW_CHILDREN)
+			sort_by_insertion(tree->profile, children, count);
+		else if (!in_order(tree->profile, children, count))
+			sort_with_names(tree->profile, children, count);
 	}
-	free(sorted.items);
 }
 
 static void list_in_preorder(struct tree *tree)
@@ -108,6 +127,13 @@ void tree_init(struct tree *tree, const struct profile *profile)
 	group_children(tree);
 	sort_children(tree);
 	list_in_preorder(tree);
+}
+
+void tree_init_order(struct tree *tree, const struct profile *profile)
+{
+	*tree = (struct tree){.profile = profile};
+	group_children(tree);
+	sort_children(tree);
 }
 
 void tree_release(struct tree *tree)

@@ -22,4 +22,6 @@ struct tree {
 };
 
 void tree_init(struct tree *tree, const struct profile *profile);
+/* Much quicker: only `first_child` and `children`, which then list nodes without weight too. */
+void tree_init_order(struct tree *tree, const struct profile *profile);
 void tree_release(struct tree *tree);

@@ -1,5 +1,6 @@
 #include "demangle/demangle.h"
 
+#include "core/byte_vector.h"
 #include "demangle/cpp.h"
 #include "demangle/rust.h"
 
@@ -85,24 +86,18 @@ static inline bool is_symbol_char(char c)
 	return char_is_letter(c) || char_is_digit(c) || c == '_' || c == '$' || c == '.';
 }
 
-typedef unsigned char byte_block __attribute__((vector_size(16)));
-
-/* is_symbol_char() for sixteen bytes at once, in the vectors that every processor has. */
 static inline bool are_symbol_chars(const char *bytes)
 {
-	byte_block c;
-	memcpy(&c, bytes, sizeof c);
-	byte_block matches = (byte_block)(((c | 0x20) - 'a' < 26) | (c - '0' < 10) | (c == '_') |
-					  (c == '$') | (c == '.'));
-	uint64_t halves[2];
-	memcpy(halves, &matches, sizeof halves);
-	return (halves[0] & halves[1]) == UINT64_MAX;
+	byte_vector c = byte_vector_load(bytes);
+	return !byte_vector_any(~(byte_vector_within(c | 0x20, 'a', 'z') |
+				  byte_vector_within(c, '0', '9') | (c == '_') | (c == '$') |
+				  (c == '.')));
 }
 
 static size_t symbol_chars_end(struct span text, size_t at)
 {
-	while (text.len - at >= sizeof(byte_block) && are_symbol_chars(text.ptr + at))
-		at += sizeof(byte_block);
+	while (text.len - at >= sizeof(byte_vector) && are_symbol_chars(text.ptr + at))
+		at += sizeof(byte_vector);
 	while (at < text.len && is_symbol_char(text.ptr[at]))
 		at++;
 	return at;
@@ -132,8 +127,35 @@ static void add_word(struct buffer *out, struct span word)
 	buffer_add(out, span_drop(word, before + name.len));
 }
 
+/* Whatever add_name() changes holds one of these: "_Z", "ZN", "_R", "RN", "RIN", "$", or ":h" and
+ * a hexadecimal digit. Reads two bytes past the vector. */
+static inline bool has_sign_of_mangling(const char *bytes)
+{
+	byte_vector a = byte_vector_load(bytes), b = byte_vector_load(bytes + 1);
+	byte_vector c = byte_vector_load(bytes + 2);
+	byte_vector hex = byte_vector_within(c, '0', '9') | byte_vector_within(c | 0x20, 'a', 'f');
+	return byte_vector_any((a == '$') | ((a == '_') & ((b == 'Z') | (b == 'R'))) |
+			       ((a == 'Z') & (b == 'N')) |
+			       ((a == 'R') & ((b == 'N') | ((b == 'I') & (c == 'N')))) |
+			       ((a == ':') & (b == 'h') & hex));
+}
+
+static bool may_be_mangled(struct span text)
+{
+	char last[2 * sizeof(byte_vector)] = {0};
+	for (; text.len >= sizeof(byte_vector) + 2; text = span_drop(text, sizeof(byte_vector)))
+		if (has_sign_of_mangling(text.ptr))
+			return true;
+	memcpy(last, text.ptr, text.len);
+	return has_sign_of_mangling(last) || has_sign_of_mangling(last + 1);
+}
+
 void demangle_text(struct buffer *out, struct span text)
 {
+	if (text.len && !may_be_mangled(text)) {
+		buffer_add(out, text);
+		return;
+	}
 	while (text.len) {
 		size_t len = word_length(text);
 		if (len) {

@@ -69,11 +69,21 @@ static size_t token_end(struct span name, size_t at)
 	return at + (len ? len : 1);
 }
 
-/* The same, but over a whole list in angle brackets too. */
+/* Whether the character is always a token by itself, and no bracket. */
+static inline bool is_plain(char c)
+{
+	static const bool special[256] = {['<'] = true, ['>'] = true, ['('] = true, ['['] = true,
+					  ['{'] = true, ['-'] = true, ['o'] = true};
+	return !special[(unsigned char)c];
+}
+
+/* The same as token_end(), but over a whole list in angle brackets too. */
 static size_t part_end(struct span name, size_t at)
 {
 	size_t depth = 0;
 	do {
+		while (depth && at + 1 < name.len && is_plain(name.ptr[at]))
+			at++;
 		if (name.ptr[at] == '<')
 			depth++;
 		else if (name.ptr[at] == '>' && depth)

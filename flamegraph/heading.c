@@ -110,8 +110,6 @@ static size_t pick_rows(const struct ranking *ranking, double least,
 static void find_leaders(struct heading *heading, const struct profile *profile,
 			 const struct coloring *coloring, enum ranking_scope scope, double whole)
 {
-	ranking_release(&heading->ranking);
-	ranking_init_self(&heading->ranking, profile, scope);
 	const struct ranking_row *rows[HEADING_MAX_LEADERS];
 	size_t count = pick_rows(&heading->ranking, whole * LEAST_LEADING_SHARE, rows);
 	heading->leader_count = count;
@@ -159,10 +157,13 @@ void heading_init(struct heading *heading, const struct profile *profile,
 
 	double before = weight_to_double(profile->total_before);
 	double whole = before > 0 ? before : full_weight;
-	if (coloring->tells_own_code)
-		find_leaders(heading, profile, coloring, RANKING_OWN, whole);
-	if (!heading->leader_count)
+	enum ranking_scope scope = coloring->tells_own_code ? RANKING_OWN : RANKING_ALL;
+	ranking_init_self(&heading->ranking, profile, scope);
+	find_leaders(heading, profile, coloring, scope, whole);
+	if (!heading->leader_count && scope == RANKING_OWN) {
+		ranking_recount_self(&heading->ranking, profile, RANKING_ALL);
 		find_leaders(heading, profile, coloring, RANKING_ALL, whole);
+	}
 }
 
 void heading_release(struct heading *heading)

@@ -2,6 +2,7 @@
 
 #include "collapse/embedded.h"
 #include "core/self.h"
+#include "core/task.h"
 #include "core/text.h"
 #include "flamegraph/name_attributes.h"
 #include "flamegraph/viewer.h"
@@ -11,6 +12,9 @@
 #define PLAIN_FONTS "system-ui, 'Segoe UI', Roboto, sans-serif"
 #define CODE_FONTS "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
 
+/* How much of the picture may wait in memory for the data that precedes it. */
+#define MAX_WAITING_BYTES (4u << 20)
+
 struct svg {
 	struct painter painter; /* first, so that one can be cast to the other */
 	const struct render_options *options;
@@ -19,6 +23,15 @@ struct svg {
 	bool ascii;	       /* anything else is written as a character reference */
 	const char *frame_tag; /* of the open frame, or NULL */
 	unsigned depth;
+	struct head *head; /* while that has the output, and `out` is a buffer that waits */
+};
+
+/* All that precedes the picture, which is written by another thread while the frames are painted.
+ */
+struct head {
+	struct svg svg;
+	const struct picture *picture;
+	struct task task;
 };
 
 static bool is_utf8(const char *encoding)
@@ -179,12 +192,23 @@ static void begin_frame(struct painter *painter, struct span name, struct span d
 	add_text_element(svg, "title", extra && extra->title ? span_of(extra->title) : description);
 }
 
+static void take_over_output(struct svg *svg)
+{
+	task_finish(&svg->head->task);
+	svg->head = NULL;
+	output_write(svg->output, buffer_span(svg->out));
+	svg->out = output_buffer(svg->output);
+}
+
 static void end_frame(struct painter *painter)
 {
 	struct svg *svg = (struct svg *)painter;
 	leave(svg, svg->frame_tag);
 	svg->frame_tag = NULL;
-	output_drain(svg->output);
+	if (!svg->head)
+		output_drain(svg->output);
+	else if (svg->out->len > MAX_WAITING_BYTES)
+		take_over_output(svg);
 }
 
 static void write_background(struct svg *svg, struct gradient background)
@@ -281,31 +305,48 @@ static void write_data(struct svg *svg, const struct picture *picture)
 	leave(svg, "metadata");
 }
 
-void svg_write(const struct picture *picture, struct output *output)
+static void write_head(void *context)
 {
+	struct head *head = context;
+	struct svg *svg = &head->svg;
+	const struct picture *picture = head->picture;
 	const struct render_options *options = picture->options;
-	struct svg svg = {
-		.painter = {paint_rect, paint_text, begin_frame, end_frame},
-		.options = options,
-		.output = output,
-		.out = output_buffer(output),
-		.ascii = !is_utf8(options->encoding),
-	};
-	buffer_printf(svg.out, "<?xml version=\"1.0\" encoding=\"%s\"?>",
-		      svg.ascii ? options->encoding : "UTF-8");
-	start_tag(&svg, "svg xmlns=\"http://www.w3.org/2000/svg\"");
-	add_attribute(&svg, EMBEDDED_MARK, self_version());
-	buffer_printf(svg.out, " width=\"%.0f\" height=\"%.0f\" viewBox=\"0 0 %.0f %.0f\"",
+	buffer_printf(svg->out, "<?xml version=\"1.0\" encoding=\"%s\"?>",
+		      svg->ascii ? options->encoding : "UTF-8");
+	start_tag(svg, "svg xmlns=\"http://www.w3.org/2000/svg\"");
+	add_attribute(svg, EMBEDDED_MARK, self_version());
+	buffer_printf(svg->out, " width=\"%.0f\" height=\"%.0f\" viewBox=\"0 0 %.0f %.0f\"",
 		      picture->width, picture->height, picture->width, picture->height);
-	enter(&svg);
-	add_text_element(&svg, "title", span_of(picture->heading.title));
+	enter(svg);
+	add_text_element(svg, "title", span_of(picture->heading.title));
 	if (options->notes)
-		add_text_element(&svg, "desc", span_of(options->notes));
-	write_data(&svg, picture);
+		add_text_element(svg, "desc", span_of(options->notes));
+	write_data(svg, picture);
 	/* The script precedes the picture, so that it can hide that before it is laid out. */
 	if (!options->no_script)
-		write_verbatim(&svg, "script", viewer_script());
+		write_verbatim(svg, "script", viewer_script());
+}
+
+void svg_write(const struct picture *picture, struct output *output)
+{
+	struct svg svg = {
+		.painter = {paint_rect, paint_text, begin_frame, end_frame},
+		.options = picture->options,
+		.output = output,
+		.out = output_buffer(output),
+		.ascii = !is_utf8(picture->options->encoding),
+	};
+	struct head head = {svg, picture};
+	task_start(&head.task, write_head, &head);
+
+	struct buffer waiting = {0};
+	svg.head = &head;
+	svg.out = &waiting;
+	svg.depth = 1;
 	write_picture(&svg, picture);
 	leave(&svg, "svg");
 	buffer_add_char(svg.out, '\n');
+	if (svg.head)
+		take_over_output(&svg);
+	buffer_release(&waiting);
 }

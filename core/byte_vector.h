@@ -1,0 +1,28 @@
+/* Sixteen bytes at a time, in the vectors that every processor has: SSE2 or NEON. Comparing a
+ * vector gives one with -1 wherever the comparison holds. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef signed char byte_vector __attribute__((vector_size(16)));
+
+static inline byte_vector byte_vector_load(const char *bytes)
+{
+	byte_vector vector;
+	memcpy(&vector, bytes, sizeof vector);
+	return vector;
+}
+
+static inline bool byte_vector_any(byte_vector vector)
+{
+	uint64_t halves[2];
+	memcpy(halves, &vector, sizeof halves);
+	return halves[0] | halves[1];
+}
+
+static inline byte_vector byte_vector_within(byte_vector vector, char least, char most)
+{
+	return (vector >= (signed char)least) & (vector <= (signed char)most);
+}
