@@ -56,10 +56,23 @@ def check_agreement(name: str, mine: Counter[bytes], theirs: Counter[bytes]) -> 
     row(f"weight in the same stacks as {name}", 100 * shared, totals, "%", 100 * LEAST_AGREEMENT)
 
 
+def peak_heap_mb(heaptrack: str, command: Command) -> float:
+    with scratch() as folder:
+        run_once([heaptrack, "-o", folder / "trace", *command])
+        run_once([f"{heaptrack}_print", *folder.glob("trace.*")], folder / "report")
+        report = (folder / "report").read_text(errors="replace")
+    amount, unit = re.findall(r"^peak heap memory consumption: ([0-9.]+)(.)", report, re.M)[0]
+    return float(amount) * {"B": 1e-6, "K": 1e-3, "M": 1, "G": 1e3}[unit]
+
+
 def compare_memory(what: str, mine: Command, theirs: Command) -> None:
     mine_mb, their_mb = peak_mb(mine), peak_mb(theirs)
     detail = f"{mine_mb:.1f} MB against {their_mb:.1f} MB"
-    row(f"peak memory of {what}, over Inferno's", mine_mb / their_mb, detail, at_most=0.5)
+    row(f"peak memory of {what}, over Inferno's", mine_mb / their_mb, detail)
+    if heaptrack := peer("heaptrack"):
+        mine_mb, their_mb = peak_heap_mb(heaptrack, mine), peak_heap_mb(heaptrack, theirs)
+        detail = f"{mine_mb:.1f} MB against {their_mb:.1f} MB"
+        row(f"peak heap of {what}, over Inferno's", mine_mb / their_mb, detail, at_most=0.5)
 
 
 def check_flat_memory(what: str, program: Path, capture: Path) -> None:

@@ -33,6 +33,7 @@ flamekit_library(flamekit_collapse
   perf.c
   perf_cut.c
   perf_data.c
+  perf_lines.c
   perf_names.c
   perf_syntax.c
   perf_tally.c

@@ -119,6 +119,9 @@ bool chunk_source_claim(struct chunk_source *source, struct buffer *text, struct
 			struct error *err)
 {
 	text->len = 0;
+	/* At once, since the buffer would double for a chunk that is a little longer than the last.
+	 */
+	buffer_reserve(text, source->chunk_bytes + 2 * (size_t)PROBE_BYTES);
 	*claim = (struct chunk_claim){0};
 	bool ok = source->is_file ? claim_of_file(source, text, claim, err)
 				  : claim_of_stream(source, text, err);

@@ -14,7 +14,8 @@ struct cached_line {
 	node_id parent, node;
 	uint32_t len; /* of the text, with its LF */
 	uint32_t name_count;
-	bool ends_stack; /* the callers of these frames are left out */
+	uint32_t offset_at; /* for collapse/perf_lines.h: where digits may differ, or else 0 */
+	bool ends_stack;    /* the callers of these frames are left out */
 	/* The text, and then the names, outermost first. */
 	char text[];
 };

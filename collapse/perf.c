@@ -2,8 +2,8 @@
  */
 #include "collapse/chunks.h"
 #include "collapse/format.h"
-#include "collapse/line_cache.h"
 #include "collapse/perf_cut.h"
+#include "collapse/perf_lines.h"
 #include "collapse/perf_names.h"
 #include "collapse/perf_tally.h"
 #include "core/text.h"
@@ -24,7 +24,7 @@ struct perf {
 	struct perf_ending ending;
 	bool lacks_ids; /* a number after a thread's name is part of it */
 	/* The same line reads differently in a thread called "java". */
-	struct line_cache native_lines, java_lines, *lines;
+	struct perf_lines native_lines, java_lines, *lines;
 
 	/* The sample being read. Its header lies in the chunk. */
 	enum sample_state state;
@@ -55,8 +55,8 @@ static void close_perf(void *state)
 	perf_names_release(&perf->names);
 	perf_tally_release(&perf->tally);
 	perf_ending_release(&perf->ending);
-	line_cache_release(&perf->native_lines);
-	line_cache_release(&perf->java_lines);
+	perf_lines_release(&perf->native_lines);
+	perf_lines_release(&perf->java_lines);
 	free(perf->stack.items);
 	buffer_release(&perf->key);
 	free(perf);
@@ -66,10 +66,10 @@ static void close_perf(void *state)
 static void push_frame(struct perf *perf, struct span key, const struct perf_frame *frame,
 		       struct span location)
 {
-	struct cached_line *line = line_cache_find(perf->lines, key);
+	struct cached_line *line = perf_lines_find(perf->lines, key, frame);
 	if (!line) {
 		perf_names_frame(&perf->names, frame, location, perf->lines == &perf->java_lines);
-		line = line_cache_add(perf->lines, key, perf->names.frames.items,
+		line = perf_lines_add(perf->lines, perf->names.frames.items,
 				      perf->names.frames.count);
 		line->ends_stack = perf->names.ends_stack;
 	}
@@ -278,12 +278,12 @@ static void end_chunk(struct perf *perf, const struct chunk *chunk)
 static void parse_perf(void *state, struct chunk *chunk)
 {
 	struct perf *perf = state;
-	line_cache_trim(&perf->native_lines);
-	line_cache_trim(&perf->java_lines);
+	perf_lines_trim(&perf->native_lines, perf->reader->options->include_addresses);
+	perf_lines_trim(&perf->java_lines, perf->reader->options->include_addresses);
 	for (struct span rest = chunk->text; rest.len;) {
 		if (perf->state != BETWEEN_SAMPLES) {
 			size_t depth = perf->stack.count;
-			rest = line_cache_push_known(perf->lines, &perf->stack, rest);
+			rest = perf_lines_push_known(perf->lines, &perf->stack, rest);
 			chunk->line += perf->stack.count - depth;
 			if (!rest.len)
 				break;

@@ -22,7 +22,7 @@ void heap_prepare_for_burst(void)
 	/* Advice applies only to addresses that the heap already has, so make it grow. */
 	uintptr_t start = ((uintptr_t)sbrk(0) / HUGE_PAGE + 2) * HUGE_PAGE;
 	mallopt(M_TOP_PAD, RESERVED_BYTES);
-	void *volatile block = malloc(HUGE_PAGE);
+	void *volatile block = malloc(2 * USUAL_TOP_PAD);
 	mallopt(M_TOP_PAD, USUAL_TOP_PAD);
 	free(block);
 	uintptr_t end = (uintptr_t)sbrk(0) / HUGE_PAGE * HUGE_PAGE;

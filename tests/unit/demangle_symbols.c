@@ -126,6 +126,20 @@ static void check_stream(const char *text, const char *want)
 	CHECK_TEXT(buffer_span(&out), want);
 }
 
+/* Text is searched for signs of mangling in vectors, so try each place in one. */
+static void check_stream_anywhere(const char *symbol, const char *name)
+{
+	struct buffer text = {0}, want = {0};
+	for (int before = 0; before < 40; before++) {
+		text.len = want.len = 0;
+		buffer_printf(&text, "%*s%s", before, "", symbol);
+		buffer_printf(&want, "%*s%s", before, "", name);
+		check_stream(buffer_string(&text), buffer_string(&want));
+	}
+	buffer_release(&text);
+	buffer_release(&want);
+}
+
 int main(void)
 {
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -148,6 +162,13 @@ int main(void)
 
 	check_stream("at _ZN4Oven4heatEi+0x2 <_RNvC1a1f@plt>:",
 		     "at Oven::heat(int)+0x2 <a::f@plt>:");
+	check_stream_anywhere("_Z1f", "f");
+	check_stream_anywhere("_RC1a", "a");
+	check_stream_anywhere("RNvC1a1f", "a::f");
+	check_stream_anywhere("RINvC1a1fhE", "a::f::<u8>");
+	check_stream_anywhere("ZN1a17h92588e083de7f7d0E", "a");
+	check_stream_anywhere("a::hE2588e083de7f7d0", "a");
+	check_stream_anywhere("a$LT$", "a<");
 	check_stream("in _RNvC1a1f.", "in a::f.");
 	check_stream("mov $_ZN1a1bE,%eax", "mov $a::b,%eax");
 	check_stream("x`_$LT$a$GT$::f::h3475f9e89ad6089d;y", "x`<a>::f;y");
