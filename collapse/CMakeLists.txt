@@ -26,6 +26,7 @@ flamekit_library(flamekit_collapse
   jstack.c
   line_cache.c
   line_format.c
+  lookalikes.c
   origin.c
   origin_rules.c
   origin_scopes.c

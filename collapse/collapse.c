@@ -2,6 +2,7 @@
 
 #include "collapse/format.h"
 #include "collapse/idle_flags.h"
+#include "collapse/lookalikes.h"
 #include "core/bounds.h"
 #include "core/diag.h"
 
@@ -61,6 +62,12 @@ static bool refuse_program(const char *name, struct span head, struct error *err
 			 name, strchr(name, '/') ? "" : "./", name);
 }
 
+static bool refuse_lookalike(const char *name, struct span head, struct error *err)
+{
+	const char *explanation = lookalike_explain(head);
+	return !explanation || error_set(err, "%s %s", name, explanation);
+}
+
 static const char *unpacker_for(struct span head)
 {
 	if (span_starts(head, "\3757zXZ"))
@@ -83,6 +90,8 @@ static bool explain_unknown(const char *name, struct span head, struct error *er
 				 name, unpacker_for(head));
 	if (is_binary(head))
 		return error_set(err, "%s: a binary file that is no known profile format", name);
+	if (lookalike_explain_unclaimed(head))
+		return error_set(err, "%s %s", name, lookalike_explain_unclaimed(head));
 	struct buffer known = {0};
 	format_add_names(&known);
 	struct span rest = span_trim_start(head);
@@ -107,6 +116,8 @@ static const struct format *choose_format(struct input *input, const struct form
 			return NULL;
 		if (asked && asked->detect(head) != MATCH_NO)
 			return asked;
+		if (!refuse_lookalike(name, head, err))
+			return NULL;
 		found = format_detect(head);
 		if (head.len < size)
 			break;

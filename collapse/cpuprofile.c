@@ -269,5 +269,6 @@ const struct format format_cpuprofile = {
 	.example = "node --cpu-prof app.js && stackcollapse-cpuprofile CPU.*.cpuprofile",
 	.detect = detect,
 	.read = read_cpuprofile,
-	.empty_hint = "Expected JSON with the samples of V8's profiler.",
+	.empty_hint =
+		"Expected JSON with the samples of V8's profiler. Did the program end too soon?",
 };

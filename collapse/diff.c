@@ -1,6 +1,7 @@
 #include "collapse/diff.h"
 
 #include "collapse/reshape.h"
+#include "core/diag.h"
 
 #include <math.h>
 
@@ -101,11 +102,12 @@ struct profile *diff_files(char *before_path, char *after_path,
 	return after;
 }
 
-bool diff_overlaps(const struct profile *profile)
+void diff_warn_if_disjoint(const struct profile *profile)
 {
 	for (node_id node = 0; node < profile->nodes.count; node++)
 		if (!weight_is_zero(profile->nodes.items[node].self) &&
 		    !weight_is_zero(profile_before(profile, node)))
-			return true;
-	return false;
+			return;
+	diag_warn("The profiles have no stack in common. If only the names of their threads or "
+		  "addresses differ, try --merge-threads or --strip-hex.");
 }

@@ -17,5 +17,5 @@ struct profile *diff_files(char *before_path, char *after_path,
 			   const struct collapse_options *reading,
 			   const struct diff_options *options, struct error *err);
 
-/* Whether any stack has weight both before and after. */
-bool diff_overlaps(const struct profile *profile);
+/* Warns unless some stack has weight both before and after. Call it after any filter. */
+void diff_warn_if_disjoint(const struct profile *profile);

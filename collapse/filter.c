@@ -261,6 +261,14 @@ bool filter_reshapes(const struct filter_options *options)
 	return changes_nodes(options) || options->strip_generics || options->recursion;
 }
 
+void filter_warn_of_idle_rules(const struct filter_options *options)
+{
+	if ((options->own_names.count || options->rule_files.count) && !options->own_code &&
+	    !options->only_own_code && !options->merge_threads)
+		diag_warn("--%s has no effect without --own-code or --only-own-code",
+			  options->own_names.count ? "own" : "rules");
+}
+
 static struct profile *select_and_hide(struct profile *profile,
 				       const struct filter_options *options,
 				       const bool *scaffolding, struct error *err)

@@ -32,6 +32,9 @@ void filter_options_release(struct filter_options *options);
 /* Whether any stack or name could change. */
 bool filter_reshapes(const struct filter_options *options);
 
+/* For a program that writes folded stacks, which do not say whose code a frame is. */
+void filter_warn_of_idle_rules(const struct filter_options *options);
+
 /* Takes the profile and returns it or its replacement. NULL, with the profile freed, on failure,
  * which includes that no stack is left. */
 struct profile *filter_apply(struct profile *profile, const struct filter_options *options,

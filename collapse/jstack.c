@@ -17,9 +17,20 @@ struct jstack {
 
 /* The JVM calls a thread RUNNABLE while it waits inside these native methods. */
 static const char *const waiting_methods[] = {
-	".epollWait",	 ".EPoll.wait", ".KQueue.poll", ".WEPoll.wait",
-	".kevent0",	 ".poll0",	".Net.poll",	".Net.accept",
-	".socketAccept", ".accept0",	".socketRead0", ".waitForReferencePendingList",
+	".epollWait",
+	".EPoll.wait",
+	".KQueue.poll",
+	".WEPoll.wait",
+	".kevent0",
+	".poll0",
+	".Net.poll",
+	".Net.accept",
+	".socketAccept",
+	".accept0",
+	".socketRead0",
+	".waitForReferencePendingList",
+	".waitForProcessExit0",
+	".LinuxWatchService.poll",
 };
 
 static bool is_waiting(struct span method)

@@ -1,7 +1,6 @@
 #include "collapse/diff.h"
 #include "collapse/folded_write.h"
 #include "collapse/tool.h"
-#include "core/diag.h"
 
 static const struct program_example examples[] = {
 	{"stackdiff old.folded new.folded | flamegraph > change.svg", "draw what changed"},
@@ -31,14 +30,12 @@ int main(int argc, char **argv)
 	if (arguments.operand_count != 2)
 		options_fail(&program, "two profiles are needed, BEFORE and AFTER");
 
+	filter_warn_of_idle_rules(&tool.filter);
 	bool ok = tool_open(&tool) &&
 		  tool_accept(&tool, diff_files(arguments.operands[0], arguments.operands[1],
 						&tool.reading, &options, &tool.err));
 	if (ok) {
-		if (!diff_overlaps(tool.profile))
-			diag_warn(
-				"The profiles have no stack in common. If only the names of their "
-				"threads or addresses differ, try --merge-threads or --strip-hex.");
+		diff_warn_if_disjoint(tool.profile);
 		folded_write(tool.profile, tool.output);
 	}
 	return tool_finish(&tool, ok);

@@ -75,6 +75,7 @@ int tool_finish(struct tool *tool, bool ok)
 
 int tool_fold(struct tool *tool, struct arguments arguments)
 {
+	filter_warn_of_idle_rules(&tool->filter);
 	bool ok = tool_open(tool) && tool_read(tool, arguments);
 	if (ok)
 		folded_write(tool->profile, tool->output);

@@ -32,6 +32,7 @@ static const struct option_spec standard_options[] = {
 struct parser {
 	struct option_index index;
 	char **next; /* the rest of argv */
+	bool after_operand;
 	ARRAY(struct option_file) files;
 };
 
@@ -119,6 +120,14 @@ static bool store_value(const struct option_spec *spec, void *field, const char 
 	}
 }
 
+/* `-o --open` has lost its value; it does not name a file. */
+static bool is_long_option(const struct parser *parser, const char *word)
+{
+	struct span rest = span_of(word);
+	return span_eat(&rest, "--") &&
+	       (!rest.len || option_index_find(&parser->index, span_cut(&rest, '=')));
+}
+
 /* `text` is the value that was joined to the option, or NULL. */
 static void apply(struct parser *parser, const struct option_entry *entry, struct span name,
 		  const char *text)
@@ -129,7 +138,7 @@ static void apply(struct parser *parser, const struct option_entry *entry, struc
 		options_fail(program, "--%.*s takes no value", SPAN_ARG(name));
 	if (!text && option_needs_value(spec)) {
 		text = *parser->next++;
-		if (!text || strcmp(text, "--") == 0)
+		if (!text || is_long_option(parser, text))
 			options_fail(program, "--%.*s needs a value: %s", SPAN_ARG(name),
 				     spec->value);
 	}
@@ -151,9 +160,13 @@ static void apply(struct parser *parser, const struct option_entry *entry, struc
 static _Noreturn void fail_unknown(const struct parser *parser, struct span typed, struct span name)
 {
 	struct span meant = name.len > 1 ? option_index_suggest(&parser->index, name) : SPAN("");
+	bool may_be_commands = parser->index.program->takes_command && parser->after_operand;
 	if (meant.len)
-		options_fail(parser->index.program, "unknown option %.*s; did you mean --%.*s?",
-			     SPAN_ARG(typed), SPAN_ARG(meant));
+		options_fail(parser->index.program, "unknown option %.*s; did you mean --%.*s?%s",
+			     SPAN_ARG(typed), SPAN_ARG(meant),
+			     may_be_commands
+				     ? " A command to run, with its own options, goes after --"
+				     : "");
 	options_fail(parser->index.program, "unknown option %.*s%s", SPAN_ARG(typed),
 		     parser->index.program->takes_command
 			     ? "; a command to run, with its own options, goes after --"
@@ -233,6 +246,7 @@ struct arguments options_parse(const struct program *program, int argc, char **a
 			arguments.command = parser.next;
 		else
 			options_ended = true;
+		parser.after_operand = arguments.operand_count > 0;
 		answer(&parser.index, &standard);
 	}
 	diag_set_level(standard.quiet ? DIAG_QUIET : standard.verbose ? DIAG_VERBOSE : DIAG_NORMAL);

@@ -1,6 +1,10 @@
 #include "core/diag.h"
+#include "core/option_files.h"
 #include "flamegraph/cargo.h"
 #include "flamegraph/command.h"
+
+/* Of a Rust program that panics, and of a test harness with a failure. */
+#define PANIC_STATUS 101
 
 static const struct program_example examples[] = {
 	{"cargo flamegraph -- input.json", "profile the package's program"},
@@ -53,6 +57,17 @@ static struct string_list command_line(const struct cargo_options *cargo, char *
 	return words;
 }
 
+/* Tests often open their data by paths that start at the package. */
+static void explain_failed_test(const struct cargo_options *cargo,
+				const struct cargo_target *target)
+{
+	if (cargo_options_kind(cargo) >= CARGO_TEST &&
+	    !option_files_same("Cargo.toml", target->manifest_path))
+		diag_info("it ran in the current folder, where cargo would run it in %.*s; if it "
+			  "lacked a file, run cargo flamegraph there",
+			  SPAN_ARG(span_folder(span_of(target->manifest_path))));
+}
+
 static int build_and_profile(const struct cargo_options *cargo, struct command *command,
 			     struct string_list *words)
 {
@@ -66,6 +81,8 @@ static int build_and_profile(const struct cargo_options *cargo, struct command *
 		cargo_set_environment(&target);
 		diag_info("profiling %s", target.executable);
 		status = command_run(command);
+		if (status == PANIC_STATUS)
+			explain_failed_test(cargo, &target);
 	} else {
 		status = diag_fail(&err);
 	}

@@ -11,6 +11,7 @@
 #include "flamegraph/idle_picture_flags.h"
 #include "flamegraph/report.h"
 
+#include <strings.h>
 #include <unistd.h>
 
 #define RESCUE_PATH "flamegraph.rescued.svg"
@@ -85,15 +86,16 @@ static bool writes_stdout(const struct command *command)
 	return !command->recording && !command->perf_data;
 }
 
+static const char *const default_paths[] = {
+	[RENDER_FROM_PATH] = "flamegraph.svg",
+	[RENDER_SVG] = "flamegraph.svg",
+	[RENDER_PNG] = "flamegraph.png",
+	[RENDER_PDF] = "flamegraph.pdf",
+};
+
 static const char *default_path_of(const struct command *command)
 {
-	static const char *const defaults[] = {
-		[RENDER_FROM_PATH] = "flamegraph.svg",
-		[RENDER_SVG] = "flamegraph.svg",
-		[RENDER_PNG] = "flamegraph.png",
-		[RENDER_PDF] = "flamegraph.pdf",
-	};
-	return defaults[command->render.format];
+	return default_paths[command->render.format];
 }
 
 static const char *output_path_of(const struct command *command)
@@ -231,6 +233,8 @@ static bool draw(struct command *command, struct profile **profile, struct outpu
 {
 	if (*profile)
 		*profile = filter_apply(*profile, &command->filter, err);
+	if (*profile && command->diff)
+		diff_warn_if_disjoint(*profile);
 	if (*profile && command->post_process)
 		*profile = external_filter(*profile, command->post_process, err);
 	if (*profile)
@@ -267,6 +271,15 @@ static void announce(const struct command *command, struct profile *profile, con
 		diag_warn("%s", err.message);
 }
 
+static void warn_of_misleading_name(enum render_format format, const char *path)
+{
+	const char *extension = path ? strrchr(path, '.') : NULL;
+	for (enum render_format other = RENDER_SVG; extension && other <= RENDER_PDF; other++)
+		if (other != format &&
+		    strcasecmp(extension, strrchr(default_paths[other], '.')) == 0)
+			diag_warn("%s will hold what --format says, not what its name does", path);
+}
+
 int command_run(struct command *command)
 {
 	struct error err;
@@ -275,6 +288,7 @@ int command_run(struct command *command)
 		render_prepare(&command->render, path, &err) ? output_open(path, 0, &err) : NULL;
 	if (!output)
 		return diag_fail(&err);
+	warn_of_misleading_name(command->render.format, path);
 
 	command->record.snapshots = (struct snapshot_sink){path ? path : default_path_of(command),
 							   draw_snapshot, command};

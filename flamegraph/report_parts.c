@@ -40,6 +40,8 @@ static void add_total(struct buffer *out, const struct profile *profile, struct 
 		buffer_printf(out, " %s", profile->event);
 	else if (!is_scaled(profile))
 		buffer_printf(out, " %s", unit_words[profile->unit]);
+	if (profile->unit == UNIT_SAMPLES && weight_compare(total, weight_of(1)) == 0)
+		out->len -= strlen("s");
 }
 
 static void start_text(struct report *report)

@@ -197,6 +197,13 @@ def test_two_profiles_are_refused(other, tmp_path):
     assert "each choose a profile" in profile(tmp_path, f"--dev {other}", status=2).err
 
 
+def test_a_test_that_fails_outside_its_package_gets_a_hint(tmp_path):
+    test = '#[test] fn reads() { std::fs::read("src/lib.rs").unwrap(); }'
+    write(tmp_path, {"Cargo.toml": package("reads"), "src/lib.rs": test})
+    said = profile(tmp_path / "src", "--unit-test", status=101).err
+    assert f"cargo would run it in {tmp_path};" in said
+
+
 def test_a_program_that_links_std_dynamically(tmp_path):
     write(tmp_path, {"Cargo.toml": package("dynamic"), "src/lib.rs": CORE})
     write(tmp_path, {"src/main.rs": 'fn main() { dynamic::spin("dynamic") }'})

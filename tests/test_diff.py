@@ -78,3 +78,10 @@ def test_plain_counts_are_doubted_only_if_their_total_is_far_off(compare):
     timed = "app 7 1.5: 5000000 cpu-clock:\n\t1a f (/app)\n\n"
     assert "count different things" in compare("app;f 5\n", timed).err
     assert compare("app;f 4000000\n", timed).err == ""
+
+
+def test_the_graph_of_unrelated_profiles_gets_the_same_warning(tmp_path):
+    (tmp_path / "before").write_text("old;f 1\n")
+    command = ["flamegraph", "--diff", tmp_path / "before", "-"]
+    assert "no stack in common" in run(*command, stdin="new;f 1\n").err
+    assert run(*command, stdin="old;f 2\n").err == ""

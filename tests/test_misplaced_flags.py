@@ -54,6 +54,9 @@ def test_a_formats_own_flags_get_none():
         (["--samples", "--", "true"], "--samples is for reading files"),
         (["--event-filter", "cycles", "--", "true"], "--event-filter is for reading files"),
         (["--save", "x", "-o", "x", "--", "true"], "name the same file"),
+        (["-o", "--open"], "--output needs a value"),
+        (["--title", "--width=300"], "--title needs a value"),
+        (["./app", "--foot"], "with its own options, goes after --"),
         (["--heap", "peak", "--", "true"], "--heap=peak"),
     ],
 )
@@ -84,6 +87,7 @@ def test_naming_flags_apply_to_a_recording(tmp_path):
         (["--hide", "prase"], "--hide: nothing matches 'prase'"),
         (["--drop", "parse;main"], "--drop: nothing matches"),
         (["--srcline"], "--srcline found no source lines"),
+        (["--format", "png", "-o", "graph.svg"], "graph.svg will hold what --format says"),
         (["-o", "graph.jpg"], "graph.jpg will hold an SVG"),
     ],
 )
@@ -101,6 +105,7 @@ def test_flags_that_find_nothing_to_do_say_so(flags, message, tmp_path):
         ("flamegraph", "--no-javascript", "--search-color=#102030", FOLDED),
         ("flamegraph", "--format=png", "--notes=x", FOLDED),
         ("flamegraph", "--format=pdf", "--encoding=UTF-8", FOLDED),
+        ("stackfilter", "", "--own=parse", FOLDED),
         ("stackreport", "--callers=parse", "--sort=total", FOLDED),
         ("stackreport", "", "--depth=3", FOLDED),
         ("stackreport", "", "--context=1", FOLDED),
@@ -148,3 +153,25 @@ def tarred(data):
 )
 def test_other_packings_are_named(pack, remedy):
     assert remedy in run("stackcollapse", stdin=pack(FOLDED.encode() * 9), status=1).err
+
+
+@pytest.mark.parametrize(
+    "text, remedy",
+    [
+        ("# To display the perf.data header info, please use --header\n#\n", "perf script"),
+        ("goroutine profile: total 1\n1 @ 0x42d796 0x45d9e5\n", "without debug=1"),
+        ("goroutine 1 [running]:\nmain.main()\n", "without debug=1"),
+        ("v8-version,10,2,154,26,-node.26,0\n", "--cpu-prof"),
+        ("     12 main;parse\n", "count before its stack"),
+        ("main;parse 1,234\n", "comma"),
+        ("main;parse,12\n", "comma"),
+    ],
+)
+def test_files_that_are_taken_for_profiles_are_named(text, remedy):
+    assert remedy in run("stackcollapse", stdin=text, status=1).err
+
+
+@pytest.mark.parametrize("name", ["speedscope", "callgrind"])
+def test_an_export_is_recognised_though_not_read(name):
+    exported = run("stackexport", "--format", name, stdin=FOLDED).stdout
+    assert f"{name}'s format" in run("stackcollapse", stdin=exported, status=1).err
