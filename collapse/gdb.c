@@ -16,6 +16,7 @@ struct gdb {
 	struct buffer thread_name;
 	uint64_t pid, tid; /* 0 if unknown */
 	bool truncated;
+	bool by_gdb;	 /* whose frames all have a list of arguments */
 	bool after_core; /* on opening a core, gdb prints a frame that is no backtrace */
 };
 
@@ -238,6 +239,7 @@ static bool on_line(struct line_parser *parser, struct span line, void *context)
 		trace->frame.len = 0;
 		buffer_add(&trace->frame, text);
 		trace->has_frame = true;
+		trace->by_gdb = (number && trace->by_gdb) || find_arguments(text) != SPAN_NONE;
 		trace->frame_number = number;
 	} else if (is_thread_header(text)) {
 		if (!finish_stack(parser, line, trace))
@@ -259,10 +261,26 @@ static bool on_line(struct line_parser *parser, struct span line, void *context)
 	return true;
 }
 
+static bool on_end(struct line_parser *parser, struct span line, void *context)
+{
+	struct gdb *trace = context;
+	struct span last = buffer_span(&trace->frame);
+	if (trace->has_frame && trace->by_gdb && !span_contains(last, " (") &&
+	    !(span_starts(last, "<") && span_ends(last, ">"))) {
+		trace->has_frame = false;
+		trace->truncated = true;
+		profile_note(
+			parser->reader->profile,
+			"The text is cut short within its last backtrace, which is rooted at %s.",
+			FRAME_TRUNCATED);
+	}
+	return finish_stack(parser, line, trace);
+}
+
 static bool read_gdb(struct reader *reader, struct error *err)
 {
 	struct gdb trace = {0};
-	bool ok = line_format_read(reader, on_line, finish_stack, &trace, err);
+	bool ok = line_format_read(reader, on_line, on_end, &trace, err);
 	buffer_release(&trace.frame);
 	buffer_release(&trace.thread_name);
 	return ok;

@@ -134,11 +134,16 @@ static bool mark_if_cut(struct perf *perf)
 	return true;
 }
 
-static void start_sample(struct perf *perf, const struct perf_header *header, bool counts)
+static void end_unclosed_sample(struct perf *perf)
 {
 	if (perf->stack.count)
 		mark_if_cut(perf);
 	end_sample(perf);
+}
+
+static void start_sample(struct perf *perf, const struct perf_header *header, bool counts)
+{
+	end_unclosed_sample(perf);
 	perf->state = counts ? IN_SAMPLE : IN_OTHER_EVENT;
 	perf->header = *header;
 	if (perf->lacks_ids)
@@ -218,8 +223,7 @@ static bool take_other_line(struct perf *perf, struct span line, struct span res
 	enum perf_header_kind kind = perf_parse_header(line, &header);
 	bool between = perf->state == BETWEEN_SAMPLES;
 	if (kind == PERF_HEADER_SIDE_BAND) {
-		mark_if_cut(perf);
-		end_sample(perf);
+		end_unclosed_sample(perf);
 		perf_tally_side_band(&perf->tally, &header);
 	} else if (kind == PERF_HEADER_SURE ||
 		   (between && starts_with_frame(rest) && !span_starts(line, "# "))) {
@@ -238,7 +242,7 @@ static bool take_other_line(struct perf *perf, struct span line, struct span res
 	return true;
 }
 
-static enum perf_ending_kind judge_ending(struct perf *perf)
+static enum perf_ending_kind judge_ending(struct perf *perf, struct span last_line)
 {
 	if (perf->state == IN_OTHER_EVENT && !perf->header.event.len && !perf->stack.count)
 		return PERF_ENDS_IN_HEADER;
@@ -249,10 +253,12 @@ static enum perf_ending_kind judge_ending(struct perf *perf)
 		return perf_parse_sampled_frame(&perf->header, &frame) && frame.module.len
 			       ? PERF_ENDS_SOUNDLY
 			       : PERF_ENDS_IN_HEADER;
+	bool in_indent = span_starts(last_line, "\t ") && !span_trim(last_line).len;
 	for (size_t i = 0; i < perf->stack.count; i++)
 		if (perf->stack.items[i]->ends_stack)
 			return PERF_ENDS_SOUNDLY;
-	return PERF_ENDS_IN_CHAIN;
+	return in_indent || perf_cut_lacks_module(&perf->stack) ? PERF_ENDS_IN_FRAME
+								: PERF_ENDS_IN_CHAIN;
 }
 
 /* Any chunk may be the input's last. */
@@ -260,8 +266,9 @@ static void end_chunk(struct perf *perf, const struct chunk *chunk)
 {
 	struct perf_ending *ending = &perf->ending;
 	ending->place = chunk->line;
-	ending->kind = judge_ending(perf);
-	if (ending->kind == PERF_ENDS_IN_CHAIN) {
+	struct span text = chunk->text;
+	ending->kind = judge_ending(perf, span_cut_last_line(&text));
+	if (ending->kind >= PERF_ENDS_IN_CHAIN) {
 		struct profile *profile = perf->reader->profile;
 		node_id thread = profile_child(profile, PROFILE_ROOT,
 					       perf_names_thread(&perf->names, &perf->header));
@@ -293,9 +300,11 @@ static void parse_perf(void *state, struct chunk *chunk)
 		span_eat_end(&line, "\r");
 		struct perf_frame frame;
 		if (!span_trim_start(line).len) {
-			/* At the very end, an indent is the start of one more frame. */
-			if (rest.len || !span_starts(line, "\t"))
+			if (!span_starts(line, "\t"))
 				end_sample(perf);
+			/* At the very end, an indent is the start of one more frame. */
+			else if (rest.len)
+				end_unclosed_sample(perf);
 		} else if (is_frame(line, &frame)) {
 			take_frame(perf, whole, &frame);
 		} else if (!take_other_line(perf, line, rest)) {

@@ -22,6 +22,12 @@ bool perf_cut_in_last_frame(const struct line_stack *stack)
 		callee.module.len);
 }
 
+bool perf_cut_lacks_module(const struct line_stack *stack)
+{
+	struct perf_frame last;
+	return frame_of(stack->items[stack->count - 1], &last) && !last.module.len;
+}
+
 void perf_ending_release(struct perf_ending *ending)
 {
 	buffer_release(&ending->function);
@@ -68,7 +74,8 @@ static bool has_modules(const struct profile *profile)
 
 bool perf_ending_looks_cut(const struct perf_ending *ending, const struct profile *profile)
 {
-	if (ending->kind == PERF_ENDS_IN_CHAIN)
-		return starts_like_no_other(ending, profile);
-	return ending->kind == PERF_ENDS_IN_HEADER && has_modules(profile);
+	if (ending->kind >= PERF_ENDS_IN_CHAIN && starts_like_no_other(ending, profile))
+		return true;
+	return (ending->kind == PERF_ENDS_IN_HEADER || ending->kind == PERF_ENDS_IN_FRAME) &&
+	       has_modules(profile);
 }

@@ -188,6 +188,9 @@ void report_put_function(struct report *report, struct span name, struct frame_i
 	} else if (info.module && info.origin == ORIGIN_SYSTEM && !span_starts(name, "[")) {
 		buffer_printf(&place, "  %s", span_base_name(span_of(info.module)).ptr);
 	}
+	/* A script's anonymous functions are named by their place. */
+	if (place.len && span_ends(name, buffer_string(&place) + 1))
+		place.len = 0;
 	if (page_measure(buffer_span(&place)) <= page_room(page))
 		page_put(page, INK_FAINT, buffer_span(&place));
 	buffer_release(&place);

@@ -325,3 +325,10 @@ def test_xml_reads_no_other_file(tmp_path):
     frame = '<trace-query-result><row><backtrace><frame name="f&name;"/></backtrace></row>'
     text = f'<!DOCTYPE trace-query-result SYSTEM "{other}">{frame}</trace-query-result>'
     assert stacks(fold("xctrace", text).out) == {"f": 1}
+
+
+def test_a_backtrace_that_stops_within_a_frame_is_marked():
+    text = "#0  glaze (coats=2) at kiln.c:7\n#1  0x0000557e372b133d in main () at kiln.c:9"
+    whole, cut = run("stackcollapse", stdin=text), run("stackcollapse", stdin=text[:-17])
+    assert (whole.out, whole.err) == ("main;glaze 1\n", "")
+    assert cut.out == "[truncated];glaze 1\n" and "cut short" in cut.err

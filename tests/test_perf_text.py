@@ -139,13 +139,14 @@ def test_a_warning_within_a_sample_does_not_split_it():
     assert "stdin:3: skipped 1 line" in done.err and "Failed to open" in done.err
 
 
-def test_a_cut_anywhere_in_a_sample_is_told():
+@pytest.mark.parametrize("others", [1, 30])
+def test_a_cut_anywhere_in_a_sample_is_told(others):
     whole = sample("f", "g", "main")
     clean = [len(whole) - 2, len(whole) - 1]
     for length in range(1, len(whole)):
-        done = fold(whole * 30 + whole[:length])
+        done = fold(whole * others + whole[:length])
         if length in clean:
-            assert (done.out, done.err) == ("mill;main;g;f 31000\n", "")
+            assert (done.out, done.err) == (f"mill;main;g;f {others + 1}000\n", "")
         else:
             assert "cut short" in done.err or "skipped 1 line" in done.err, whole[:length]
 
