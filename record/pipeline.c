@@ -230,6 +230,7 @@ static struct module *open_file(struct recording *recording, const struct event 
 		.pid = recording->live ? (int)event->pid : 0,
 		.start = map->start,
 		.end = map->end,
+		.former_pid = recording->live ? 0 : (int)event->pid,
 	};
 	struct module *module = catalogue_open(recording->catalogue, &request);
 	/* A memory file may hold a whole binary, but more often a runtime compiles into it. */

@@ -35,6 +35,7 @@ struct module_request {
 	 * files and containers work, so ask soon after the mapping appears. */
 	int pid;
 	uint64_t start, end;
+	int former_pid; /* of a saved recording; it may still run, or be another process by now */
 };
 
 /* Cheap: it reads headers only, and tables are built on first use. Never NULL. */

@@ -188,6 +188,27 @@ static bool judge_binary(struct hunt *hunt, struct elf_image *image)
 	return !hunt->inode || hunt->inode == hunt->status.st_ino;
 }
 
+/* The process may have moved on, so even its own links can lead to other files. */
+static void look_at_mapping(struct hunt *hunt, int pid, const struct module_request *request)
+{
+	const char *wanted = hunt->search->path;
+	char path[96];
+	struct stat status;
+	hunt->is_guess = true;
+	snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, request->start,
+		 request->end);
+	for (int i = 0; i < 2 && !hunt->found; i++) {
+		char target[4096];
+		ssize_t len = readlink(path, target, sizeof target);
+		struct span name = {target, len > 0 ? len : 0};
+		span_eat_end(&name, " (deleted)");
+		if (span_ends(name, wanted))
+			offer_file(hunt, wanted, regular_open(AT_FDCWD, path, 0, &status), &status);
+		snprintf(path, sizeof path, "/proc/%d/exe", pid);
+	}
+	hunt->is_guess = false;
+}
+
 static void look_in_process(struct hunt *hunt, const struct module_request *request, bool deleted)
 {
 	struct search *search = hunt->search;
@@ -198,26 +219,13 @@ static void look_in_process(struct hunt *hunt, const struct module_request *requ
 		return;
 	search->owner = status.st_uid;
 
-	/* The process may have moved on, so even its own links can lead to other files. */
-	hunt->is_guess = true;
 	snprintf(path, sizeof path, "/proc/%d/root", search->pid);
 	if (!deleted) {
 		int fd = trusted_open(path, search->path, search->owner, &status);
+		hunt->is_guess = true;
 		offer_file(hunt, search->path, fd, &status);
 	}
-	snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, search->pid,
-		 request->start, request->end);
-	for (int i = 0; i < 2 && !hunt->found; i++) {
-		char target[4096];
-		ssize_t len = readlink(path, target, sizeof target);
-		struct span name = {target, len > 0 ? len : 0};
-		span_eat_end(&name, " (deleted)");
-		if (span_ends(name, search->path))
-			offer_file(hunt, search->path, regular_open(AT_FDCWD, path, 0, &status),
-				   &status);
-		snprintf(path, sizeof path, "/proc/%d/exe", search->pid);
-	}
-	hunt->is_guess = false;
+	look_at_mapping(hunt, search->pid, request);
 }
 
 /* Where the recording says that it was. Without a build id, only the inode can tell. */
@@ -273,6 +281,8 @@ struct elf_image *search_binary(struct search *search, const struct module_reque
 			return settle(&hunt);
 		in_memory = process_image_read(search->path, search->pid, request->start);
 	}
+	if (request->former_pid && hunt.build_id.size && !search->options->symfs)
+		look_at_mapping(&hunt, request->former_pid, request);
 	if (in_memory && !hunt.build_id.size)
 		hunt.build_id = in_memory->build_id;
 	look_on_disk(&hunt, deleted);

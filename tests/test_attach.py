@@ -51,6 +51,15 @@ def test_a_binary_that_was_replaced_has_its_names(way, unprivileged):
     assert share(weights, "second_phase") >= 99 and share(weights, "main") >= 99
 
 
+def test_a_saved_recording_finds_a_deleted_binary_while_it_runs(tmp_path):
+    program = shutil.copy(workload("target"), tmp_path / "daemon")
+    with target("phases", program=program) as process:
+        os.unlink(program)
+        record_for("events", process, 100, "-o", tmp_path / "saved")
+        assert share(stacks(run("stackcollapse", tmp_path / "saved").out), "second_phase") >= 99
+    assert "daemon was not found" in run("stackcollapse", tmp_path / "saved").err
+
+
 @as_root
 @each_source
 def test_a_binary_in_another_mount_namespace(way, tmp_path):
