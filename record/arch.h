@@ -45,6 +45,9 @@ struct arch {
 	bool (*direct_call)(struct span before, int64_t *distance);
 	/* Whether this is the kernel's or the C library's return from a signal handler. */
 	bool (*is_signal_return)(struct span code);
+	/* Whether this is the system call in glibc's clone() and the few instructions that tell
+	 * parent from child, for which it has no tables on purpose. NULL if it has them. */
+	bool (*is_clone_call)(struct span code);
 	/* How many bytes a stub of the PLT has pushed, at `offset` in its section. */
 	unsigned (*plt_pushed)(struct span section, size_t offset);
 	/* The bytes that a prologue reserves for variables, read from just after it sets `fp`. */

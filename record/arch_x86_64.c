@@ -81,6 +81,13 @@ static bool is_signal_return(struct span code)
 	       span_equal(span_take(code, 7), SPAN("\xb8\x0f\0\0\0\x0f\x05"));
 }
 
+/* `syscall; test %rax, %rax; jl ERROR; je CHILD; ret` */
+static bool is_clone_call(struct span code)
+{
+	return span_eat(&code, "\x0f\x05\x48\x85\xc0\x7c") &&
+	       span_starts(span_drop(code, 1), "\x74\x01\xc3");
+}
+
 /* A stub pushes its number and jumps to the head of the table, which pushes once more. mold's
  * stubs leave the number in r11 for the head to push. */
 static unsigned plt_pushed(struct span section, size_t offset)
@@ -149,6 +156,7 @@ const struct arch arch_x86_64 = {
 	.ends_in_call = ends_in_call,
 	.direct_call = direct_call,
 	.is_signal_return = is_signal_return,
+	.is_clone_call = is_clone_call,
 	.plt_pushed = plt_pushed,
 	.reserved_bytes = reserved_bytes,
 	.frame_state = frame_state,

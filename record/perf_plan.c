@@ -234,17 +234,42 @@ bool perf_plan_make(struct perf_plan *plan, struct recording *recording, struct 
 	return true;
 }
 
-void perf_plan_note_kernel(const struct perf_plan *plan, struct recording *recording,
-			   uint64_t counted, uint64_t sampled)
+/* Each thread has a clock of its own, and the part of a tick that it has left at its exit is lost.
+ */
+static void note_short_lives(const struct perf_plan *plan, struct recording *recording,
+			     struct perf_totals totals)
 {
+	uint64_t left_ns = totals.exit_count * plan->interval_ns / 2;
+	if (totals.exit_count < ENOUGH_SAMPLES || left_ns < totals.counted / 10)
+		return;
+	struct buffer count = {0}, tick = {0};
+	weight_format_grouped(&count, totals.exit_count);
+	weight_describe(&tick, (double)plan->interval_ns, UNIT_NANOSECONDS, NULL);
+	recording_note(
+		recording,
+		"Short-lived threads and processes look smaller than they are: %s ended, and "
+		"up to %s of each is in no sample. Raise the rate with -F.",
+		buffer_string(&count), buffer_string(&tick));
+	buffer_release(&count);
+	buffer_release(&tick);
+}
+
+void perf_plan_note_gaps(const struct perf_plan *plan, struct recording *recording,
+			 struct perf_totals totals)
+{
+	/* A clock counts on where it takes no samples. */
+	bool has_gap = plan->counts_time && !recording->options->off_cpu &&
+		       totals.counted > ENOUGH_SAMPLES * plan->interval_ns &&
+		       totals.sampled < totals.counted - totals.counted / 10;
+	if (has_gap)
+		note_short_lives(plan, recording, totals);
 	if (!plan->misses_kernel)
 		return;
 	char share[48] = "";
-	/* A clock counts on in the kernel, where it may not take samples. */
-	if (plan->counts_time && counted > ENOUGH_SAMPLES * plan->interval_ns &&
-	    sampled < counted - counted / 10)
+	if (has_gap)
 		snprintf(share, sizeof share, " (up to %.0f%% of the CPU time here)",
-			 100.0 * (double)(counted - sampled) / (double)counted);
+			 100.0 * (double)(totals.counted - totals.sampled) /
+				 (double)totals.counted);
 	recording_note(recording,
 		       "%s is left out%s, because kernel.perf_event_paranoid is %ld. Add --root to "
 		       "include it.",

@@ -20,10 +20,16 @@ struct perf_plan {
 
 /* Also sets the recording's unit, event and frequency. */
 bool perf_plan_make(struct perf_plan *plan, struct recording *recording, struct error *err);
-/* Tells the user if the kernel's part is left out. `counted` is the sum of the counters' values,
- * and `sampled` that of the samples' weights. */
-void perf_plan_note_kernel(const struct perf_plan *plan, struct recording *recording,
-			   uint64_t counted, uint64_t sampled);
+
+struct perf_totals {
+	uint64_t counted; /* the sum of the counters' values; 0 if samples were lost */
+	uint64_t sampled; /* the sum of the samples' weights */
+	uint64_t exit_count;
+};
+
+/* Tells the user what is in no sample: the kernel's part, or that of short-lived threads. */
+void perf_plan_note_gaps(const struct perf_plan *plan, struct recording *recording,
+			 struct perf_totals totals);
 void perf_plan_release(struct perf_plan *plan);
 
 /* perf_event_open(), close-on-exec. */

@@ -55,7 +55,7 @@ struct perf_source {
 	/* Guards the reading of the rings and all that follows. */
 	pthread_mutex_t lock;
 	struct wait_probe probe;
-	uint64_t reported_lost, sampled_weight;
+	uint64_t reported_lost, sampled_weight, exit_count;
 	bool throttled;
 };
 
@@ -113,6 +113,8 @@ static void take_record(void *context, struct span record)
 			&source->probe,
 			(struct wait_candidate){event.pid, event.tid, event.time_ns,
 						event.change.out && !event.change.preempted});
+	} else if (event.kind == EVENT_EXIT) {
+		source->exit_count++;
 	} else if (event.kind == EVENT_SAMPLE) {
 		source->sampled_weight += event.sample.weight;
 	}
@@ -436,8 +438,9 @@ static void read_totals(struct perf_source *source)
 			lost += value_and_lost[1];
 		}
 	}
-	perf_plan_note_kernel(&source->plan, source->context->recording, lost ? 0 : counted,
-			      source->sampled_weight);
+	perf_plan_note_gaps(&source->plan, source->context->recording,
+			    (struct perf_totals){lost ? 0 : counted, source->sampled_weight,
+						 source->exit_count});
 	if (lost > source->reported_lost)
 		event_queue_add(source->queue,
 				&(struct event){EVENT_LOST, .time_ns = self_now_ns(),

@@ -307,6 +307,13 @@ static enum unwind_end step_without_clue(struct walk *walk)
 	return end == UNWIND_NO_REGISTER ? UNWIND_NO_CFI : end;
 }
 
+static bool has_return_address_on_top(const struct walk *walk)
+{
+	uint64_t word;
+	return cfi_read(&walk->memory, walk->registers.value[walk->arch->sp], &word) &&
+	       may_be_return_address(walk, word);
+}
+
 static enum unwind_end step(struct walk *walk)
 {
 	enum site_kind kind = walk->site->kind;
@@ -314,6 +321,9 @@ static enum unwind_end step(struct walk *walk)
 		return step_by_rule(walk, &walk->site->rule);
 	if (kind == SITE_FRAME_POINTER)
 		return step_by_frame_pointer(walk);
+	if (kind == SITE_CLONE)
+		return has_return_address_on_top(walk) ? step_by_rule(walk, &walk->site->rule)
+						       : UNWIND_ROOT;
 	enum unwind_end end = kind == SITE_LIKELY_RULE ? step_by_rule(walk, &walk->site->rule)
 						       : step_without_clue(walk);
 	if (end == STEPPED)

@@ -5,6 +5,7 @@
 #define MAX_CACHED_MODULES (1u << (63 - VADDR_BITS))
 /* glibc's loader has no tables for its entry, which also calls the constructors. */
 #define ENTRY_CODE_BYTES 96
+#define MAX_SHAPE_BYTES 9
 #define MAX_PROLOGUE_ROWS 64
 #define MAX_BYTES_BEFORE_PROLOGUE 24
 
@@ -123,6 +124,39 @@ static bool is_entry_code(struct unwind_rules *rules, struct unwind_place place)
 	       !compile(rules, entry, &unused);
 }
 
+/* Whether code of some shape starts a little before the place, and does not end before it. */
+static bool is_within(struct unwind_place place, bool (*has_shape)(struct span code))
+{
+	for (size_t back = 0; has_shape && back <= MAX_SHAPE_BYTES; back++) {
+		struct span code = module_code(place.module, place.elf_vaddr - back);
+		if (has_shape(code))
+			return !back || !has_shape(span_take(code, back - 1));
+	}
+	return false;
+}
+
+/* While the kernel is at work on the return, the thread stands just past its last instruction. */
+static bool is_returning_from_signal(const struct arch *arch, struct unwind_place place)
+{
+	uint64_t start;
+	return is_within(place, arch->is_signal_return) &&
+	       (!module_symbol_at(place.module, place.elf_vaddr, &start) ||
+		start != place.elf_vaddr);
+}
+
+/* The places that C libraries leave out of their tables, and where threads spend much time. */
+static bool know_gap_in_tables(const struct arch *arch, struct unwind_place place,
+			       struct site *site)
+{
+	if (is_returning_from_signal(arch, place))
+		*site = (struct site){SITE_RULE, .rule = rule_of_signal_frame(arch)};
+	else if (is_within(place, arch->is_clone_call))
+		*site = (struct site){SITE_CLONE, .rule = rule_after_call(arch, 0)};
+	else
+		return false;
+	return true;
+}
+
 static void work_out(struct unwind_rules *rules, struct unwind_place place, bool interrupted,
 		     struct site *site)
 {
@@ -138,7 +172,8 @@ static void work_out(struct unwind_rules *rules, struct unwind_place place, bool
 		site->rule = rule_of_signal_frame(arch);
 	else if (plt.len && interrupted)
 		site->rule = rule_after_call(arch, arch->plt_pushed(plt, plt_offset));
-	else if (compile(rules, place, &site->rule))
+	else if (compile(rules, place, &site->rule) ||
+		 (interrupted && know_gap_in_tables(arch, place, site)))
 		return;
 	else if (is_entry_code(rules, place) || (!interrupted && unwind_place_is_start(place)))
 		site->rule = (struct cfi_rule){.is_root = true};

@@ -11,6 +11,7 @@ enum site_kind {
 	SITE_RULE,	    /* from the tables, or known from the shape of the code */
 	SITE_LIKELY_RULE,   /* from the function's prologue */
 	SITE_FRAME_POINTER, /* generated code, or a function whose prologue sets one */
+	SITE_CLONE,	    /* the rule holds in the parent; the new thread has no caller */
 	SITE_UNKNOWN,
 };
 

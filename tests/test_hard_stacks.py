@@ -98,6 +98,21 @@ def test_nested_signal_frames(flags, tmp_path):
     assert matching(weights, nested) > 90
 
 
+def test_the_return_from_a_signal(program):
+    assert matching(whole_stacks(program, "many_signals"), "^_start;.*;main;many_signals") > 90
+
+
+def test_the_start_of_a_thread(program):
+    done = record(program, "many_threads", options=["-F", 15000])
+    assert matching(done.stacks, r"\[truncated\]") <= 1 and "inferred" not in done.err
+
+
+def test_threads_too_short_to_be_sampled_are_pointed_out(program):
+    more = {"options": ["-e", "cpu-clock"], "status": None, **how("events")}
+    assert "Short-lived threads" in record(program, "many_threads", **more).err
+    assert "Short-lived threads" not in record(program, "thread", **more).err
+
+
 def test_handler_on_another_stack_is_cut(program):
     weights = record(program, "other_stack", options=FAST).stacks
     assert matching(weights, r"^\[truncated\];.*;inner_handler;spin") > 90

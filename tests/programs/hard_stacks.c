@@ -127,6 +127,31 @@ NOT_INLINED void wide(int depth)
 	sink = room[0];
 }
 
+static void count_signal(int number)
+{
+	sink = number;
+}
+
+NOT_INLINED void many_signals(void)
+{
+	signal(SIGUSR1, count_signal);
+	while (has_time())
+		for (int i = 0; i < 100; i++)
+			raise(SIGUSR1);
+}
+
+static void *do_nothing(void *unused)
+{
+	return unused;
+}
+
+NOT_INLINED void many_threads(void)
+{
+	pthread_t thread;
+	while (has_time() && pthread_create(&thread, NULL, do_nothing, NULL) == 0)
+		pthread_join(thread, NULL);
+}
+
 /* Libraries that take turns usually get the same addresses. */
 NOT_INLINED void plugins(void)
 {
@@ -177,6 +202,8 @@ int main(int argc, char **argv)
 		{"plugins", plugins},
 		{"other_stack", other_stack},
 		{"children", children},
+		{"many_signals", many_signals},
+		{"many_threads", many_threads},
 #ifdef __GLIBC__
 		{"coroutine", coroutine},
 #endif
