@@ -72,6 +72,17 @@ def test_the_first_screen_names_the_heaviest_functions_and_shows_where_they_are(
     assert marked == {"app::score", "app::score::{{closure}}"}
 
 
+@pytest.mark.parametrize("flags", [[], ["--inverted"]])
+def test_resizing_keeps_the_root_in_view(page, flags):
+    browser.resize(page.driver, 1400, 500)
+    page.open("main;work 50\nmain;" + "deep;" * 200 + "leaf 1\n", *flags)
+    for height in (900, 400, 1000):
+        browser.resize(page.driver, 1400, height)
+        page.wait_for(lambda: page.script("return innerHeight") == height)
+        page.settle()
+        assert page.box("all").in_view
+
+
 def test_a_tall_graph_opens_on_the_users_code(page):
     plumbing = ";".join(f"tokio::runtime::step{i}" for i in range(150))
     page.open(f"{plumbing};app::main;app::work;std::fs::read 1\n")

@@ -47,12 +47,16 @@ export class Graph {
       icicle: false,
     };
     this.scroller.addEventListener('scroll', () => {
-      if (this.scroller.scrollTop !== this.paintedAt) this.paint();
+      if (this.scroller.scrollTop !== this.paintedAt && !this.isResized()) this.paint();
     });
     new ResizeObserver(() => {
-      const { clientWidth, clientHeight } = this.element;
-      if (clientWidth !== this.width || clientHeight !== this.height) this.update();
+      if (this.isResized()) this.update();
     }).observe(this.element);
+  }
+
+  /** Since the last update. */
+  isResized() {
+    return this.element.clientWidth !== this.width || this.element.clientHeight !== this.height;
   }
 
   /** @returns {import('./layout.js').Viewport} */
@@ -76,7 +80,8 @@ export class Graph {
 
   /** The scroll position, as the row at the root's side of the window; not a whole number. */
   nearestRow() {
-    const { scrollTop } = this.scroller;
+    // A window that has grown has already been scrolled back by the browser.
+    const scrollTop = this.isResized() ? this.paintedAt : this.scroller.scrollTop;
     const fromRoot = this.last.icicle ? scrollTop : this.contentHeight - this.height - scrollTop;
     return this.layout.firstRow + fromRoot / this.rowHeight;
   }
