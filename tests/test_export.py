@@ -1,15 +1,13 @@
 """stackexport, read back by pprof and callgrind_annotate."""
 
 import json
-import os
 import re
 import subprocess
 from collections import Counter
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
-from kit import compile_program, need, run, stacks
+from kit import ROOT, compile_program, need, run, stacks
 from profiles import folded, random_profile, self_weights, total_weights
 
 ODD_NAMES = 'm;(1) x;Vec<T>::push 3\nm;"q"\\;fn=calls=(2) 4\nm;std::map<int, int>::at(int) 5\n'
@@ -137,12 +135,12 @@ def test_speedscope_shows_both_sides():
 
 
 def test_speedscope_fits_its_schema():
-    path = os.environ.get("SPEEDSCOPE_SCHEMA")
-    if not path:
-        pytest.skip("SPEEDSCOPE_SCHEMA does not name a copy of speedscope's schema")
+    path = ROOT / "node_modules" / "speedscope" / "dist" / "release" / "file-format-schema.json"
+    if not path.exists():
+        pytest.skip("speedscope's schema is not installed; `npm ci` brings it")
     jsonschema = pytest.importorskip("jsonschema")
     for case in [[ODD_NAMES], ["a 0.5 2\nb 3 0\n"], [PERF], [PERF, "--time-order"]]:
-        jsonschema.validate(speedscope(*case)[0], json.loads(Path(path).read_text()))
+        jsonschema.validate(speedscope(*case)[0], json.loads(path.read_text()))
 
 
 @pytest.mark.parametrize("form", ["pprof", "speedscope", "callgrind"])
