@@ -70,6 +70,11 @@ def test_modules_outweigh_names():
     assert origins(text, "--own=z")["inflate"] == "own"
 
 
+@pytest.mark.parametrize("frame", ["[kernel.kallsyms]", "[[kernel.kallsyms]]"])
+def test_unnamed_kernel_code_is_the_kernels(frame):
+    assert origins(f"app::main;{frame} 1\n")[frame] == "kernel"
+
+
 def test_a_static_program_holds_the_c_library():
     frames = ["alloc_perturb", "_int_malloc", "malloc", "work", "main", "__libc_start_main"]
     text = "app 7 1.0: 5 cycles:\n" + "".join(f"\t1 {name} (/opt/app)\n" for name in frames)
