@@ -108,8 +108,9 @@ static struct perf_event_attr sampling_attr(const struct recording *recording, b
 	return attr;
 }
 
-/* Older kernels cannot count a counter's losses (before 6.0) or give build ids (before 5.12). */
-static void add_newer_features(struct perf_event_attr *attr)
+/* Older kernels cannot count a counter's losses (before 6.0), keep it from child processes (before
+ * 5.13) or give build ids (before 5.12). */
+static void add_newer_features(struct perf_event_attr *attr, bool no_children)
 {
 	struct perf_event_attr newer = *attr;
 	newer.read_format = FORMAT_LOST;
@@ -118,6 +119,10 @@ static void add_newer_features(struct perf_event_attr *attr)
 	newer = *attr;
 	newer.build_id = 1;
 	if (!try_on_self(newer, -1))
+		*attr = newer;
+	newer = *attr;
+	newer.inherit_thread = 1;
+	if (no_children && !try_on_self(newer, -1))
 		*attr = newer;
 }
 
@@ -203,6 +208,7 @@ static void plan_waits(struct perf_plan *plan, struct recording *recording, bool
 	plan->switches = sampling_attr(recording, true);
 	plan->switches.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
 	plan->switches.sample_period = 1;
+	plan->switches.inherit_thread = plan->main.inherit_thread;
 	plan->switches.read_format = plan->main.read_format;
 	if (recording->arch)
 		plan->switches.sample_stack_user = SWITCH_STACK_COPY_BYTES;
@@ -221,7 +227,7 @@ bool perf_plan_make(struct perf_plan *plan, struct recording *recording, struct 
 	plan->main = sampling_attr(recording, with_kernel);
 	plan->main.mmap = plan->main.mmap2 = plan->main.task = 1;
 	plan->main.comm = plan->main.comm_exec = 1;
-	add_newer_features(&plan->main);
+	add_newer_features(&plan->main, options->no_children);
 
 	if (options->event)
 		return plan_event(plan, recording, options->event, with_kernel, err);
@@ -235,6 +241,7 @@ bool perf_plan_make(struct perf_plan *plan, struct recording *recording, struct 
 }
 
 /* Each thread has a clock of its own, and the part of a tick that it has left at its exit is lost.
+ * The kernel swaps the clocks of related threads, so it may be its parent's part.
  */
 static void note_short_lives(const struct perf_plan *plan, struct recording *recording,
 			     struct perf_totals totals)
@@ -247,8 +254,8 @@ static void note_short_lives(const struct perf_plan *plan, struct recording *rec
 	weight_describe(&tick, (double)plan->interval_ns, UNIT_NANOSECONDS, NULL);
 	recording_note(
 		recording,
-		"Short-lived threads and processes look smaller than they are: %s ended, and "
-		"up to %s of each is in no sample. Raise the rate with -F.",
+		"Short-lived threads and processes, and what starts them, look smaller than they "
+		"are: %s ended, and each took up to %s out of the samples. Raise the rate with -F.",
 		buffer_string(&count), buffer_string(&tick));
 	buffer_release(&count);
 	buffer_release(&tick);

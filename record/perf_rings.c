@@ -67,6 +67,9 @@ bool perf_rings_open(struct perf_rings *rings, const struct perf_placements *pla
 		if (!failure)
 			continue;
 		close_all(rings);
+		if (failure == EMFILE)
+			return error_set(err, "too few file descriptors for the sample buffers; "
+					      "raise the limit with `ulimit -n`");
 		if (failure != EPERM && failure != ENOMEM)
 			return error_set_errno(err, failure, "cannot make the sample buffers");
 		if (rings->data_bytes <= MIN_RING_BYTES)

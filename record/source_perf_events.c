@@ -234,9 +234,9 @@ static bool explain_descriptors(struct perf_source *source, struct error *err)
 	free(tids.items);
 	size_t each = source->rings.all.count * (1 + source->plan.samples_switches);
 	return error_set(err,
-			 "too few file descriptors: each of the %zu threads to record takes %zu. "
+			 "too few file descriptors: each thread takes %zu, and there %s %zu. "
 			 "Raise the limit with `ulimit -n %zu`, or add --root%s",
-			 thread_count, each,
+			 each, thread_count == 1 ? "is" : "are", thread_count,
 			 (thread_count + thread_count / 8 + 2) * each + SOURCE_SPARE_FDS * 4,
 			 has_descendants ? " or --no-children" : "");
 }
