@@ -301,6 +301,8 @@ struct recording *perf_command_run(const struct record_options *options, const s
 	words_release(&words);
 	if (ok)
 		return recording;
+	for (size_t i = 0; i < recording->notes.count; i++)
+		error_format(err, 0, "%s\n%s", err->message, recording->notes.items[i]);
 	*failure_status = recording->exit_status == EXIT_OK ? EXIT_FAILED : recording->exit_status;
 	recording_free(recording);
 	return NULL;

@@ -63,14 +63,26 @@ static void add_build_ids(struct perf_data_info *info, struct fields *in)
 	}
 }
 
-/* The workload is known only if `--` sets it apart; otherwise perf's whole command stands in. */
+static bool names_a_target(struct span word)
+{
+	static const char *const flags[] = {"-p",	  "--pid", "-t",    "--tid", "-a",
+					    "--all-cpus", "-C",	   "--cpu", "-u",    "--uid"};
+	for (size_t i = 0; i < COUNT_OF(flags); i++)
+		if (span_starts(word, flags[i]))
+			return true;
+	return false;
+}
+
+/* The workload is known only if `--` sets it apart, and beside another target it is just a timer,
+ * as in `-p 12 -- sleep 5`. Otherwise perf's whole command stands in. */
 static void add_command(struct perf_data_info *info, struct fields *in)
 {
 	struct buffer line = {0};
-	bool in_workload = false;
+	bool in_workload = false, has_target = false;
 	for (uint32_t count = fields_u32(in); count && !in->overrun; count--) {
 		struct span word = take_string(in);
-		if (!in_workload && count > 1 && span_is(word, "--")) {
+		has_target |= names_a_target(word);
+		if (!in_workload && !has_target && count > 1 && span_is(word, "--")) {
 			in_workload = true;
 			line.len = 0;
 			continue;

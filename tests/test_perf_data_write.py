@@ -9,6 +9,7 @@ import stat
 import struct
 import subprocess
 import time
+from subprocess import PIPE
 
 import perf_data_kit as made
 import pytest
@@ -226,6 +227,16 @@ def test_cmd_attaches_for_a_duration(real_perf, busy, tmp_path):
     run("flamegraph", "-c", DWARF, "--pid", busy.pid, "--duration", "0.5", cwd=tmp_path)
     assert share(fold(tmp_path / "flamegraph.svg"), "sh") == 100
     assert busy.poll() is None
+    assert f"--pid={busy.pid}" in run("stackreport", tmp_path / "perf.data").out.split("\n")[0]
+
+
+def test_cmd_points_out_the_children_that_perf_leaves_out(real_perf, tmp_path):
+    with subprocess.Popen(["sh", "-c", "cat; exit"], stdin=PIPE, stdout=PIPE, bufsize=0) as shell:
+        shell.stdin.write(b"ready\n")
+        shell.stdout.readline()
+        how = ["-c", DWARF, "--pid", shell.pid, "--duration", "0.2"]
+        said = run("flamegraph", *how, cwd=tmp_path, status=None).err
+    assert re.search(r"child processes \(\d+\) are left out: perf records only", said)
 
 
 def test_cmd_ends_a_command_after_a_duration(real_perf, tmp_path):
