@@ -177,6 +177,11 @@ static void on_switch(struct pipeline *pipeline, const struct event *event)
 		end_wait(pipeline, task, event->time_ns);
 	} else if (options->wall || options->off_cpu) {
 		begin_wait(task, event->time_ns);
+		/* Copying the stack before the switch takes time, which the thread's clock counts.
+		 */
+		if (!task->wait.has_switched)
+			task->wait.since_ns = event->time_ns;
+		task->wait.has_switched = true;
 		task->wait.preempted = event->change.preempted;
 	}
 }

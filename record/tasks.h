@@ -21,6 +21,7 @@ struct wait {
 	bool preempted;
 	uint64_t since_ns;
 	uint32_t stack; /* RECORDING_NONE while it is not known where the thread waits */
+	bool has_switched;
 };
 
 struct task {
