@@ -128,6 +128,9 @@ static const char *remedy_for_cut(const struct report *report, const struct modu
 		       "-XX:+PreserveFramePointer.";
 	if (!module_file_bytes(tally->module).len)
 		return "Unwinding needs the binary itself: name its folder with --symfs.";
+	if (end == UNWIND_BAD_FRAME)
+		return "That is so for a moment while an exception or a panic lands or stacks are "
+		       "switched, and in assembly whose tables are wrong.";
 	return "Build it with -fasynchronous-unwind-tables or -fno-omit-frame-pointer.";
 }
 

@@ -402,6 +402,13 @@ static void follow_chain(struct walk *walk)
 	}
 }
 
+/* No frame is so large, so a register was wrong and a longer copy would not have helped. A C++
+ * exception or a Rust panic overwrites the saved ones just before it lands. */
+static bool is_far_from_frame(const struct walk *walk, uint64_t runtime_addr)
+{
+	return runtime_addr - walk->registers.value[walk->arch->sp] > MAX_FRAME_BYTES;
+}
+
 /* C libraries rarely keep frame pointers, so a chain ends just outside main(). */
 static bool has_reached_start(const struct walk *walk)
 {
@@ -436,7 +443,11 @@ struct unwind_result unwinder_walk(struct unwinder *unwinder, const struct unwin
 		end = walk_copy(&walk);
 		if (end == UNWIND_COPY_SHORT) {
 			missing_addr = walk.missing_addr;
+			size_t count = unwinder->frames.count;
 			follow_chain(&walk);
+			if (count == unwinder->frames.count && count < MAX_STACK_DEPTH &&
+			    is_far_from_frame(&walk, missing_addr))
+				end = UNWIND_BAD_FRAME;
 		}
 		if (end != UNWIND_ROOT && has_reached_start(&walk))
 			end = UNWIND_ROOT;

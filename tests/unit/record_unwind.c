@@ -156,6 +156,21 @@ NOT_INLINED static void test_only_pc_and_sp(void)
 	CHECK(result.end == UNWIND_NO_REGISTER && result.count == 1);
 }
 
+NOT_INLINED static void test_wild_frame_pointer(void)
+{
+	const struct arch *arch = arch_native();
+	uint64_t shift = UINT64_C(1) << 32, word;
+	with_alloca();
+	/* It is in its register, or saved among the other pointers into the stack. */
+	registers.value[arch->fp] += shift;
+	for (size_t at = 0; at + sizeof word <= stack.len; at += sizeof word) {
+		memcpy(&word, stack.data + at, sizeof word);
+		word += word - registers.value[arch->sp] < stack.len ? shift : 0;
+		memcpy(stack.data + at, &word, sizeof word);
+	}
+	CHECK(walk(SIZE_MAX).end == UNWIND_BAD_FRAME);
+}
+
 static void test_depth(void)
 {
 	recurse(DEPTH);
@@ -178,6 +193,7 @@ int main(void)
 	read_mappings(catalogue);
 	test_signal_frame();
 	test_only_pc_and_sp();
+	test_wild_frame_pointer();
 	test_depth();
 	unwinder_free(unwinder);
 	catalogue_free(catalogue);
