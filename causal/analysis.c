@@ -229,6 +229,9 @@ static void copy_notes(struct analyser *analyser)
 static void note_doubts(struct analyser *analyser)
 {
 	const struct analysis *analysis = analyser->analysis;
+	const struct results *results = analyser->results;
+	bool whole_runs =
+		results->runs.count && results->runs.items[results->runs.count - 1].end_to_end;
 	bool few = false, wide = false;
 	for (size_t i = 0; i < analysis->points.count; i++) {
 		const struct estimate *best = &analysis->points.items[i].curves.items[0].headline;
@@ -237,10 +240,11 @@ static void note_doubts(struct analyser *analyser)
 	}
 	if (few || (!analysis->points.count && !analysis->notes.count))
 		NOTE(analyser,
-		     "The run was too short for a sure result: %zu experiment%s. Give the program "
-		     "more work, visit a progress point more often, or run it again, since runs "
-		     "add up.",
-		     analysis->experiment_count, analysis->experiment_count == 1 ? "" : "s");
+		     "The run was too short for a sure result: %zu experiment%s. %s, or run it "
+		     "again, since runs add up.",
+		     analysis->experiment_count, analysis->experiment_count == 1 ? "" : "s",
+		     whole_runs ? "Raise --runs"
+				: "Give the program more work, visit a progress point more often");
 	else if (wide && !analyser->observations.kept_disturbed)
 		NOTE(analyser, "The program's speed varies widely, so the result is unsure. Run it "
 			       "again, since runs add up, or test fewer candidates with --only.");

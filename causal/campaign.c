@@ -86,10 +86,19 @@ static bool run_and_save(struct campaign *campaign, const char *path, struct buf
 }
 
 /* A run without any experiment would only be repeated. */
-static bool is_worth_going_on(const struct results *results)
+static bool is_worth_going_on(const struct campaign *campaign, const struct results *results,
+			      int status)
 {
 	size_t count = results->experiments.count;
-	return count && results->experiments.items[count - 1].run == results->runs.count - 1;
+	const char *reason = NULL;
+	if (status != campaign->first_status)
+		reason = "its exit status is not that of the first";
+	else if (!count || results->experiments.items[count - 1].run != results->runs.count - 1)
+		reason = "it gave no experiment";
+	if (reason && campaign->runs_done < campaign->settings->runs)
+		diag_warn("stopped after run %u of %u, because %s", campaign->runs_done,
+			  campaign->settings->runs, reason);
+	return !reason;
 }
 
 static struct results *run_all(struct campaign *campaign, const char *path, int *status,
@@ -99,7 +108,6 @@ static struct results *run_all(struct campaign *campaign, const char *path, int 
 	struct results *results =
 		read_old_text(path, &text, err) ? parse(path, buffer_span(&text), err) : NULL;
 	off_t stdin_start = lseek(STDIN_FILENO, 0, SEEK_CUR);
-	int first_status = EXIT_OK;
 	while (results && campaign->runs_done < campaign->settings->runs) {
 		if (stdin_start >= 0)
 			lseek(STDIN_FILENO, stdin_start, SEEK_SET);
@@ -110,9 +118,9 @@ static struct results *run_all(struct campaign *campaign, const char *path, int 
 		if (ok && !results)
 			*status = EXIT_FAILED;
 		if (!campaign->runs_done++)
-			first_status = *status;
-		if (!results || target_stop_was_asked() || *status != first_status ||
-		    !is_worth_going_on(results))
+			campaign->first_status = *status;
+		if (!results || target_stop_was_asked() ||
+		    !is_worth_going_on(campaign, results, *status))
 			break;
 	}
 	buffer_release(&text);

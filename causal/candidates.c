@@ -10,6 +10,7 @@
 struct standing {
 	struct candidate candidate;
 	uint64_t called_ns, top_caller_ns; /* under any eligible caller, and under the main one */
+	bool stands_alone;		   /* seen without a caller of its own family */
 	node_id last_stack;		   /* so that a recursive function counts once in a stack */
 };
 
@@ -31,8 +32,11 @@ static bool ends_in_parts(struct span label, struct span word)
 
 bool candidates_is_named(const struct survey *survey, name_id code, struct span word)
 {
+	name_id function = survey->codes.items[code].function;
+	name_id family = survey->codes.items[function].family;
 	return ends_in_parts(names_text(survey->labels, code), word) ||
-	       ends_in_parts(names_text(survey->labels, survey->codes.items[code].function), word);
+	       ends_in_parts(names_text(survey->labels, function), word) ||
+	       ends_in_parts(names_text(survey->labels, family), word);
 }
 
 static bool *find_eligible(struct survey *survey, const struct names *only)
@@ -82,6 +86,16 @@ static uint64_t add_call(struct census *census, name_id callee, name_id caller, 
 	return census->call_ns.items[index] += cpu_ns;
 }
 
+static bool is_called_by_family(const struct census *census, size_t at)
+{
+	const struct code *codes = census->survey->codes.items;
+	const name_id *stack = census->stack.items;
+	for (size_t i = at + 1; i < census->stack.count; i++)
+		if (codes[stack[i]].family == codes[stack[at]].family)
+			return true;
+	return false;
+}
+
 static void count_totals(struct census *census, uint64_t cpu_ns, uint64_t seen_ns)
 {
 	for (size_t i = 0; i < census->stack.count; i++) {
@@ -89,6 +103,7 @@ static void count_totals(struct census *census, uint64_t cpu_ns, uint64_t seen_n
 		struct standing *standing = &census->standings[code];
 		standing->candidate.total_ns += cpu_ns;
 		standing->candidate.seen_ns = ledger_larger(standing->candidate.seen_ns, seen_ns);
+		standing->stands_alone = standing->stands_alone || !is_called_by_family(census, i);
 		if (i + 1 == census->stack.count)
 			break;
 		uint64_t call_ns = add_call(census, code, census->stack.items[i + 1], cpu_ns);
@@ -151,6 +166,17 @@ static bool is_hot(const struct survey *survey, const struct candidate *candidat
 	       (double)candidate->credit_ns >= LEAST_OWN_SHARE * (double)candidate->total_ns;
 }
 
+/* Testing a named function covers the closures that run only below it, unless they are named too.
+ */
+static bool is_covered(const struct census *census, name_id code, const struct names *only)
+{
+	bool covered = only && !census->standings[code].stands_alone;
+	for (name_id word = 0; covered && word < names_count(only); word++)
+		covered = !ends_in_parts(names_text(census->survey->labels, code),
+					 names_text(only, word));
+	return covered;
+}
+
 static struct candidates list_all(struct survey *survey, const struct names *only)
 {
 	struct census census = {
@@ -163,7 +189,7 @@ static struct candidates list_all(struct survey *survey, const struct names *onl
 	struct candidates list = {0};
 	for (name_id code = 0; code < survey->codes.count; code++) {
 		census.standings[code].candidate.code = code;
-		if (census.standings[code].candidate.total_ns)
+		if (census.standings[code].candidate.total_ns && !is_covered(&census, code, only))
 			ARRAY_PUSH(&list, census.standings[code].candidate);
 	}
 	free(census.eligible);

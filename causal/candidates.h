@@ -27,5 +27,6 @@ struct candidates {
 struct candidates candidates_choose(struct survey *survey, const struct causal_settings *settings,
 				    uint64_t since_ns, bool with_tested);
 
-/* Whether a word of --only names the code: in full, or by its last parts. */
+/* Whether a word of --only names the code: in full, or by its last parts. A function's name stands
+ * for its closures too, since the body of an async function is one. */
 bool candidates_is_named(const struct survey *survey, name_id code, struct span word);

@@ -7,30 +7,43 @@
 #define MUCH_CUT_SHARE 0.1
 #define MUCH_UNSEEN_SHARE 0.1
 
-static bool has_visits(const struct shared *shared)
+static void explain_no_points(const struct shared *shared, struct buffer *out)
 {
-	for (uint32_t i = 0; i < SHARED_POINTS; i++)
-		if (shared->points[i].visits.count)
-			return true;
-	return false;
-}
-
-static void explain_no_visits(const struct trial *trial, struct buffer *out)
-{
-	const struct shared *shared = trial->target.shared;
 	if (shared->health.forked_points)
 		journal_note(
 			out,
 			"Progress points were reached only in forked child processes, which are "
 			"not profiled. Run the program in the foreground, as one process.");
-	else if (shared->point_count)
-		journal_note(out, "No progress point was reached: a latency point began, but never "
-				  "ended. Its end must have the same name.");
-	else
+	else if (!shared->point_count)
 		journal_note(out,
 			     "No progress point was reached. Mark where a unit of work is done, "
 			     "with CAUSAL_PROGRESS() from <flamekit/causal.h> or with "
 			     "stackcausal::progress!(), or measure whole runs with --end-to-end.");
+}
+
+/* Names the points that cannot be measured. Returns whether there is one that can. */
+static bool explain_points(const struct shared *shared, struct buffer *out)
+{
+	bool any = false;
+	for (uint32_t i = 0; i < shared->point_count && i < SHARED_POINTS; i++) {
+		const struct shared_point *point = &shared->points[i];
+		struct span name = {point->name, strnlen(point->name, sizeof point->name)};
+		size_t visits = point->visits.count;
+		if (point->is_latency && (!visits || !point->begins.count))
+			journal_note(out,
+				     "The latency point '%.*s' %s. A begin and its end must have "
+				     "the same name.",
+				     SPAN_ARG(name),
+				     visits ? "ended, but never began" : "began, but never ended");
+		else if (visits < 2)
+			journal_note(out,
+				     "The point '%.*s' was reached only once: the run was too "
+				     "short, or the point is not where a unit of work is done.",
+				     SPAN_ARG(name));
+		else
+			any = true;
+	}
+	return any;
 }
 
 static void explain_unmatched(const struct trial *trial, struct buffer *out)
@@ -55,15 +68,25 @@ static void explain_candidates(struct trial *trial, size_t count, struct buffer 
 {
 	struct module *program = trial->places.program;
 	if (trial->survey.cpu_ns < ENOUGH_CPU_NS && !count) {
-		journal_note(out, "The run was too short: the program used next to no processor "
-				  "time. Its child processes are not profiled.");
+		journal_note(out,
+			     "The program used next to no processor time: the run was too short, "
+			     "it mostly waits (see flamegraph --wall), or it leaves the work to "
+			     "child processes, which are not profiled.");
+		return;
+	}
+	if (!program) {
+		journal_note(
+			out,
+			"No function could be named, because the program's memory map could not be "
+			"read. "
+			"Only root may read it once the program has made itself non-dumpable.");
 		return;
 	}
 	explain_unmatched(trial, out);
 	if (!count && !trial->campaign->settings->only)
 		journal_note(out, "None of your own functions was seen to take time. Name "
 				  "candidates, which may be in libraries, with --only.");
-	if (program && module_status(program) >= MODULE_NO_DEBUG_INFO) {
+	if (module_status(program) >= MODULE_NO_DEBUG_INFO) {
 		struct buffer text = {0};
 		module_explain(program, &text);
 		journal_note(out, "%s", buffer_string(&text));
@@ -125,8 +148,8 @@ void diagnosis_write(struct trial *trial, size_t candidate_count, struct buffer 
 				  "dynamically; for Rust, use a -gnu target without crt-static.");
 		return;
 	}
-	if (!trial->campaign->settings->end_to_end && !has_visits(shared)) {
-		explain_no_visits(trial, out);
+	if (!trial->campaign->settings->end_to_end && !explain_points(shared, out)) {
+		explain_no_points(shared, out);
 		return;
 	}
 	size_t before = out->len;

@@ -1,6 +1,9 @@
 #include "causal/settings.h"
 
 #include "causal/survey.h"
+#include "demangle/function_name.h"
+
+#include <limits.h>
 
 #define LEAST_FREQUENCY 10u
 #define MOST_FREQUENCY 50000u
@@ -10,12 +13,24 @@
 /* At 100% a thread that spins on a paused one would never end, and neither would a whole run. */
 #define MOST_WHOLE_RUN_PERCENT 90u
 
-/* A comma between angle brackets belongs to a name. */
+/* Whether the text ends within the sign of `operator<<`, `operator->` or their kin. */
+static bool is_operator_sign(struct span text)
+{
+	size_t len = text.len;
+	while (text.len && strchr("<=>-", text.ptr[text.len - 1]))
+		text.len--;
+	return text.len < len && span_ends(text, "operator");
+}
+
+/* A comma between brackets belongs to a name. */
 static struct span cut_name(struct span *rest)
 {
 	size_t len = 0;
-	for (int depth = 0; len < rest->len && (rest->ptr[len] != ',' || depth > 0); len++)
-		depth += (rest->ptr[len] == '<') - (rest->ptr[len] == '>');
+	for (int depth = 0; len < rest->len && (rest->ptr[len] != ',' || depth > 0); len++) {
+		char c = rest->ptr[len];
+		if (!is_operator_sign(span_take(*rest, len + 1)))
+			depth += (c == '<' || c == '(') - (c == '>' || c == ')');
+	}
 	struct span name = span_take(*rest, len);
 	*rest = span_drop(*rest, len + 1);
 	return span_trim(name);
@@ -24,14 +39,16 @@ static struct span cut_name(struct span *rest)
 static bool parse_only(void *field, const char *text, struct error *err)
 {
 	struct names **only = field;
-	struct buffer label = {0};
+	struct buffer bare = {0}, label = {0};
 	if (!*only)
 		*only = names_new();
-	for (struct span rest = span_of(text); rest.len; label.len = 0) {
-		survey_add_function_label(&label, cut_name(&rest));
+	for (struct span rest = span_of(text); rest.len; bare.len = label.len = 0) {
+		function_name_add_without_arguments(&bare, cut_name(&rest));
+		survey_add_function_label(&label, buffer_span(&bare));
 		if (label.len)
 			names_intern(*only, buffer_span(&label));
 	}
+	buffer_release(&bare);
 	buffer_release(&label);
 	return names_count(*only) || error_set(err, "name a function, or a line as FILE:LINE");
 }
@@ -56,6 +73,16 @@ static bool parse_speedups(void *field, const char *text, struct error *err)
 	return speedups->count || error_set(err, "give a speed-up above 0, as in 25,50,100");
 }
 
+/* Zero stands for the default, so it cannot be asked for. */
+static bool parse_count(void *field, const char *text, struct error *err)
+{
+	uint64_t count;
+	if (!span_to_u64(span_of(text), &count) || !count || count > INT_MAX)
+		return error_set(err, "'%s' is not a whole number from 1 to %d", text, INT_MAX);
+	*(unsigned *)field = (unsigned)count;
+	return true;
+}
+
 #define FIELD(name) offsetof(struct causal_settings, name)
 
 const struct option_spec causal_option_table[] = {
@@ -63,18 +90,18 @@ const struct option_spec causal_option_table[] = {
 	 "test just these functions, or lines given as FILE:LINE; they may be in libraries",
 	 .parse = parse_only},
 	{"lines", 0, OPTION_FLAG, FIELD(symbols.lines), NULL, "test source lines, not functions"},
-	{"candidates", 0, OPTION_UNSIGNED, FIELD(candidates), "N",
-	 "test the N hottest (default 8, or all that --only names)"},
+	{"candidates", 0, OPTION_CUSTOM, FIELD(candidates), "N",
+	 "test the N hottest (default 8, or all that --only names)", .parse = parse_count},
 	{"speedups", 0, OPTION_CUSTOM, FIELD(speedups), "P,Q",
 	 "try these percentages (default 10 to 100, in tens)", .parse = parse_speedups},
 	{"end-to-end", 0, OPTION_FLAG, FIELD(end_to_end), NULL,
 	 "measure whole runs, for a program without progress points"},
-	{"runs", 0, OPTION_UNSIGNED, FIELD(runs), "N",
-	 "run the program N times (default 1, or 20 with --end-to-end)"},
+	{"runs", 0, OPTION_CUSTOM, FIELD(runs), "N",
+	 "run the program N times (default 1, or 20 with --end-to-end)", .parse = parse_count},
 	{"duration", 'd', OPTION_DURATION, FIELD(duration_ns), "TIME",
 	 "end each run with SIGTERM after this long, as in 20s"},
-	{"freq|frequency", 'F', OPTION_UNSIGNED, FIELD(frequency), "HZ",
-	 "samples per second of each running thread (default 3989)"},
+	{"freq|frequency", 'F', OPTION_CUSTOM, FIELD(frequency), "HZ",
+	 "samples per second of each running thread (default 3989)", .parse = parse_count},
 	{"debug-dir", 0, OPTION_LIST, FIELD(symbols.debug_dirs), "DIR",
 	 "look for debug files and unstripped binaries in DIR too; may be repeated"},
 	{0},

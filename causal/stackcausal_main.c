@@ -1,6 +1,7 @@
 #include "causal/campaign.h"
 #include "causal/report.h"
 #include "core/diag.h"
+#include "core/option_files.h"
 #include "core/output.h"
 
 #include <stdio.h>
@@ -30,8 +31,7 @@ static const char description[] =
 	"stackcausal::progress!() in Rust, or coz's macros, and let the program run for 20 seconds "
 	"or more on a quiet machine. Without such points, use --end-to-end.\n\n"
 	"The program keeps stdin, stdout and its exit status, and the table goes to stderr. Runs "
-	"of "
-	"the same build add up in the profile, which coz's viewer reads too. Without a command, "
+	"of the same build add up in the profile, which coz's viewer reads too. Without a command, "
 	"profiles are read and the table goes to stdout.";
 
 static const struct program_example examples[] = {
@@ -139,10 +139,20 @@ static int profile_and_report(const struct causal_settings *settings,
 }
 
 static void check_usage(const struct program *program, const struct arguments *arguments,
-			const struct destinations *to)
+			const struct destinations *to, struct span experiment_option)
 {
 	if (arguments->command ? !arguments->command[0] : !arguments->operand_count)
 		options_fail(program, "give a command after --, or a profile to read");
+	if (!arguments->command && experiment_option.len)
+		options_fail(
+			program,
+			"--%.*s needs a command after --; a profile is reported as it was recorded",
+			SPAN_ARG(experiment_option));
+	if (arguments->command && arguments->operand_count && is_stdout(to->json))
+		options_fail(program,
+			     "'%s' is neither an option nor part of the command after --; to write "
+			     "JSON there, use --json=%s",
+			     arguments->operands[0], arguments->operands[0]);
 	if (arguments->command && arguments->operand_count)
 		options_fail(program, "'%s' is neither an option nor part of the command after --",
 			     arguments->operands[0]);
@@ -155,24 +165,46 @@ static void check_usage(const struct program *program, const struct arguments *a
 		options_fail(program, "only one of --json and --svg can go to stdout");
 }
 
+/* The option parser knows neither the default names nor that the reports are written. */
+static void check_files(const struct program *program, char **command,
+			const struct destinations *to)
+{
+	const struct {
+		const char *role, *path;
+	} files[] = {{"profile", to->profile}, {"SVG", to->svg}, {"JSON", to->json}};
+	for (size_t i = 0; i < COUNT_OF(files); i++) {
+		for (size_t j = 0; j < i; j++)
+			if (option_files_same(files[j].path, files[i].path))
+				options_fail(program, "the %s and the %s would both be %s",
+					     files[j].role, files[i].role, files[i].path);
+		for (char **word = command; *word; word++)
+			if (option_files_same(files[i].path, *word))
+				options_fail(
+					program,
+					"the %s would be written to %s, which the command names",
+					files[i].role, *word);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	struct causal_settings settings = {0};
 	struct destinations to = {0};
+	struct span experiment_option = {0};
 	const struct program program = {
 		.name = "stackcausal",
 		.summary = "find the code that is worth speeding up, by causal profiling",
 		.usage = "[OPTIONS] -- COMMAND [ARGUMENT...]\n[OPTIONS] PROFILE...",
 		.description = description,
 		.groups = (const struct option_group[]){{"Experiments", causal_option_table,
-							 &settings},
+							 &settings, &experiment_option},
 							{"Output", destination_options, &to},
 							{0}},
 		.examples = examples,
 		.takes_command = true,
 	};
 	struct arguments arguments = options_parse(&program, argc, argv);
-	check_usage(&program, &arguments, &to);
+	check_usage(&program, &arguments, &to, experiment_option);
 	struct error err;
 	if (!causal_settings_complete(&settings, &err))
 		options_fail(&program, "%s", err.message);
@@ -181,6 +213,7 @@ int main(int argc, char **argv)
 	if (settings.command) {
 		to.profile = to.profile ? to.profile : DEFAULT_PROFILE;
 		to.svg = to.svg ? to.svg : DEFAULT_SVG;
+		check_files(&program, settings.command, &to);
 	}
 	int status = profile_and_report(&settings, &arguments, &to);
 	causal_settings_release(&settings);

@@ -13,6 +13,7 @@ struct campaign {
 	struct unwind_rules rules;
 	const struct results *earlier; /* the profile so far, with this campaign's runs last */
 	unsigned runs_done;
+	int first_status; /* a run that ends otherwise has done other work */
 };
 
 struct trial {

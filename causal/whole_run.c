@@ -76,6 +76,9 @@ void whole_run_conduct(struct trial *trial)
 		trial->places.selected != NAME_NONE ? trial->places.selected : hottest(trial);
 	if (code == NAME_NONE || target->interrupted || target->launch.signal)
 		return;
+	if (trial->campaign->runs_done &&
+	    target->launch.exit_status != trial->campaign->first_status)
+		return;
 	struct outcome outcome = {
 		.percent = shared->speedup_percent,
 		.elapsed_ns = target->end_ns - target->start_ns,

@@ -143,6 +143,21 @@ def test_only_names_the_candidates(habits):
     assert "'smal' was never sampled" in done.notes
 
 
+def test_only_takes_names_as_cxx_spells_them(habits):
+    names = "operator<<,small(int, char*) const,Map<a, b>::operator->,T::f"
+    done = profile_until(bool, "--only", names, "--", habits, "plain", 500)
+    assert list(done.candidates) == ["small"]
+    assert re.findall("'(.*?)' was never", done.notes) == ["operator<<", "Map::operator->", "T::f"]
+
+
+def test_only_finds_the_bodies_of_async_functions_and_threads(crate):
+    program = compile_program("causal_closures.rs", "./closures", "-g", *crate)
+    done = profile_until(lambda found: len(found) >= 3, "--only=serve,share,call", "--", program)
+    names = {re.sub(r"^\w+::|::\{.*", "", name): name for name in done.candidates}
+    assert sorted(names) == ["call", "serve", "share"] and "never sampled" not in done.notes
+    assert [name for name in done.candidates if "::call" in name] == ["causal_closures::call"]
+
+
 def test_latency_through_cozs_header():
     if not Path("/usr/include/coz.h").exists():
         pytest.skip("coz-profiler is not installed")
@@ -214,6 +229,13 @@ def test_without_privilege(unprivileged):
     profile_until(having("helper"), "--", program, "plain", 500, **unprivileged.how)
 
 
+def test_an_unreadable_process_says_why(unprivileged):
+    program = compile_program("causal_habits.c", unprivileged.folder / "habits", "-g", *INCLUDE)
+    done = profile("--", program, "secretive", 300, **unprivileged.how)
+    assert done.candidates or "non-dumpable" in done.notes
+    assert "None of your own functions" not in done.notes
+
+
 def test_without_perf_events(habits):
     sandbox = [compile_program("sandbox.c", "./sandbox"), "perf_event_open"]
     done = profile_until(having("helper"), "--", habits, "plain", 500, prefix=sandbox)
@@ -225,6 +247,7 @@ def test_whole_runs(habits):
     done = profile("--end-to-end", "--runs=6", "--candidates=1", "--", *command, stdin="input\n")
     assert done.out == 6 * "input\n"
     assert "The whole run" in done.err and list(done.candidates) == ["helper"]
+    assert "progress point" not in done.notes
     assert [e["speedup"] for e in records("experiment")] == "0.00 0.50 0.50 0.50 0.00 0.80".split()
     for e in records("experiment"):
         saved = int(e["selected-time"]) * float(e["speedup"])
@@ -237,6 +260,9 @@ def test_whole_runs(habits):
     [
         ("pointless", 100, "No progress point was reached"),
         ("plain", 0, "too short"),
+        ("mismatched", 100, "'req' began, but never ended"),
+        ("mismatched", 100, "'request' ended, but never began"),
+        ("mismatched", 100, "'start' was reached only once"),
         ("forked", 20, "only in forked child processes"),
     ],
 )
@@ -244,6 +270,13 @@ def test_an_empty_result_says_why(habits, habit, ms, reason):
     done = profile("--only=large", "--", habits, habit, ms)
     assert reason in done.err and reason in done.notes
     assert not Path("causal.svg").exists()
+
+
+def test_a_run_that_fails_early_is_no_gain(habits):
+    script = 'test -e ran && exit 4; touch ran; exec "$0" pointless 100'
+    done = profile("--end-to-end", "--runs=5", "--", "sh", "-c", script, habits, status=4)
+    assert "stopped after run 2 of 5, because its exit status" in done.err
+    assert [e["speedup"] for e in records("experiment")] == ["0.00"]
 
 
 def test_waits_that_cannot_be_seen_are_reported(habits):
@@ -284,6 +317,14 @@ def test_another_file_is_not_overwritten():
     done = run("stackcausal", "-o", "notes.txt", "--", "touch", "ran", status=1)
     assert "not a causal profile" in done.err and os.listdir() == ["notes.txt"]
     assert Path("notes.txt").read_text() == "precious\n"
+
+
+@pytest.mark.parametrize("option", ["--json", "--svg"])
+@pytest.mark.parametrize("victim", ["profile.coz", "input"])
+def test_a_report_replaces_neither_the_profile_nor_an_input(option, victim):
+    Path(victim).write_text("startup\ttime=1\n")
+    assert victim in run("stackcausal", f"{option}=./{victim}", "--", "cat", "input", status=2).err
+    assert Path(victim).read_text() == "startup\ttime=1\n"
 
 
 def test_duration_ends_the_program(habits):

@@ -191,6 +191,10 @@ def test_a_program_is_not_run_on_a_guess():
     assert "stackcausal -- " in run("stackcausal", BIN / "stackcausal", status=1).err
 
 
+def test_a_json_file_needs_its_equals_sign():
+    assert "--json=out" in run("stackcausal", "--json", "out", "--", "true", status=2).err
+
+
 def test_names_stay_text():
     name = '<script>&"\x1b[2J' + 30 * "é<"
     profile = startup() + 5 * series(name, 0.2)
@@ -234,6 +238,13 @@ def test_cozs_own_samples():
         ["--speedups", "0", "--", "true"],
         ["--only", ",", "--", "true"],
         ["-F", "5", "--", "true"],
+        ["-F", "0", "--", "true"],
+        ["--runs", "0", "--", "true"],
+        ["--candidates", "0", "--", "true"],
+        ["--only", "parse", "x.coz"],
+        ["--lines", "x.coz"],
+        ["-o", "causal.svg", "--", "true"],
+        ["--json=causal.svg", "--", "true"],
         ["--end-to-end", "--runs", "1", "--", "true"],
         ["--end-to-end", "-d", "1s", "--", "true"],
         ["--end-to-end", "--speedups", "100", "--", "true"],

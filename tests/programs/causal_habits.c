@@ -6,6 +6,7 @@
 #ifdef WITH_COZ
 #include <coz.h>
 #define CAUSAL_PROGRESS() COZ_PROGRESS
+#define CAUSAL_PROGRESS_NAMED COZ_PROGRESS_NAMED
 #define CAUSAL_BEGIN COZ_BEGIN
 #define CAUSAL_END COZ_END
 #else
@@ -19,6 +20,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -89,6 +91,22 @@ static void latency(void)
 		CAUSAL_END("request");
 		large();
 	}
+}
+
+static void mismatched(void)
+{
+	CAUSAL_PROGRESS_NAMED("start");
+	while (has_time()) {
+		CAUSAL_BEGIN("req");
+		small();
+		CAUSAL_END("request");
+	}
+}
+
+static void secretive(void)
+{
+	prctl(PR_SET_DUMPABLE, 0);
+	plain();
 }
 
 static void pointless(void)
@@ -190,7 +208,8 @@ int main(int argc, char **argv)
 	} habits[] = {
 		{"plain", plain},	  {"library", library},	  {"latency", latency},
 		{"pointless", pointless}, {"handlers", handlers}, {"secluded", secluded},
-		{"forked", forked},	  {"hidden", hidden},
+		{"forked", forked},	  {"hidden", hidden},	  {"mismatched", mismatched},
+		{"secretive", secretive},
 	};
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++) {
 		if (strcmp(argv[1], habits[i].name) == 0) {
