@@ -284,6 +284,11 @@ def test_waits_that_cannot_be_seen_are_reported(habits):
     assert "cannot be seen" in profile_until(bool, *command).notes
 
 
+def test_input_from_the_program_itself_is_not_from_outside(habits):
+    command = ["--only=small", "--", habits, "queued", 500]
+    assert "network sockets" not in profile_until(bool, *command).notes
+
+
 @pytest.mark.parametrize("flag, reason", [("-static", "binary is static"), ("-s", "stripped")])
 def test_an_unsuitable_binary_says_why(flag, reason):
     program = compile_program("causal_habits.c", "./habits", *INCLUDE, flag)

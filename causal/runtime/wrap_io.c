@@ -18,11 +18,14 @@ enum channel {
 	CHANNEL_OUTSIDE, /* a standard stream, or a socket to another process */
 	CHANNEL_ANY,	 /* stands for all below, for poll() and its kin */
 	CHANNEL_SIGNAL,
-	CHANNEL_EVENT, /* eventfds share an inode, and the ends of a socket pair do not */
+	CHANNEL_EVENT, /* eventfds share an inode */
+	CHANNEL_PAIR,  /* the ends of a socket pair do not */
 	CHANNEL_FIRST_PIPE,
 };
 
 static _Atomic uint64_t written_ns[CHANNELS];
+/* Since the last poll, a thread has done something that makes one of our descriptors ready. */
+static atomic_bool made_ready;
 /* The time of asking, with the channel in its low bits. */
 static _Atomic uint64_t known[KNOWN_DESCRIPTORS];
 
@@ -44,7 +47,7 @@ static unsigned ask_channel(int fd)
 			return CHANNEL_OUTSIDE;
 		return CHANNEL_FIRST_PIPE + status.st_ino % (CHANNELS - CHANNEL_FIRST_PIPE);
 	case S_IFSOCK:
-		return is_own_socket(fd) ? CHANNEL_EVENT : CHANNEL_OUTSIDE;
+		return is_own_socket(fd) ? CHANNEL_PAIR : CHANNEL_OUTSIDE;
 	case 0: /* an anonymous inode */
 		return CHANNEL_EVENT;
 	default:
@@ -69,8 +72,10 @@ static unsigned channel_of(int fd, uint64_t now_ns)
 static void note_write(unsigned channel)
 {
 	delays_catch_up();
-	if (channel > CHANNEL_ANY)
-		written_ns[channel] = written_ns[CHANNEL_ANY] = clock_ns(CLOCK_MONOTONIC);
+	if (channel <= CHANNEL_ANY)
+		return;
+	written_ns[channel] = written_ns[CHANNEL_ANY] = clock_ns(CLOCK_MONOTONIC);
+	made_ready = true;
 }
 
 static void before_write(int fd)
@@ -79,11 +84,28 @@ static void before_write(int fd)
 		note_write(channel_of(fd, clock_ns(CLOCK_MONOTONIC)));
 }
 
+/* Reading makes room, which an edge-triggered epoll reports to the other end. */
+static void before_read(const struct wait *wait, int fd)
+{
+	if (wait->start_ns && channel_of(fd, wait->start_ns) == CHANNEL_PAIR)
+		made_ready = true;
+}
+
+/* Input that our threads left before the wait began woke nobody, but is not from outside. */
+static enum wait_end source_of_input(const struct wait *wait, unsigned channel)
+{
+	bool is_ours = channel == CHANNEL_ANY ? atomic_exchange(&made_ready, false)
+					      : written_ns[channel] != 0;
+	if (written_ns[channel] >= wait->start_ns)
+		return WAIT_WOKEN;
+	return is_ours ? WAIT_EXPIRED : WAIT_OUTSIDE;
+}
+
 static void after_wait(const struct wait *wait, unsigned channel, bool has_input)
 {
 	enum wait_end end = WAIT_EXPIRED;
 	if (has_input && channel != CHANNEL_NONE)
-		end = written_ns[channel] >= wait->start_ns ? WAIT_WOKEN : WAIT_OUTSIDE;
+		end = source_of_input(wait, channel);
 	delays_end_wait(wait, end);
 }
 
@@ -101,26 +123,30 @@ static void after_read(const struct wait *wait, int fd, bool has_input)
 		return REAL(name) arguments;             \
 	}
 
-#define AWAITS(type, name, parameters, arguments, afterwards) \
-	WRAPPER(type, name, parameters)                       \
-	{                                                     \
-		struct wait wait = delays_begin_wait();       \
-		type result = REAL(name) arguments;           \
-		afterwards;                                   \
-		return result;                                \
+#define AWAITS(type, name, parameters, arguments, first, afterwards) \
+	WRAPPER(type, name, parameters)                              \
+	{                                                            \
+		struct wait wait = delays_begin_wait();              \
+		first;                                               \
+		type result = REAL(name) arguments;                  \
+		afterwards;                                          \
+		return result;                                       \
 	}
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 #define SENDS(name, parameters, arguments) \
 	WRITES(ssize_t, name, parameters, arguments, before_write(fd))
-#define READS(name, parameters, arguments) \
-	AWAITS(ssize_t, name, parameters, arguments, after_read(&wait, fd, result > 0))
-#define POLLS(name, parameters, arguments) \
-	AWAITS(int, name, parameters, arguments, after_wait(&wait, CHANNEL_ANY, result > 0))
+#define READS(name, parameters, arguments)                                   \
+	AWAITS(ssize_t, name, parameters, arguments, before_read(&wait, fd), \
+	       after_read(&wait, fd, result > 0))
+#define POLLS(name, parameters, arguments)                \
+	AWAITS(int, name, parameters, arguments, (void)0, \
+	       after_wait(&wait, CHANNEL_ANY, result > 0))
 #define SIGNALS(name, parameters, arguments) \
 	WRITES(int, name, parameters, arguments, note_write(CHANNEL_SIGNAL))
 #define AWAITS_SIGNAL(name, parameters, arguments, arrived) \
-	AWAITS(int, name, parameters, arguments, after_wait(&wait, CHANNEL_SIGNAL, arrived))
+	AWAITS(int, name, parameters, arguments, (void)0,   \
+	       after_wait(&wait, CHANNEL_SIGNAL, arrived))
 
 typedef const struct timespec *timeout;
 typedef const sigset_t *signals;
@@ -143,7 +169,7 @@ READS(__recv_chk, (int fd, void *into, size_t n, size_t room, int flags),
 READS(recvfrom, (int fd, void *into, size_t n, int flags, void *from, socklen_t *from_size),
       (fd, into, n, flags, from, from_size))
 READS(recvmsg, (int fd, struct msghdr *message, int flags), (fd, message, flags))
-AWAITS(int, eventfd_read, (int fd, eventfd_t *value), (fd, value),
+AWAITS(int, eventfd_read, (int fd, eventfd_t *value), (fd, value), (void)0,
        after_read(&wait, fd, result == 0))
 
 POLLS(poll, (struct pollfd *fds, nfds_t n, int ms), (fds, n, ms))

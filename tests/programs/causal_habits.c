@@ -20,7 +20,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -192,6 +194,35 @@ static void hidden(void)
 	}
 }
 
+static void *sleep_for_good(void *unused)
+{
+	pause();
+	return unused;
+}
+
+/* As an event loop does: its input is there before it looks, and so large that reading takes long.
+ */
+static void queued(void)
+{
+	static char bytes[1 << 16];
+	int fds[2], events = epoll_create1(0);
+	struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLET};
+	pthread_t thread;
+	if (socketpair(AF_UNIX, SOCK_STREAM, 0, fds) != 0 ||
+	    pthread_create(&thread, NULL, sleep_for_good, NULL) != 0)
+		abort();
+	for (int i = 0; i < 2; i++)
+		epoll_ctl(events, EPOLL_CTL_ADD, fds[i], &event);
+	while (has_time() && write(fds[0], bytes, sizeof bytes) > 0) {
+		small();
+		epoll_wait(events, &event, 1, 0);
+		if (read(fds[1], bytes, sizeof bytes) <= 0)
+			abort();
+		epoll_wait(events, &event, 1, 0);
+		CAUSAL_PROGRESS();
+	}
+}
+
 static void forked(void)
 {
 	if (fork() == 0)
@@ -209,7 +240,7 @@ int main(int argc, char **argv)
 		{"plain", plain},	  {"library", library},	  {"latency", latency},
 		{"pointless", pointless}, {"handlers", handlers}, {"secluded", secluded},
 		{"forked", forked},	  {"hidden", hidden},	  {"mismatched", mismatched},
-		{"secretive", secretive},
+		{"secretive", secretive}, {"queued", queued},
 	};
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++) {
 		if (strcmp(argv[1], habits[i].name) == 0) {
