@@ -41,18 +41,27 @@ void option_write_bash(struct buffer *out, const struct option_index *index)
 	buffer_printf(out,
 		      "_flamekit_%s() {\n"
 		      "\tlocal word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD-1]} "
-		      "words i\n"
+		      "words joined= i\n"
 		      "\tCOMPREPLY=()\n"
 		      "\tfor ((i = 1; i < COMP_CWORD; i++)); do\n"
 		      "\t\t[[ ${COMP_WORDS[i]} == -- ]] && return\n"
 		      "\tdone\n"
-		      "\t[[ $word == = ]] && word=\n"
-		      "\t[[ $before == = ]] && before=${COMP_WORDS[COMP_CWORD-2]}\n"
-		      "\tcase $before in\n",
+		      "\t[[ $before == = ]] && before=${COMP_WORDS[COMP_CWORD-2]} joined=1\n"
+		      "\t[[ $word == = ]] && word= joined=1\n",
 		      name);
+	/* An optional value can only follow an equals sign. */
 	for (size_t i = 0; i < index->entries.count; i++) {
 		const struct option_entry *entry = &index->entries.items[i];
-		if (!option_needs_value(entry->spec))
+		if (!entry->spec->implied)
+			continue;
+		buffer_add_string(out, "\tcase $before in ");
+		add_spellings(out, entry, '|');
+		buffer_add_string(out, ") [[ $joined ]] || before= ;; esac\n");
+	}
+	buffer_add_string(out, "\tcase $before in\n");
+	for (size_t i = 0; i < index->entries.count; i++) {
+		const struct option_entry *entry = &index->entries.items[i];
+		if (!entry->spec->value)
 			continue;
 		buffer_add_char(out, '\t');
 		add_spellings(out, entry, '|');

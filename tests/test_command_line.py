@@ -42,11 +42,23 @@ def test_completions_are_valid(shell, tmp_path):
     subprocess.run([shell, "-n", script], check=True)
 
 
-def test_bash_completes_a_flag():
-    script = run("stackcollapse-perf", "--completions", "bash").out
+@pytest.mark.parametrize(
+    "words, offered",
+    [
+        ("--even", "--event-filter"),
+        ("--columns pl", "plain"),
+        ("--columns = pl", "plain"),
+        ("--fold-recursion = d", "direct"),
+        ("--fold-recursion d", ""),
+        ("--fold-recursion --even", "--event-filter"),
+    ],
+)
+def test_bash_completes(words, offered):
+    script = run("stackfilter", "--completions", "bash").out
     function = re.search(r"-F (\S+)", script)[1]
-    ask = f"COMP_WORDS=(x --even); COMP_CWORD=1; {function} x --even x; echo ${{COMPREPLY[@]}}"
-    assert subprocess.check_output(["bash", "-c", script + ask], text=True) == "--event-filter\n"
+    place = f"COMP_WORDS=(x {words}); COMP_CWORD={len(words.split())}"
+    ask = f"{place}; {function}; echo ${{COMPREPLY[@]}}"
+    assert subprocess.check_output(["bash", "-c", script + ask], text=True) == offered + "\n"
 
 
 def test_fish_completes_a_flag():
