@@ -18,7 +18,12 @@ if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
 endif()
 
 install(FILES README.md LICENSE TYPE DOC)
-install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS PATTERN target EXCLUDE)
+install(DIRECTORY docs TYPE DOC)
+# The manual links to these rules.
+install(FILES collapse/origin.rules DESTINATION ${CMAKE_INSTALL_DOCDIR}/collapse)
+# Sources only: trying an example leaves programs and recordings beside it.
+install(DIRECTORY examples TYPE DOC USE_SOURCE_PERMISSIONS
+  FILES_MATCHING REGEX "\\.(c|cpp|md|rs|sh|toml)$" PATTERN target EXCLUDE)
 
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_PACKAGE_CONTACT "flamekit maintainers")

@@ -1,6 +1,7 @@
 """An installation and each package work on their own, wherever they are put."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -36,6 +37,12 @@ def unpacked_deb(folder):
     assert all(name in depends for name in ["libdw1", "libcairo2", "libexpat1"])
     call("dpkg-deb", "--extract", package, folder / "root")
     return folder / "root/usr"
+
+
+def test_the_installed_manual_has_what_it_links_to(tmp_path):
+    pages = list((installed(tmp_path) / "share/doc/flamekit").rglob("*.md"))
+    links = [(p, link) for p in pages for link in re.findall(r"]\(([^)#:]+)[)#]", p.read_text())]
+    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
 
 
 @pytest.mark.skipif(SANITIZED, reason="a build with sanitizers is not for installing")
