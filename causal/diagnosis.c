@@ -46,22 +46,36 @@ static bool explain_points(const struct shared *shared, struct buffer *out)
 	return any;
 }
 
+/* The C library's memset() runs as __memset_avx2_unaligned_erms or the like, so a function whose
+ * name only contains the word is offered. */
+static void explain_word(const struct survey *survey, struct span word, struct buffer *out)
+{
+	const char *similar = NULL;
+	for (size_t i = 0; i < survey->code_of_frame.count; i++) {
+		name_id code = survey->code_of_frame.items[i];
+		if (code == NAME_NONE)
+			continue;
+		if (candidates_is_named(survey, code, word))
+			return;
+		struct span function =
+			names_text(survey->labels, survey->codes.items[code].function);
+		if (!similar && span_contains(function, word.ptr))
+			similar = function.ptr;
+	}
+	if (similar)
+		journal_note(out, "'%s' was never sampled. Did you mean %s?", word.ptr, similar);
+	else
+		journal_note(out,
+			     "'%s' was never sampled: it is misspelt, takes next to no time, or "
+			     "was inlined in a build without debug info.",
+			     word.ptr);
+}
+
 static void explain_unmatched(const struct trial *trial, struct buffer *out)
 {
 	const struct names *only = trial->campaign->settings->only;
-	const struct survey *survey = &trial->survey;
-	for (name_id word = 0; only && word < names_count(only); word++) {
-		bool found = false;
-		for (size_t i = 0; !found && i < survey->code_of_frame.count; i++)
-			found = survey->code_of_frame.items[i] != NAME_NONE &&
-				candidates_is_named(survey, survey->code_of_frame.items[i],
-						    names_text(only, word));
-		if (!found)
-			journal_note(out,
-				     "'%s' was never sampled: it is misspelt, takes next to no "
-				     "time, or was inlined in a build without debug info.",
-				     names_text(only, word).ptr);
-	}
+	for (name_id word = 0; only && word < names_count(only); word++)
+		explain_word(&trial->survey, names_text(only, word), out);
 }
 
 static void explain_candidates(struct trial *trial, size_t count, struct buffer *out)
@@ -82,16 +96,17 @@ static void explain_candidates(struct trial *trial, size_t count, struct buffer 
 			"Only root may read it once the program has made itself non-dumpable.");
 		return;
 	}
-	explain_unmatched(trial, out);
-	if (!count && !trial->campaign->settings->only)
-		journal_note(out, "None of your own functions was seen to take time. Name "
-				  "candidates, which may be in libraries, with --only.");
+	/* First, since missing names are the likeliest cause of what follows. */
 	if (module_status(program) >= MODULE_NO_DEBUG_INFO) {
 		struct buffer text = {0};
 		module_explain(program, &text);
 		journal_note(out, "%s", buffer_string(&text));
 		buffer_release(&text);
 	}
+	explain_unmatched(trial, out);
+	if (!count && !trial->campaign->settings->only)
+		journal_note(out, "None of your own functions was seen to take time. Name "
+				  "candidates, which may be in libraries, with --only.");
 }
 
 static void explain_sampling(const struct trial *trial, struct buffer *out)

@@ -3,7 +3,7 @@
  * Each block is compressed on one thread, while another computes its checksum and then indexes it.
  * compress() uses the most time, but its thread finishes first and waits. See docs/causal.md.
  *
- *	cc -O2 -g -pthread causal.c -o archive
+ *	cc -O2 -g -pthread -I ../causal/include causal.c -o archive
  *	flamegraph -- ./archive
  *	stackcausal -- ./archive
  */

@@ -1,8 +1,8 @@
 #!/bin/sh
 # Folds the profiles of many machines in parallel, and writes their sum as folded stacks:
 #
-#     examples/fold-fleet.sh profiles/*.gz > fleet.folded
-#     find profiles -type f -print0 | examples/fold-fleet.sh > fleet.folded
+#     ./fold-fleet.sh profiles/*.gz > fleet.folded
+#     find profiles -type f -print0 | ./fold-fleet.sh > fleet.folded
 #
 # Weights are exact, so the result is the same however the files are grouped. That also holds for
 # groups folded on other machines, or on other days. Needs GNU parallel.

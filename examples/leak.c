@@ -1,7 +1,7 @@
 /* A server whose memory keeps growing: each request leaves a session behind, among far more
  * allocation that is freed at once. docs/memory.md walks through it.
  *
- *	cc -O2 -g examples/leak.c -o leak
+ *	cc -O2 -g leak.c -o leak
  *	flamegraph --heap -- ./leak [REQUESTS]
  *
  * With 0 requests it serves until it is stopped. */

@@ -140,7 +140,7 @@ def test_time_in_a_library_goes_to_its_caller(habits):
 def test_only_names_the_candidates(habits):
     done = profile_until(bool, "--only", "small,smal", "--", habits, "plain", 500)
     assert list(done.candidates) == ["small"]
-    assert "'smal' was never sampled" in done.notes
+    assert "'smal' was never sampled. Did you mean small?" in done.notes
 
 
 def test_only_takes_names_as_cxx_spells_them(habits):
@@ -293,7 +293,7 @@ def test_input_from_the_program_itself_is_not_from_outside(habits):
 def test_an_unsuitable_binary_says_why(flag, reason):
     program = compile_program("causal_habits.c", "./habits", *INCLUDE, flag)
     done = profile("--", program, "plain", 200)
-    assert reason in done.notes and not done.candidates
+    assert reason in done.result["notes"][0] and not done.candidates
 
 
 def test_streams_and_status_are_the_programs():

@@ -2,12 +2,27 @@
 
 import re
 import shutil
+import subprocess
 
-from kit import EXAMPLES, compile_program, need, run
+import pytest
+from kit import EXAMPLES, ROOT, compile_program, need, run
 
 
 def heaviest(summary):
     return re.search(r"self +total +function\n.*?  ([a-z]\w+::\w+)", summary)[1]
+
+
+@pytest.mark.parametrize(
+    "name", sorted(path.name for path in EXAMPLES.glob("*.c*") if path.suffix in (".c", ".cpp"))
+)
+def test_builds_as_its_comment_says(name, tmp_path):
+    command = re.search(r"\t((cc|c\+\+) .*)", (EXAMPLES / name).read_text())[1].split()
+    need(command[0])
+    folder = tmp_path / "examples"
+    folder.mkdir()
+    shutil.copy(EXAMPLES / name, folder)
+    (tmp_path / "causal").symlink_to(ROOT / "causal")
+    subprocess.run(command, cwd=folder, check=True)
 
 
 def test_cpp(tmp_path):
