@@ -217,7 +217,7 @@ static void copy_notes(struct analyser *analyser)
 	for (size_t i = 0; i < results->notes.count; i++) {
 		struct run_note note = results->notes.items[i];
 		if (results->runs.items[note.run].build != analyser->build || said[note.text] ||
-		    (!matters[note.run] && note.run != results->runs.count - 1))
+		    ((note.passing || !matters[note.run]) && note.run != results->runs.count - 1))
 			continue;
 		said[note.text] = true;
 		NOTE(analyser, "%s", text_of(analyser, note.text));

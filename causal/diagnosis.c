@@ -62,13 +62,13 @@ static void explain_word(const struct survey *survey, struct span word, struct b
 		if (!similar && span_contains(function, word.ptr))
 			similar = function.ptr;
 	}
-	if (similar)
-		journal_note(out, "'%s' was never sampled. Did you mean %s?", word.ptr, similar);
-	else
-		journal_note(out,
-			     "'%s' was never sampled: it is misspelt, takes next to no time, or "
-			     "was inlined in a build without debug info.",
-			     word.ptr);
+	char *note =
+		similar ? mem_format("'%s' was never sampled. Did you mean %s?", word.ptr, similar)
+			: mem_format("'%s' was never sampled: it is misspelt, takes next to no "
+				     "time, or was inlined in a build without debug info.",
+				     word.ptr);
+	journal_passing_note(out, note);
+	free(note);
 }
 
 static void explain_unmatched(const struct trial *trial, struct buffer *out)
@@ -143,7 +143,8 @@ static void explain_waits(const struct trial *trial, struct buffer *out)
 	    (double)health->unseen_ns > MUCH_UNSEEN_SHARE * (double)run_ns)
 		journal_note(out,
 			     "Threads often waited in ways that cannot be seen: stdio, malloc, the "
-			     "disk, io_uring, or futexes without the C library, as in OpenMP. If "
+			     "disk, a full pipe, io_uring, or futexes without the C library, as in "
+			     "OpenMP. If "
 			     "they were waiting for each other, gains may be too low.");
 	if (health->outside_wakes > notable)
 		journal_note(out, "Threads were often woken by network sockets or other processes, "

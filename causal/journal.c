@@ -105,3 +105,10 @@ void journal_note(struct buffer *out, const char *format, ...)
 	buffer_add_char(out, '\n');
 	buffer_release(&text);
 }
+
+void journal_passing_note(struct buffer *out, const char *text)
+{
+	buffer_add_string(out, "shutdown\tpassing=1");
+	add_text(out, "note", span_of(text));
+	buffer_add_char(out, '\n');
+}

@@ -21,6 +21,8 @@ void journal_runtime(struct buffer *out, uint64_t elapsed_ns, uint64_t cpu_ns);
 void journal_samples(struct buffer *out, struct span location, uint64_t cpu_ns);
 void journal_note(struct buffer *out, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+/* A note on the command line, which is shown only while its run is the last. */
+void journal_passing_note(struct buffer *out, const char *text);
 
 /* The time that the imagined program took: at least 1. */
 uint64_t outcome_duration_ns(const struct outcome *outcome);

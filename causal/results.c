@@ -175,7 +175,8 @@ static bool read_samples(struct reader *reader, struct span fields)
 
 static bool read_shutdown(struct reader *reader, struct span fields)
 {
-	struct run_note note = {current_run(reader), read_name(reader, fields, "note")};
+	struct run_note note = {current_run(reader), read_name(reader, fields, "note"),
+				read_flag(fields, "passing")};
 	if (note.text != NAME_NONE)
 		ARRAY_PUSH(&reader->results->notes, note);
 	return true;

@@ -51,6 +51,7 @@ struct tally {
 struct run_note {
 	size_t run;
 	name_id text;
+	bool passing; /* says nothing about the result once another run has followed */
 };
 
 /* Everything is in the order of the file. */

@@ -141,6 +141,7 @@ def test_only_names_the_candidates(habits):
     done = profile_until(bool, "--only", "small,smal", "--", habits, "plain", 500)
     assert list(done.candidates) == ["small"]
     assert "'smal' was never sampled. Did you mean small?" in done.notes
+    assert "'smal'" not in profile("--only", "small", "--", habits, "plain", 200).notes
 
 
 def test_only_takes_names_as_cxx_spells_them(habits):
