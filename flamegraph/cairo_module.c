@@ -1,5 +1,7 @@
 #include "flamegraph/cairo_module.h"
 
+#include "flamegraph/lettering.h"
+
 #include <cairo-pdf.h>
 #include <cairo.h>
 #include <math.h>
@@ -8,6 +10,7 @@
 struct drawing {
 	struct painter painter; /* first, so that one can be cast to the other */
 	const struct canvas *canvas;
+	struct lettering lettering;
 	cairo_surface_t *surface;
 	cairo_t *cairo;
 };
@@ -58,21 +61,8 @@ static void paint_rect(struct painter *painter, const struct paint_rect *rect)
 static void paint_text(struct painter *painter, const struct paint_text *style, const char *text)
 {
 	struct drawing *drawing = (struct drawing *)painter;
-	cairo_t *cairo = drawing->cairo;
-	const char *family = style->face == FACE_LABEL	? drawing->canvas->label_font
-			     : style->face == FACE_CODE ? "monospace"
-							: "sans-serif";
-	cairo_select_font_face(cairo, family, CAIRO_FONT_SLANT_NORMAL,
-			       style->face == FACE_BOLD ? CAIRO_FONT_WEIGHT_BOLD
-							: CAIRO_FONT_WEIGHT_NORMAL);
-	cairo_set_font_size(cairo, style->size);
-	cairo_text_extents_t extents = {0};
-	if (style->ends_at_x)
-		cairo_text_extents(cairo, text, &extents);
-	set_color(cairo, style->fill);
-	cairo_move_to(cairo, style->x - extents.x_advance, style->baseline);
-	cairo_show_text(cairo, text);
-	cairo_new_path(cairo);
+	set_color(drawing->cairo, style->fill);
+	lettering_paint(&drawing->lettering, drawing->cairo, style, text);
 }
 
 static void add_stop(cairo_pattern_t *gradient, double offset, color value)
@@ -110,7 +100,7 @@ static struct painter *start(const struct canvas *canvas)
 	struct drawing *drawing = malloc(sizeof *drawing);
 	if (!drawing)
 		return NULL;
-	*drawing = (struct drawing){{paint_rect, paint_text}, canvas};
+	*drawing = (struct drawing){{paint_rect, paint_text}, canvas, {canvas->label_font}};
 	double width = ceil(canvas->width * canvas->scale);
 	double height = ceil(canvas->height * canvas->scale);
 	if (canvas->pdf) {
@@ -131,7 +121,7 @@ static struct painter *start(const struct canvas *canvas)
 	return &drawing->painter;
 }
 
-static const char *finish(struct painter *painter)
+static const char *finish(struct painter *painter, uint32_t *missing_letter)
 {
 	struct drawing *drawing = (struct drawing *)painter;
 	cairo_status_t status = cairo_status(drawing->cairo);
@@ -142,6 +132,8 @@ static const char *finish(struct painter *painter)
 	if (!status)
 		status = cairo_surface_status(drawing->surface);
 	cairo_surface_destroy(drawing->surface);
+	*missing_letter = drawing->lettering.missing_letter;
+	lettering_release(&drawing->lettering);
 	free(drawing);
 	return status ? cairo_status_to_string(status) : NULL;
 }

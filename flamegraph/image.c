@@ -1,5 +1,6 @@
 #include "flamegraph/image.h"
 
+#include "core/diag.h"
 #include "core/self.h"
 #include "flamegraph/cairo_module.h"
 #include "flamegraph/label.h"
@@ -75,7 +76,13 @@ bool image_write(const struct picture *picture, struct output *output, struct er
 		mem_exhausted();
 	picture_paint_heading(picture, painter);
 	picture_paint_frames(picture, painter);
-	const char *problem = options->cairo->finish(painter);
+	uint32_t missing_letter;
+	const char *problem = options->cairo->finish(painter, &missing_letter);
+	if (missing_letter)
+		diag_warn("letters such as U+%04X are drawn as boxes, since no installed font has "
+			  "them; "
+			  "install a font for their script, or write SVG",
+			  missing_letter);
 	buffer_release(&family);
 	return !problem || error_set(err, "cairo could not draw the picture: %s", problem);
 }

@@ -1,5 +1,6 @@
 """The still picture: its shape, its words and its colours, as SVG, PNG and PDF."""
 
+import os
 import re
 import struct
 import subprocess
@@ -395,6 +396,40 @@ def test_pdf_keeps_text_as_text(tmp_path):
     draw(RUST, "-o", tmp_path / "out.pdf")
     text = subprocess.check_output(["pdftotext", tmp_path / "out.pdf", "-"], text=True)
     assert "app::score" in text and "60.0%" in text and "regex::Regex::find" in text
+
+
+@pytest.fixture
+def two_fonts(tmp_path):
+    """An environment in which DejaVu Sans Mono and DejaVu Sans are the only fonts."""
+    need("fc-list")
+    files = subprocess.check_output(["fc-list", "--format=%{file}\\n"], text=True).splitlines()
+    (tmp_path / "fonts").mkdir()
+    for name in ("DejaVuSansMono.ttf", "DejaVuSans.ttf"):
+        found = [file for file in files if file.endswith("/" + name)]
+        if not found:
+            pytest.skip(f"{name} is not installed")
+        (tmp_path / "fonts" / name).symlink_to(found[0])
+    settings = tmp_path / "fonts.conf"
+    settings.write_text(
+        f"<fontconfig><dir>{tmp_path}/fonts</dir><cachedir>{tmp_path}/cache</cachedir></fontconfig>"
+    )
+    return {**os.environ, "FONTCONFIG_FILE": str(settings)}
+
+
+def test_letters_that_the_font_lacks_come_from_another(two_fonts):
+    def picture(name):
+        flags = ["--format=png", "--fonttype=DejaVu Sans Mono", "--colordiffusion"]
+        done = run("flamegraph", *flags, stdin=f"{name};f 1\n", env=two_fonts)
+        assert done.err == ""
+        return done.stdout
+
+    # Of the two, only DejaVu Sans has Tifinagh. Boxes would be the same for all letters.
+    assert picture("aⴰⴰz") != picture("aⵣⵣz")
+
+
+def test_letters_that_no_font_has_are_reported(two_fonts):
+    done = run("flamegraph", "--format=pdf", stdin="main;解析 1\n", env=two_fonts)
+    assert done.err.count("U+89E3") == 1 and done.stdout.startswith(b"%PDF")
 
 
 def test_cairo_is_needed_only_for_png_and_pdf(tmp_path):
