@@ -77,9 +77,7 @@ def test_resizing_keeps_the_root_in_view(page, flags):
     browser.resize(page.driver, 1400, 500)
     page.open("main;work 50\nmain;" + "deep;" * 200 + "leaf 1\n", *flags)
     for height in (900, 400, 1000):
-        browser.resize(page.driver, 1400, height)
-        page.wait_for(lambda: page.script("return innerHeight") == height)
-        page.settle()
+        page.resize(1400, height)
         assert page.box("all").in_view
 
 

@@ -53,6 +53,15 @@ class Page:
     def settle(self):
         self.driver.execute_async_script("requestAnimationFrame(() => setTimeout(arguments[0]))")
 
+    def resize(self, width, height):
+        browser.resize(self.driver, width, height)
+        self.wait_for(lambda: self.script("return [innerWidth, innerHeight]") == [width, height])
+        self.settle()
+
+    def rectangle(self, selector):
+        find = "return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()"
+        return SimpleNamespace(**self.script(find, selector))
+
     def wait_for(self, condition):
         from selenium.webdriver.support.wait import WebDriverWait
 

@@ -1,8 +1,9 @@
 // The selected frame, what can be done with it, and the legend.
 
 import { button, copyText, html } from './dom.js';
-import { formatShare } from './format.js';
+import { formatFineShare } from './format.js';
 import { clip } from './label.js';
+import { partIn } from './scene.js';
 
 const LONGEST_STATUS = 400;
 const CONFIRMATION_MS = 1200;
@@ -60,7 +61,7 @@ export class Footer {
 
   hint() {
     const { state, scene } = this.session;
-    if (scene.parts.some((part) => part.role === 'callers')) {
+    if (partIn(scene, 'callers')) {
       const [callees, callers] = state.icicle ? ['below', 'above'] : ['above', 'below'];
       return `What it calls is ${callees} the function, and what calls it is ${callers}.`;
     }
@@ -76,12 +77,13 @@ export class Footer {
   update() {
     const { session } = this;
     const { selected, state, settings } = session;
+    this.element.classList.toggle('selecting', Boolean(selected));
     this.back.hidden = !state.function;
     this.reset.hidden = !session.zoom && !state.range;
     this.copier.hidden = !selected;
     this.around.hidden = !selected || !session.functionOf(selected);
     if (selected) {
-      const share = formatShare(selected.part.weight[selected.node], session.wholeOf(selected));
+      const share = formatFineShare(selected.part.weight[selected.node], session.wholeOf(selected));
       const name = html('span', { class: 'name' }, clip(session.nameOf(selected), LONGEST_STATUS));
       this.status.replaceChildren(html('b', {}, share), ` ${settings.nameType} `, name);
     } else {

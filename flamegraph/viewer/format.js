@@ -48,11 +48,23 @@ export function formatShare(part, whole, decimals = 1) {
 }
 
 /**
+ * With more digits where it would read as nothing.
+ * @param {number} part
+ * @param {number} whole
+ */
+export function formatFineShare(part, whole, decimals = 1) {
+  const percent = (100 * part) / (whole || 1);
+  const isLost = percent > 0 && percent < 0.5 / 10 ** decimals;
+  if (!isLost) return formatShare(part, whole, decimals);
+  return percent < 1e-5 ? '<0.00001%' : `${percent.toPrecision(1)}%`;
+}
+
+/**
  * @param {number} change
  * @param {number} whole
  */
 export function formatChange(change, whole) {
-  return (change < 0 ? '-' : '+') + formatShare(Math.abs(change), whole);
+  return (change < 0 ? '-' : change ? '+' : '') + formatShare(Math.abs(change), whole);
 }
 
 /**
@@ -66,6 +78,7 @@ export function formatAmount({ unit, event }, { factor, countName }, weight) {
   if (!countName && unit === Unit.BYTES) {
     return scaled(amount, 1024, ['B', 'KiB', 'MiB', 'GiB', 'TiB']);
   }
-  const noun = countName || (unit === Unit.EVENTS ? event || 'events' : 'samples');
+  const samples = amount === 1 ? 'sample' : 'samples';
+  const noun = countName || (unit === Unit.EVENTS ? event || 'events' : samples);
   return `${formatCount(amount)} ${noun}`;
 }

@@ -4,6 +4,7 @@ import { html } from './dom.js';
 import { Layout } from './layout.js';
 import { mostReadableRow } from './opening.js';
 import { AXIS_HEIGHT, MARGIN, Painter } from './painter.js';
+import { partIn } from './scene.js';
 
 const EDGE = 6;
 /** Rows grow by up to this factor when there is room for all of them. */
@@ -132,18 +133,27 @@ export class Graph {
     const rows = this.rowsInView();
     if (box)
       return box.row - (box.part.role === 'callers' ? rows - 1 - CONTEXT_ROWS : CONTEXT_ROWS);
-    if (scene.parts.some((part) => part.role === 'callers')) {
+    if (partIn(scene, 'callers')) {
       return -Math.max(Math.round(rows / 3), rows - this.layout.endRow);
     }
     return mostReadableRow(this.layout, profile.names, rows);
   }
 
   /**
-   * The nearest scroll position that shows the selected frame.
+   * The box that the user is about: the selected one, or the function between callers and callees.
+   */
+  focusedBox() {
+    const { selected, scene } = this.session;
+    const frame = selected ?? (partIn(scene, 'callers') && { part: scene.parts[0], node: 0 });
+    return frame ? this.layout.boxOf(frame) : undefined;
+  }
+
+  /**
+   * The nearest scroll position that shows the focused box.
    * @param {number} row
    */
   revealingRow(row) {
-    const box = this.session.selected && this.layout.boxOf(this.session.selected);
+    const box = this.focusedBox();
     if (!box) return row;
     const rows = this.rowsInView();
     const slack = Math.min(CONTEXT_ROWS, Math.floor(rows / 3));
@@ -178,6 +188,8 @@ export class Graph {
     const { last } = this;
     let row = this.nearestRow();
     const wasUnseen = !this.height;
+    const focus = this.element.clientHeight < this.height && this.focusedBox();
+    const mayLoseFocus = focus && focus.row + 1 > row && focus.row < row + this.rowsInView();
     this.width = this.element.clientWidth;
     this.height = this.element.clientHeight;
     this.layout = new Layout(scene, this.viewport());
@@ -192,7 +204,7 @@ export class Graph {
     this.spacer.style.height = `${this.contentHeight}px`;
     if (moved) row = this.openingRow();
     else if (search !== last.search) row = this.rowWithMatches(row);
-    if (selected !== last.selected) row = this.revealingRow(row);
+    if ((selected && selected !== last.selected) || mayLoseFocus) row = this.revealingRow(row);
     this.scrollToRow(row);
     this.paint();
   }

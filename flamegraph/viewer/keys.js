@@ -43,9 +43,20 @@ function moveSelection({ session, graph, tooltip }, across, up) {
         .filter((box) => box.row === firstRow && !box.crowd)
         .sort((a, b) => b.width - a.width)[0];
   if (!to) return;
+  // Otherwise Enter would press the button that Tab had gone to.
+  graph.scroller.focus({ preventScroll: true });
   session.select(to);
   const [x, y] = graph.centerOf(to);
   tooltip.show(to, x, y);
+}
+
+/**
+ * @param {import('./main.js').Viewer} viewer
+ * @param {1 | -1} direction
+ */
+function turnPage({ graph, pointer }, direction) {
+  pointer.leave();
+  graph.scroller.scrollBy(0, 0.9 * direction * graph.height);
 }
 
 /** @param {import('./main.js').Viewer} viewer */
@@ -58,8 +69,8 @@ function keyActions(viewer) {
     ArrowRight: () => moveSelection(viewer, 1, 0),
     ArrowUp: () => moveSelection(viewer, 0, 1),
     ArrowDown: () => moveSelection(viewer, 0, -1),
-    PageUp: () => graph.scroller.scrollBy(0, -0.9 * graph.height),
-    PageDown: () => graph.scroller.scrollBy(0, 0.9 * graph.height),
+    PageUp: () => turnPage(viewer, -1),
+    PageDown: () => turnPage(viewer, 1),
     Enter: () => session.selected && session.zoomTo(session.selected),
     Backspace: () => session.zoomOut(),
     Escape: () => (help.element.hidden ? session.stepBack() : help.toggle()),

@@ -1,7 +1,7 @@
 // Draws boxes on a canvas, as flamegraph/picture.c draws them in the still picture.
 
 import { frameColor, hex, isDark, mix } from './colors.js';
-import { formatChange, formatInstant, formatShare } from './format.js';
+import { formatChange, formatInstant, formatFineShare } from './format.js';
 import { clip, shorten } from './label.js';
 import { isVanished } from './scene.js';
 
@@ -40,6 +40,8 @@ export class Painter {
     /** @type {Map<number, {fill: string, ink: string, faintInk: string}>} */
     this.styles = new Map();
     this.stylesPaper = -1;
+    /** The screen's pixels to one of ours. */
+    this.scale = 1;
   }
 
   /**
@@ -48,12 +50,13 @@ export class Painter {
    */
   begin(width, height) {
     const { canvas, context, theme } = this;
-    const [across, down] = [width, height].map((length) => Math.round(length * devicePixelRatio));
+    this.scale = devicePixelRatio;
+    const [across, down] = [width, height].map((length) => Math.round(length * this.scale));
     if (canvas.width !== across || canvas.height !== down) {
       canvas.width = across;
       canvas.height = down;
     }
-    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    context.setTransform(this.scale, 0, 0, this.scale, 0, 0);
     context.clearRect(0, 0, width, height);
     const { fontSize, fonts } = this.session.settings;
     context.font = `${fontSize}px monospace`;
@@ -105,7 +108,7 @@ export class Painter {
     if (node && !isOwn && !isZoomed && weight >= NEARLY_ALL * part.weight[tree.parent[node]])
       return '';
     if (!profile.differential || isVanished(box))
-      return formatShare(weight, this.session.wholeOf(box));
+      return formatFineShare(weight, this.session.wholeOf(box));
     const before = tree.totalBefore[node];
     if (weight >= 10 * before) return before ? `${Math.round(weight / before)}x` : 'new';
     return weight === before ? '' : formatChange(weight - before, before);
@@ -140,13 +143,16 @@ export class Painter {
     const x = MARGIN + box.x;
     const width = Math.max(box.width - Math.min(1, box.width / 5), box.marked ? 1 : 0);
     const style = this.boxStyle(box, viewport);
+    // On a screen that is scaled by 125%, say, the gaps between rows would be smeared.
+    const top = Math.round(y * this.scale) / this.scale;
+    const tall = Math.max(1, Math.round((y + height - top) * this.scale)) / this.scale;
     context.fillStyle = style.fill;
     if (box.width > 6 && context.roundRect) {
       context.beginPath();
-      context.roundRect(x, y, width, height, 2);
+      context.roundRect(x, top, width, tall, 2);
       context.fill();
     } else {
-      context.fillRect(x, y, width, height);
+      context.fillRect(x, top, width, tall);
     }
     if (strokeColor >= 0) this.outline(box, y, height, hex(strokeColor), 0.5);
 

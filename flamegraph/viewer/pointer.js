@@ -28,6 +28,7 @@ export class Pointer {
     spacer.addEventListener('pointerleave', () => this.leave());
     spacer.addEventListener('click', (event) => this.click(event));
     scroller.addEventListener('wheel', (event) => this.wheel(event), { passive: false });
+    addEventListener('resize', () => this.leave());
   }
 
   leave() {

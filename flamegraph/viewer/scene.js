@@ -160,6 +160,14 @@ export class SceneMaker {
 }
 
 /**
+ * @param {Scene} scene
+ * @param {Part['role']} role
+ */
+export function partIn(scene, role) {
+  return scene.parts.find((part) => part.role === role);
+}
+
+/**
  * A frame as the URL has it.
  * @param {Scene} scene
  * @param {Frame} frame

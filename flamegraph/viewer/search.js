@@ -1,5 +1,7 @@
 // Finds frames by name, in the whole of a tree and not only in what is drawn.
 
+import { isVanished, partIn } from './scene.js';
+
 /** @typedef {import('./tree.js').Tree} Tree */
 
 /** A set of names, and where they are in any tree. */
@@ -35,18 +37,27 @@ export class Marks {
 }
 
 /**
- * What is not a regular expression, such as "operator(", is looked for as it is.
+ * Names are full of a pattern's signs. So the text is looked for as it is if it is a whole name,
+ * such as "[unknown]"; if it is no pattern, such as "f("; or if only that finds it, as with "f(int)".
+ * @param {string[]} names
  * @param {string} text
  * @param {boolean} matchCase
  */
-function compilePattern(text, matchCase) {
-  const flags = matchCase ? '' : 'i';
+function matchNames(names, text, matchCase) {
+  /** @param {string} source */
+  const matching = (source) => {
+    const pattern = new RegExp(source, matchCase ? '' : 'i');
+    return Uint8Array.from(names, (name) => Number(pattern.test(name)));
+  };
+  const escaped = text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+  if (escaped === text) return { ofName: matching(text), literal: false };
   try {
-    return { pattern: new RegExp(text, flags), literal: false };
+    const ofName = names.includes(text) ? null : matching(text);
+    if (ofName?.includes(1)) return { ofName, literal: false };
   } catch {
-    const escaped = text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
-    return { pattern: new RegExp(escaped, flags), literal: true };
+    // It is no pattern.
   }
+  return { ofName: matching(escaped), literal: true };
 }
 
 /**
@@ -73,8 +84,8 @@ export class Search {
    * @param {boolean} matchCase
    */
   constructor(scene, { tree, names }, text, matchCase) {
-    const { pattern, literal } = compilePattern(text, matchCase);
-    const ofName = Uint8Array.from(names.list, (_, id) => Number(pattern.test(names.text(id))));
+    const texts = names.list.map((_, id) => names.text(id));
+    const { ofName, literal } = matchNames(texts, text, matchCase);
     this.literal = literal;
     this.marks = new Marks(ofName, true);
     /** @type {import('./scene.js').Frame[]} those that are in no other, heaviest first */
@@ -90,6 +101,11 @@ export class Search {
       }
     }
     this.matches.sort((a, b) => b.part.weight[b.node] - a.part.weight[a.node]);
+    const present = this.matches.filter((frame) => !isVanished(frame));
+    /** Of the stacks in which a match can be seen. Callers and callees would count some twice. */
+    this.shownWeight = partIn(scene, 'callers')
+      ? this.weight * Math.sign(this.matches.length)
+      : present.reduce((sum, { part, node }) => sum + part.weight[node], 0);
   }
 
   /**

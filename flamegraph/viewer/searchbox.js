@@ -1,10 +1,13 @@
 // The search field and its buttons.
 
 import { button, html, icon, setPressed } from './dom.js';
-import { formatCount, formatShare } from './format.js';
+import { formatCount, formatFineShare } from './format.js';
+import { isVanished } from './scene.js';
 
 /** A match that is narrower than this is zoomed in on. */
 const VISIBLE_WIDTH = 12;
+/** Less than this in hidden frames does not change the share that is shown. */
+const LEAST_HIDDEN_SHARE = 0.0005;
 
 export class SearchBox {
   /**
@@ -77,14 +80,22 @@ export class SearchBox {
     if (this.input.value !== state.search) this.input.value = state.search;
     setPressed(this.matchCase, state.matchCase);
     for (const step of this.steps) step.hidden = !search?.matches.length;
-    this.result.title = search?.literal ? 'Not a regular expression, so looked for as it is' : '';
+    this.result.title = search?.literal ? 'Looked for as it is, not as a regular expression' : '';
     if (!search || !(search.matches.length || search.weight)) {
       this.result.replaceChildren(search ? 'no match' : '');
       return;
     }
     const count = formatCount(search.matches.length);
     const place = search.current < 0 ? `in ${count}` : `${search.current + 1}/${count}`;
-    const share = html('b', {}, formatShare(search.weight, maker.fullWeight));
-    this.result.replaceChildren(share, search.matches.length ? ` ${place}` : ' hidden');
+    /** @param {number} weight */
+    const share = (weight) => formatFineShare(weight, maker.fullWeight);
+    if (!search.matches.length) {
+      this.result.replaceChildren(html('b', {}, share(search.weight)), ' hidden');
+      return;
+    }
+    const hidden = search.weight - search.shownWeight;
+    const rest = hidden >= LEAST_HIDDEN_SHARE * maker.fullWeight ? `, ${share(hidden)} hidden` : '';
+    const shown = search.matches.every(isVanished) ? 'vanished' : share(search.shownWeight);
+    this.result.replaceChildren(html('b', {}, shown), ` ${place}`, html('span', {}, rest));
   }
 }

@@ -1,7 +1,7 @@
 // The viewer's model: the state, all that follows from it, and the actions that change it.
 
 import { isBuriedInPlumbing } from './opening.js';
-import { SceneMaker, findSameFrame, frameByKey, frameKey, isVanished } from './scene.js';
+import { SceneMaker, findSameFrame, frameByKey, frameKey, isVanished, partIn } from './scene.js';
 import { Marks, Search } from './search.js';
 import { defaultState, stateFromUrl, stateToUrl } from './state.js';
 import { NO_NAME } from './tree.js';
@@ -11,12 +11,6 @@ import { NO_NAME } from './tree.js';
 
 /** @type {(keyof State)[]} */
 const SCENE_KEYS = ['function', 'own', 'hidePlumbing', 'bottomUp', 'heaviest', 'timeline'];
-/** @type {Partial<Record<keyof State, Partial<State>>>} what would hide the effect of a switch */
-const RIVALS = {
-  hidePlumbing: { own: false },
-  bottomUp: { function: '' },
-  timeline: { function: '' },
-};
 /** Closer in than this share of the whole, positions would run out of digits. */
 const SMALLEST_RANGE = 1e-12;
 
@@ -70,6 +64,8 @@ export class Session {
     if (newScene || state.search !== old.search || state.matchCase !== old.matchCase) {
       this.search = this.makeSearch();
     }
+    // The row of the table that the pointer is on may go, and would never say that it was left.
+    if (state.search !== old.search || state.table !== old.table) this.spotlight = null;
     if (newScene || state.zoom !== old.zoom) {
       this.zoom = frameByKey(this.scene, state.zoom);
       this.selected = this.zoom;
@@ -90,12 +86,24 @@ export class Session {
 
   /** @param {import('./state.js').Switch} key */
   toggle(key) {
-    if (this.offers(key)) this.change({ [key]: !this.isOn(key), ...RIVALS[key] });
+    if (this.offers(key)) this.change({ [key]: !this.isOn(key), ...this.obstacleTo(key) });
+  }
+
+  /**
+   * The change that it takes for a switch to have any effect.
+   * @param {import('./state.js').Switch} key
+   * @returns {Partial<State> | undefined}
+   */
+  obstacleTo(key) {
+    if (key === 'hidePlumbing' && this.state.own) return { own: false };
+    if (key === 'heaviest' && partIn(this.scene, 'lane')) return { timeline: false };
+    const needsWhole = key === 'bottomUp' || key === 'timeline';
+    return needsWhole && partIn(this.scene, 'callers') ? { function: '' } : undefined;
   }
 
   /** @param {import('./state.js').Switch} key */
   isOn(key) {
-    return this.state[key] && !(key === 'hidePlumbing' && this.state.own);
+    return this.state[key] && !this.obstacleTo(key);
   }
 
   /**

@@ -55,6 +55,7 @@ export class Table {
     this.rows = html('div', { id: 'rows' });
     const head = html('div', { id: 'table-head' }, ...this.sorters, this.count);
     this.element = html('aside', { id: 'table', hidden: '' }, head, this.rows);
+    new ResizeObserver(() => this.update()).observe(this.element);
   }
 
   ranks() {

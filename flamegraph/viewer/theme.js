@@ -30,8 +30,9 @@ export class Theme {
 
     const { style, classList } = this.page;
     classList.toggle('dark', this.dark);
-    style.setProperty('--paper', hex(this.paper));
-    style.setProperty('--paper-bottom', hex(painted ? backgroundBottom : plain));
+    const whole = document.documentElement.style;
+    whole.setProperty('--paper', hex(this.paper));
+    whole.setProperty('--paper-bottom', hex(painted ? backgroundBottom : plain));
     style.setProperty('--ink', asGiven && uiColor >= 0 ? hex(uiColor) : null);
   }
 

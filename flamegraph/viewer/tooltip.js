@@ -1,7 +1,13 @@
 // What is said about the frame under the pointer.
 
 import { html } from './dom.js';
-import { formatAmount, formatChange, formatCount, formatInstant, formatShare } from './format.js';
+import {
+  formatAmount,
+  formatChange,
+  formatCount,
+  formatInstant,
+  formatFineShare,
+} from './format.js';
 import { clip } from './label.js';
 import { isVanished } from './scene.js';
 
@@ -30,16 +36,18 @@ export class Tooltip {
     /** @type {(label: string, value: number, whole: number) => string[]} */
     const row = (label, value, whole) => [
       label,
-      formatShare(value, whole, 2),
+      formatFineShare(value, whole, 2),
       formatAmount(profile, settings, value),
     ];
     const whole = this.session.wholeOf(box);
     if (isVanished(box)) return [row('Vanished', weight, whole)];
-    const rows = [row('Total', weight, whole)];
+    // Bottom-up, the first frames are what was running, and those beyond them only callers.
+    const isBottomUp = this.session.isOn('bottomUp');
+    const rows = [row(isBottomUp && tree.depth[node] === 1 ? 'Self' : 'Total', weight, whole)];
     if (box.crowd) return rows;
-    if (part.role !== 'callers') rows.push(row('Self', tree.self[node], whole));
+    if (part.role !== 'callers' && !isBottomUp) rows.push(row('Self', tree.self[node], whole));
     if (zoom?.part === part && node > zoom.node && node < tree.after[zoom.node]) {
-      rows.push(['Of zoomed frame', formatShare(weight, part.weight[zoom.node], 2), '']);
+      rows.push(['Of zoomed frame', formatFineShare(weight, part.weight[zoom.node], 2), '']);
     }
     if (profile.differential) {
       const before = tree.totalBefore[node];
