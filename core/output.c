@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -99,8 +100,23 @@ static struct output *open_stdout(struct error *err)
 	return output;
 }
 
+static void do_nothing(int signal_number)
+{
+	(void)signal_number;
+}
+
+/* So that passing `ulimit -f` is an error with a message. Unlike SIG_IGN, a handler is not handed
+ * down to the programs that we run. */
+static void survive_size_limit(void)
+{
+	struct sigaction old;
+	if (sigaction(SIGXFSZ, NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+		sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+}
+
 struct output *output_open(const char *path, unsigned flags, struct error *err)
 {
+	survive_size_limit();
 	if (!path || strcmp(path, "-") == 0)
 		return open_stdout(err);
 

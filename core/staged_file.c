@@ -45,7 +45,7 @@ static void replace_doomed(const char *old_path, const char *new_path)
 
 static void remove_on_signal(const char *path)
 {
-	static const int signals[] = {SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGXFSZ};
+	static const int signals[] = {SIGHUP, SIGINT, SIGTERM, SIGPIPE};
 	replace_doomed(NULL, path);
 	for (size_t i = 0; i < COUNT_OF(signals); i++) {
 		struct sigaction old,

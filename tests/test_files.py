@@ -63,7 +63,6 @@ def test_compressed_data_that_is_cut_short_is_an_error(way):
 
 
 def limit_file_size():
-    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
 
