@@ -175,8 +175,5 @@ void record_options_release(struct record_options *options)
 
 bool record_skips_after(const struct record_options *options, const char *function)
 {
-	for (size_t i = 0; function && i < options->skip_after.count; i++)
-		if (strcmp(function, options->skip_after.items[i]) == 0)
-			return true;
-	return false;
+	return function && string_list_has(&options->skip_after, span_of(function));
 }
