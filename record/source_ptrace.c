@@ -8,6 +8,7 @@
 #include "record/perf_plan.h"
 #include "record/snapshot.h"
 #include "record/source.h"
+#include "record/stopped_call.h"
 #include "record/tracer.h"
 #include "record/watch.h"
 #include "record/worker.h"
@@ -449,10 +450,10 @@ static bool attach(void *state, struct error *err)
 		       "Sampled with ptrace, which shows no kernel frames and slows the program a "
 		       "little. %s",
 		       why_no_events.message);
-	if (source->wants_running && !call_repair_works)
+	if (source->wants_running && stopped_call_exceptions)
 		recording_note(context->recording,
-			       "On this processor, ptrace can make epoll_wait() "
-			       "fail with EINTR, as a signal would.");
+			       "On this processor, ptrace can interrupt %s, as a signal would.",
+			       stopped_call_exceptions);
 	return true;
 }
 

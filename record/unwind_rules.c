@@ -29,6 +29,19 @@ void unwind_rules_release(struct unwind_rules *rules)
 	arena_release(&rules->arena);
 }
 
+/* On aarch64, the tables of glibc's resolver leave out the two words that the PLT has pushed. That
+ * puts the return address above the frame, where no function keeps it. */
+static void mend_resolver(const struct arch *arch, struct cfi_rule *rule)
+{
+	if (arch->link == arch->pc || rule->cfa_register != arch->sp || rule->is_signal_frame ||
+	    rule->cfa_expression.count || unwind_rule_slot(rule, arch->link) != WORD)
+		return;
+	rule->cfa_offset += 2 * WORD;
+	for (size_t i = 0; i < rule->saved_count; i++)
+		if (rule->saved[i].location == CFI_AT_OFFSET)
+			rule->saved[i].offset -= 2 * WORD;
+}
+
 static bool compile(struct unwind_rules *rules, struct unwind_place place, struct cfi_rule *rule)
 {
 	while (rules->modules.count <= module_index(place.module))
@@ -37,8 +50,10 @@ static bool compile(struct unwind_rules *rules, struct unwind_place place, struc
 	if (!tables->has_eh_frame)
 		tables->eh_frame = cfi_table_of_file(rules->arch, module_file_bytes(place.module));
 	tables->has_eh_frame = true;
-	if (cfi_compile(tables->eh_frame, place.elf_vaddr, rule))
+	if (cfi_compile(tables->eh_frame, place.elf_vaddr, rule)) {
+		mend_resolver(rules->arch, rule);
 		return true;
+	}
 	if (!tables->has_debug_frame)
 		tables->debug_frame =
 			cfi_table_of_debug_frame(rules->arch, module_debug_frame(place.module));
@@ -84,6 +99,7 @@ bool unwind_place_is_start(struct unwind_place place)
 		"clone",
 		"__clone",
 		"__start_context",
+		"__startcontext",
 		"runtime.goexit",
 		"runtime.goexit.abi0",
 		"runtime.mstart.abi0",

@@ -67,8 +67,8 @@ def fold(text, *flags):
 
 
 def record(way, *args, **more):
-    """Run stackrecord. The result also has the folded stacks, as `.stacks`."""
-    done = run("stackrecord", *args, **{**how(way), **more})
+    """Run stackrecord, in one of the ways or as `more` says. `.stacks` has the folded stacks."""
+    done = run("stackrecord", *args, **{**(how(way) if way else {}), **more})
     done.stacks = fold(done.stdout) if done.stdout else {}
     return done
 

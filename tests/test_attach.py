@@ -334,7 +334,7 @@ def test_root_attaches_to_a_closed_process_and_the_output_is_the_users(sudo, tmp
 @as_root
 def test_root_runs_the_command_as_the_user(sudo):
     script = "id -u; sleep 0.3; exit 3"
-    done = record("user", "--root", "--off-cpu", "--", "sh", "-c", script, status=3, **sudo.how)
+    done = record(None, "--root", "--off-cpu", "--", "sh", "-c", script, status=3, **sudo.how)
     assert done.err.startswith("65534\n")
     assert ms_in(done.stacks, "do_nanosleep") >= 290
 
@@ -343,13 +343,13 @@ def test_root_runs_the_command_as_the_user(sudo):
 def test_root_records_descendants_but_not_its_caller(sudo):
     script = 'sleep 1 & "$@" --root --wall --duration 300ms --pid $$; wait'
     prefix = [*sudo.how["prefix"], "sh", "-c", script, "sh"]
-    done = record("user", **{**sudo.how, "prefix": prefix})
+    done = record(None, **{**sudo.how, "prefix": prefix})
     assert {stack.split(";")[0] for stack in done.stacks} == {"sh", "sleep"}
 
 
 @as_root
 def test_root_passes_on_the_helpers_error(sudo):
-    done = record("user", "--root", "-e", "cycels", "--", "true", status=1, **sudo.how)
+    done = record(None, "--root", "-e", "cycels", "--", "true", status=1, **sudo.how)
     assert "unknown event 'cycels'" in done.err
 
 

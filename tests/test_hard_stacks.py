@@ -129,7 +129,7 @@ def test_musl(kind, stack, tmp_path):
 
 def test_coroutine(tmp_path):
     weights = whole_stacks(build(tmp_path, "-static"), "coroutine")
-    assert matching(weights, "^__start_context;plain;aligned;spin") > 90
+    assert matching(weights, "^__start_?context;plain;aligned;spin") > 90
 
 
 def test_vdso(program):
@@ -253,6 +253,7 @@ def test_go(tmp_path):
     "flags",
     [
         "",
+        "-DRESOLVER",
         "-mbranch-protection=standard",
         "-g -fno-asynchronous-unwind-tables -fno-unwind-tables",
         "-fno-omit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables",
@@ -269,7 +270,8 @@ def test_saved_aarch64_sample(flags, link, tmp_path):
         "driver_record_saved", tmp_path / "sample", tmp_path, bin_dir=DRIVERS
     ).out.split()
     stack = ";".join(reversed(frames))
-    own = ";main;(descend;){20}with_alloca;.*raise;.*;return_from_handler;on_signal;wait_for_alarm$"
+    own = ";main;(descend;){20}" + ("resolver;" if flags == "-DRESOLVER" else "")
+    own += "with_alloca;.*raise;.*;return_from_handler;on_signal;wait_for_alarm$"
     assert end == "root" and re.search("^_start;.*" + own, stack), stack
 
 

@@ -62,12 +62,23 @@ NOT_INLINED void with_alloca(void)
 	sink = room[0];
 }
 
+/* Calls with_alloca() as a PLT and glibc's resolver would, with the same flaw in its tables. */
+#ifndef RESOLVER
+#define through_stub with_alloca
+#else
+void through_stub(void);
+__asm__(".text\n.globl through_stub\nthrough_stub: stp x16, x30, [sp, #-16]!\n"
+	".type resolver, %function\nresolver: .cfi_startproc\n.cfi_rel_offset x30, 8\n"
+	"sub sp, sp, #32\n.cfi_adjust_cfa_offset 32\nbl with_alloca\nadd sp, sp, #32\n"
+	"ldp x16, x30, [sp], #16\nret\n.cfi_endproc\n.size resolver, . - resolver");
+#endif
+
 NOT_INLINED void descend(int depth)
 {
 	if (depth > 1)
 		descend(depth - 1);
 	else
-		with_alloca();
+		through_stub();
 	sink = 0;
 }
 
