@@ -115,7 +115,7 @@ static void enter_node(struct decoder *decoder, node_id node, bool weighted)
 	ARRAY_PUSH(&decoder->stack, node);
 	if (!weighted)
 		return;
-	profile_add(decoder->profile, node, get_weight(decoder));
+	profile_add_untimed(decoder->profile, node, get_weight(decoder));
 	if (decoder->flags & EMBEDDED_DIFFERENTIAL)
 		profile_add_before(decoder->profile, node, get_weight(decoder));
 }

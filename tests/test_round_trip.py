@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from kit import run, stacks
+from pictures import random_perf_text
 
 PLAIN = ["main", "f", "f2", "all", "worker 2", "Vec<T>::push", "a & b", 'say "x"', "釉薬", "g (1 s)"]
 AWKWARD = ["]]>", "<!--", "\x01", "tab\there", "two  spaces", "x_[k]", "💥" * 300, "\ufffe", "&amp"]
@@ -31,6 +32,17 @@ def test_folded_to_svg_to_folded_is_the_identity(seed):
     svg = run("flamegraph", *flags, stdin=text).stdout
     back = run("stackcollapse", stdin=svg)
     assert stacks(back.out) == stacks(text) and not back.err
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_flame_chart_is_redrawn_as_it_was(seed):
+    chart = run("flamegraph", "--flamechart", stdin=random_perf_text(seed)).stdout
+    assert run("flamegraph", "--flamechart", stdin=chart).stdout == chart
+
+
+def test_a_graph_cannot_be_redrawn_as_a_chart():
+    graph = run("flamegraph", stdin=random_perf_text(0)).stdout
+    assert "needs the order" in run("flamegraph", "--flamechart", stdin=graph, status=1).err
 
 
 def test_a_differential_graph_keeps_both_profiles():
