@@ -143,8 +143,7 @@ static void explain_waits(const struct trial *trial, struct buffer *out)
 	    (double)health->unseen_ns > MUCH_UNSEEN_SHARE * (double)run_ns)
 		journal_note(out,
 			     "Threads often waited in ways that cannot be seen: stdio, malloc, the "
-			     "disk, a full pipe, io_uring, or futexes without the C library, as in "
-			     "OpenMP. If "
+			     "disk, io_uring, or futexes without the C library, as in OpenMP. If "
 			     "they were waiting for each other, gains may be too low.");
 	if (health->outside_wakes > notable)
 		journal_note(out, "Threads were often woken by network sockets or other processes, "

@@ -71,7 +71,7 @@ def test_accounting_of_each_wait_in_c():
     program = compile_program("causal_waits.c", "./waits", PROGRAMS / "causal_probe.c", "-I", ROOT)
     assert run("stackcausal", *NO_SAMPLES, "--", program).out.split() == [
         *"sleep timeout timer mutex rwlock condition barrier c11 semaphore futex".split(),
-        *"pipe socketpair eventfd poll epoll signal join".split(),
+        *"pipe socketpair eventfd poll epoll full_pipe full_socket signal join".split(),
     ]
 
 

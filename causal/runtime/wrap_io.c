@@ -1,7 +1,8 @@
 /* Wake-ups through pipes, eventfds, socket pairs and signals, as event loops use them.
  *
  * A write to such a channel is noted with its time. A wait that ends with input was ended by one
- * of our threads if the channel was written meanwhile; otherwise the input came from outside. */
+ * of our threads if the channel was written meanwhile; otherwise the input came from outside. In
+ * the same way, a read ends the wait of a writer that found the channel full. */
 #include "causal/runtime/runtime.h"
 
 #include <errno.h>
@@ -12,6 +13,7 @@
 #define CHANNELS (1u << CHANNEL_BITS)
 /* What a descriptor is, is asked again after this, since it may have been closed and reused. */
 #define KNOWN_FOR_NS 10000000u
+#define LONGEST_FREE_WRITE_NS 100000u
 
 enum channel {
 	CHANNEL_NONE,	 /* a file or a device */
@@ -23,7 +25,7 @@ enum channel {
 	CHANNEL_FIRST_PIPE,
 };
 
-static _Atomic uint64_t written_ns[CHANNELS];
+static _Atomic uint64_t written_ns[CHANNELS], read_ns[CHANNELS];
 /* Since the last poll, a thread has done something that makes one of our descriptors ready. */
 static atomic_bool made_ready;
 /* The time of asking, with the channel in its low bits. */
@@ -78,16 +80,34 @@ static void note_write(unsigned channel)
 	made_ready = true;
 }
 
+static bool is_profiled(void)
+{
+	return runtime_shared && this_thread.ready;
+}
+
 static void before_write(int fd)
 {
-	if (runtime_shared && this_thread.ready)
+	if (is_profiled())
 		note_write(channel_of(fd, clock_ns(CLOCK_MONOTONIC)));
 }
 
-/* Reading makes room, which an edge-triggered epoll reports to the other end. */
-static void before_read(const struct wait *wait, int fd)
+/* Most writes find room, and are no waits at all. */
+static void after_write(const struct wait *wait, int fd)
 {
-	if (wait->start_ns && channel_of(fd, wait->start_ns) == CHANNEL_PAIR)
+	if (wait->start_ns && read_ns[channel_of(fd, wait->start_ns)] >= wait->start_ns &&
+	    clock_ns(CLOCK_MONOTONIC) - wait->start_ns > LONGEST_FREE_WRITE_NS)
+		delays_end_wait(wait, WAIT_WOKEN);
+}
+
+/* Reading makes room, which wakes a writer, or which an edge-triggered epoll reports to it. */
+static void before_read(int fd)
+{
+	unsigned channel = is_profiled() ? channel_of(fd, clock_ns(CLOCK_MONOTONIC)) : CHANNEL_NONE;
+	if (channel < CHANNEL_PAIR)
+		return;
+	delays_catch_up();
+	read_ns[channel] = clock_ns(CLOCK_MONOTONIC);
+	if (channel == CHANNEL_PAIR)
 		made_ready = true;
 }
 
@@ -126,8 +146,8 @@ static void after_read(const struct wait *wait, int fd, bool has_input)
 #define AWAITS(type, name, parameters, arguments, first, afterwards) \
 	WRAPPER(type, name, parameters)                              \
 	{                                                            \
-		struct wait wait = delays_begin_wait();              \
 		first;                                               \
+		struct wait wait = delays_begin_wait();              \
 		type result = REAL(name) arguments;                  \
 		afterwards;                                          \
 		return result;                                       \
@@ -135,9 +155,9 @@ static void after_read(const struct wait *wait, int fd, bool has_input)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 #define SENDS(name, parameters, arguments) \
-	WRITES(ssize_t, name, parameters, arguments, before_write(fd))
-#define READS(name, parameters, arguments)                                   \
-	AWAITS(ssize_t, name, parameters, arguments, before_read(&wait, fd), \
+	AWAITS(ssize_t, name, parameters, arguments, before_write(fd), after_write(&wait, fd))
+#define READS(name, parameters, arguments)                            \
+	AWAITS(ssize_t, name, parameters, arguments, before_read(fd), \
 	       after_read(&wait, fd, result > 0))
 #define POLLS(name, parameters, arguments)                \
 	AWAITS(int, name, parameters, arguments, (void)0, \

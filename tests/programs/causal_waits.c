@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include "causal_probe.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
@@ -73,6 +74,20 @@ static void give(int fd)
 	require(write(fd, &value, sizeof value) == sizeof value);
 }
 
+static void fill(int fd)
+{
+	fcntl(fd, F_SETFL, O_NONBLOCK);
+	while (write(fd, &(uint64_t){1}, sizeof(uint64_t)) > 0)
+		continue;
+	fcntl(fd, F_SETFL, 0);
+}
+
+static void drain(int fd)
+{
+	static char bytes[1 << 20];
+	require(read(fd, bytes, sizeof bytes) > 0);
+}
+
 /* clang-format off */
 WAY(mutex, pthread_mutex_lock(&mutex),
     (pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex)), pthread_mutex_unlock(&mutex))
@@ -96,6 +111,8 @@ WAY(poll, , (poll(&(struct pollfd){pipe_fds[0], POLLIN, 0}, 1, -1), take(pipe_fd
     give(pipe_fds[1]))
 WAY(epoll, , (epoll_wait(epoll_fd, &(struct epoll_event){0}, 1, -1), take(event_fd)),
     give(event_fd))
+WAY(full_pipe, fill(pipe_fds[1]), give(pipe_fds[1]), drain(pipe_fds[0]))
+WAY(full_socket, fill(sockets[1]), give(sockets[1]), drain(sockets[0]))
 WAY(signal, , sigwaitinfo(&user_signal, NULL), pthread_kill(sleeper, SIGUSR1))
 /* clang-format on */
 
@@ -187,6 +204,8 @@ int main(void)
 	CHECK_WAY(eventfd);
 	CHECK_WAY(poll);
 	CHECK_WAY(epoll);
+	CHECK_WAY(full_pipe);
+	CHECK_WAY(full_socket);
 	CHECK_WAY(signal);
 	check_join();
 	return 0;
