@@ -15,6 +15,8 @@ static int compare_strings(const char *a, const char *b)
 static int compare_frames(struct frame_info a, struct frame_info b)
 {
 	int order = (int)b.origin - (int)a.origin;
+	/* A compiler leaves any file at all on an instruction that belongs to no line. */
+	order = order ? order : !a.line - !b.line;
 	order = order ? order : compare_strings(a.file, b.file);
 	order = order ? order : compare_strings(a.module, b.module);
 	return order ? order : (a.line - 1 > b.line - 1) - (a.line - 1 < b.line - 1);

@@ -117,6 +117,19 @@ static void test_tree_order_ignores_insertion(void)
 	profile_free(profile);
 }
 
+static void test_a_place_with_a_line_wins(void)
+{
+	const struct frame_info offers[] = {{.file = "a.rs"}, {.file = "b.rs", .line = 7}};
+	for (size_t first = 0; first < 2; first++) {
+		struct profile *profile = profile_new();
+		name_id name = profile_name(profile, SPAN("f"));
+		profile_offer_frame(profile, name, offers[first]);
+		profile_offer_frame(profile, name, offers[!first]);
+		CHECK_TEXT(span_of(profile_frame(profile, name).file), "b.rs");
+		profile_free(profile);
+	}
+}
+
 int main(void)
 {
 	test_common_length();
@@ -125,5 +138,6 @@ int main(void)
 	test_weights();
 	test_text();
 	test_tree_order_ignores_insertion();
+	test_a_place_with_a_line_wins();
 	return check_result();
 }
