@@ -3,7 +3,8 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 # Each becomes the target PkgConfig::<name>.
-foreach(package zlib libdeflate libzstd liblzma libelf libdw expat jansson libpcre2-8 cairo)
+foreach(package zlib libdeflate libzstd liblzma libelf libdw expat jansson libpcre2-8 cairo
+    fontconfig)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 

@@ -15,6 +15,7 @@ static const struct {
 	{"heap profile: ", " @ heap/", GO_TEXT},
 	{"goroutine ", "]:", GO_TEXT},
 	{"v8-version,", "", "is a log of `node --prof`; record with `node --cpu-prof`"},
+	{"startup\ttime=", "", "is a causal profile, which `stackcausal FILE` reads"},
 	{"# callgrind format", "",
 	 "is in callgrind's format, which KCachegrind reads and flamekit only writes"},
 	{"{", "speedscope.app/file-format-schema",

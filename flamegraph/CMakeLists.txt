@@ -41,8 +41,6 @@ flamekit_program(cargo-flamegraph cargo_flamegraph_main.c flamekit_flamegraph)
 flamekit_program(flamegraph flamegraph_main.c flamekit_flamegraph)
 flamekit_program(stackreport stackreport_main.c flamekit_flamegraph)
 
-# cairo itself finds its fonts with fontconfig, so this asks for no further package.
-pkg_check_modules(fontconfig REQUIRED IMPORTED_TARGET fontconfig)
 flamekit_module(flamekit-cairo cairo_module.c lettering.c)
 target_link_libraries(flamekit-cairo PRIVATE PkgConfig::cairo PkgConfig::fontconfig m)
 add_dependencies(flamekit_flamegraph flamekit-cairo)

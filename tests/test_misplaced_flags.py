@@ -162,6 +162,7 @@ def test_other_packings_are_named(pack, remedy):
         ("goroutine profile: total 1\n1 @ 0x42d796 0x45d9e5\n", "without debug=1"),
         ("goroutine 1 [running]:\nmain.main()\n", "without debug=1"),
         ("v8-version,10,2,154,26,-node.26,0\n", "--cpu-prof"),
+        ("startup\ttime=17\nruntime\ttime=4\n", "`stackcausal FILE`"),
         ("     12 main;parse\n", "count before its stack"),
         ("main;parse 1,234\n", "comma"),
         ("main;parse,12\n", "comma"),
