@@ -44,7 +44,6 @@ flamekit_library(flamekit_record
   source_root.c
   stack_builder.c
   stack_pages.c
-  stopped_call.c
   summary.c
   tasks.c
   to_profile.c

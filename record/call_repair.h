@@ -16,3 +16,6 @@ enum call_fate {
 };
 
 enum call_fate call_repair(pid_t tid);
+
+/* False on a processor where call_repair() can do nothing. */
+extern const bool call_repair_works;

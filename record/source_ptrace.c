@@ -8,7 +8,6 @@
 #include "record/perf_plan.h"
 #include "record/snapshot.h"
 #include "record/source.h"
-#include "record/stopped_call.h"
 #include "record/tracer.h"
 #include "record/watch.h"
 #include "record/worker.h"
@@ -450,10 +449,12 @@ static bool attach(void *state, struct error *err)
 		       "Sampled with ptrace, which shows no kernel frames and slows the program a "
 		       "little. %s",
 		       why_no_events.message);
-	if (source->wants_running && stopped_call_exceptions)
-		recording_note(context->recording,
-			       "On this processor, ptrace can interrupt %s, as a signal would.",
-			       stopped_call_exceptions);
+	if (source->wants_running && !call_repair_works)
+		recording_note(
+			context->recording,
+			"On this processor, ptrace interrupts system calls as Ctrl-Z and "
+			"`fg` do: epoll_wait() can fail with EINTR, and large reads and writes "
+			"can be short.");
 	return true;
 }
 

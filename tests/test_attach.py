@@ -1,6 +1,7 @@
 """Recording running processes, which must come to no harm; the ptrace source; and --root."""
 
 import os
+import platform
 import re
 import shutil
 import signal
@@ -215,6 +216,10 @@ def test_when_nothing_is_allowed_the_remedies_are_named():
     assert "it ran" not in done.err
 
 
+repairs_calls = pytest.mark.skipif(platform.machine() != "x86_64", reason="calls stay interrupted")
+
+
+@repairs_calls
 @pytest.mark.parametrize(
     "way, flags", [("ptrace", []), ("ptrace", ["--wall"]), ("user", ["--wall"])]
 )
@@ -223,12 +228,14 @@ def test_system_calls_and_signals_behave_as_ever(way, flags):
     assert "not so" not in done.err and share(done.stacks, "echo") > 0
 
 
+@repairs_calls
 def test_writes_that_return_early_lose_nothing_and_are_pointed_out():
     script = "dd if=/dev/zero bs=4M count=100 status=none | wc -c"
     done = record("ptrace", "--", "sh", "-c", script)
     assert done.err.startswith(f"{400 << 20}\n") and "large writes return early" in done.err
 
 
+@repairs_calls
 def test_being_killed_while_a_read_is_redone():
     command = ["dd", "if=/dev/zero", "of=/dev/null", "bs=64M"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, env={"LC_ALL": "C"}) as dd:

@@ -15,13 +15,6 @@
 
 #define EXPECT(condition) expect(condition, #condition)
 
-/* Where the recorder cannot restart the calls that take no descriptor, and says so. */
-#ifdef __aarch64__
-#define EXCUSED 1
-#else
-#define EXCUSED 0
-#endif
-
 static double seconds;
 static _Atomic int failures;
 static volatile sig_atomic_t handled;
@@ -58,9 +51,9 @@ static void *take_naps(void *unused)
 	sigemptyset(&none);
 	for (const struct timespec nap = {0, 50000};;) {
 		double before = now();
-		EXPECT(sigtimedwait(&none, NULL, &nap) == -1 && (errno == EAGAIN || EXCUSED));
+		EXPECT(sigtimedwait(&none, NULL, &nap) == -1 && errno == EAGAIN);
 		EXPECT(nanosleep(&nap, NULL) == 0);
-		EXPECT(now() - before >= (2 - EXCUSED) * 50e-6);
+		EXPECT(now() - before >= 2 * 50e-6);
 	}
 	return unused;
 }
@@ -70,7 +63,7 @@ static void *read_much(void *unused)
 	static char bytes[4 << 20];
 	for (int zero = open("/dev/zero", O_RDONLY);; usleep(2000)) {
 		EXPECT(read(zero, bytes, sizeof bytes) == sizeof bytes);
-		EXPECT(getrandom(bytes, sizeof bytes / 8, 0) == sizeof bytes / 8 || EXCUSED);
+		EXPECT(getrandom(bytes, sizeof bytes / 8, 0) == sizeof bytes / 8);
 	}
 	return unused;
 }
