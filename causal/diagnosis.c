@@ -4,6 +4,8 @@
 
 #define ENOUGH_CPU_NS 50000000u /* to expect the hot code to have been sampled */
 #define MANY_WAITS 50u
+#define MANY_THREADS 50u
+#define SHORT_THREAD_NS 20000000u
 #define MUCH_CUT_SHARE 0.1
 #define MUCH_UNSEEN_SHARE 0.1
 
@@ -149,6 +151,11 @@ static void explain_waits(const struct trial *trial, struct buffer *out)
 		journal_note(out, "Threads were often woken by network sockets or other processes, "
 				  "which were taken to be no faster than now. If that input comes "
 				  "from the program's own threads, gains may be too low.");
+	if (health->threads > MANY_THREADS && cpu_ns / health->threads < SHORT_THREAD_NS)
+		journal_note(out,
+			     "The program starts a thread for each small task. The gains assume "
+			     "that each finds a free processor; with few of those, it may "
+			     "really wait behind its creator. A pool of threads avoids that.");
 	if (wakes > MANY_WAITS && wakes * shared->sample_period_ns > cpu_ns)
 		journal_note(out, "Threads woke each other more often than they were sampled, so "
 				  "gains may be off. A higher --frequency helps.");

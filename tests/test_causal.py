@@ -215,6 +215,11 @@ def test_short_threads_get_their_share():
     found = profile_until(having("first", "second"), "--only=first,second", "--", *command)
     first, second = (found.candidates[name]["cpu_share"] for name in ("first", "second"))
     assert second / first == pytest.approx(0.6, abs=0.2)
+    assert "a thread for each small task" in found.notes
+
+
+def test_new_threads_keep_their_processors(habits):
+    assert run("stackcausal", "--", habits, "placed", 0).out == "masks kept\n"
 
 
 def test_another_allocator(habits):

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 
@@ -15,6 +17,14 @@ struct launch {
 	void *argument;
 	struct account account;
 	uint64_t oversleep_ns;
+	_Atomic uint32_t hold; /* an `enum hold` */
+};
+
+/* A new thread must not begin, and so cannot end, while its creator is still placing it. */
+enum hold {
+	RELEASED,
+	HELD,
+	HELD_AND_WAITING,
 };
 
 static void find_stack(void)
@@ -98,12 +108,43 @@ static struct launch *launch_new(void *argument)
 		launch->account = this_thread.ready ? this_thread.account
 						    : (struct account){shared->ledger.total};
 		launch->oversleep_ns = this_thread.oversleep_ns;
+		launch->hold = HELD;
 	}
 	return launch;
 }
 
+/* The kernel queues a new thread behind its creator if the other processors are busy just then, as
+ * one is with the end of the last thread. Our pauses decide how often that happens, so it would
+ * pass for an effect of the speed-up. The program never sees the narrower mask. */
+static void place_elsewhere(pthread_t thread)
+{
+	cpu_set_t allowed, others;
+	int here = sched_getcpu();
+	if (here < 0 || pthread_getaffinity_np(thread, sizeof allowed, &allowed) != 0)
+		return;
+	others = allowed;
+	CPU_CLR(here, &others);
+	if (CPU_COUNT(&others) && pthread_setaffinity_np(thread, sizeof others, &others) == 0)
+		pthread_setaffinity_np(thread, sizeof allowed, &allowed);
+}
+
+/* After this the launch is the new thread's, which frees it. */
+static void launch_release(struct launch *launch, pthread_t thread)
+{
+	int saved_errno = errno;
+	place_elsewhere(thread);
+	if (atomic_exchange(&launch->hold, RELEASED) == HELD_AND_WAITING)
+		real_call(SYS_futex, (long)&launch->hold, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
+	errno = saved_errno;
+}
+
 static struct launch launch_begin(struct launch *allocated)
 {
+	uint32_t held = HELD;
+	atomic_compare_exchange_strong(&allocated->hold, &held, HELD_AND_WAITING);
+	while (allocated->hold != RELEASED)
+		real_call(SYS_futex, (long)&allocated->hold, FUTEX_WAIT_PRIVATE, HELD_AND_WAITING,
+			  0, 0, 0);
 	struct launch launch = *allocated;
 	free(allocated);
 	this_thread.oversleep_ns = launch.oversleep_ns;
@@ -134,6 +175,8 @@ WRAPPER(int, pthread_create,
 	int result = REAL(pthread_create)(thread, attributes, run_posix_thread, launch);
 	if (result != 0)
 		free(launch);
+	else
+		launch_release(launch, *thread);
 	return result;
 }
 
@@ -146,5 +189,7 @@ WRAPPER(int, thrd_create, (thrd_t * thread, thrd_start_t routine, void *argument
 	int result = REAL(thrd_create)(thread, run_c11_thread, launch);
 	if (result != thrd_success)
 		free(launch);
+	else
+		launch_release(launch, *thread);
 	return result;
 }

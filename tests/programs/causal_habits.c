@@ -15,6 +15,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -231,6 +232,37 @@ static void forked(void)
 		wait(NULL);
 }
 
+static void *check_mask(void *wanted)
+{
+	cpu_set_t mask;
+	if (sched_getaffinity(0, sizeof mask, &mask) != 0 || !CPU_EQUAL(&mask, (cpu_set_t *)wanted))
+		abort();
+	return NULL;
+}
+
+/* Threads that inherit their processors or are given one, and some that end at once unjoined. */
+static void placed(void)
+{
+	static cpu_set_t all, one;
+	sched_getaffinity(0, sizeof all, &all);
+	CPU_SET(sched_getcpu(), &one);
+	for (int i = 0; i < 200; i++) {
+		pthread_t thread;
+		pthread_attr_t attributes;
+		pthread_attr_init(&attributes);
+		if (i % 2)
+			pthread_attr_setaffinity_np(&attributes, sizeof one, &one);
+		if (i % 3 == 0)
+			pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+		if (pthread_create(&thread, &attributes, check_mask, i % 2 ? &one : &all) != 0)
+			abort();
+		if (i % 3)
+			pthread_join(thread, NULL);
+		pthread_attr_destroy(&attributes);
+	}
+	puts("masks kept");
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -240,7 +272,7 @@ int main(int argc, char **argv)
 		{"plain", plain},	  {"library", library},	  {"latency", latency},
 		{"pointless", pointless}, {"handlers", handlers}, {"secluded", secluded},
 		{"forked", forked},	  {"hidden", hidden},	  {"mismatched", mismatched},
-		{"secretive", secretive}, {"queued", queued},
+		{"secretive", secretive}, {"queued", queued},	  {"placed", placed},
 	};
 	for (size_t i = 0; argc == 3 && i < sizeof habits / sizeof *habits; i++) {
 		if (strcmp(argv[1], habits[i].name) == 0) {
