@@ -3,6 +3,7 @@
 Usage: viewer.py [FOLDED...]. Without a file, it makes a profile of about 100,000 frames.
 """
 
+import argparse
 import random
 import statistics
 import sys
@@ -140,11 +141,14 @@ def compare(driver: browser.Driver, folded: Path, folder: Path) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path, help="folded stacks (default: make some)")
+    given = parser.parse_args().files
     if browser.missing():
         print(f"  skipped: {browser.missing()} is not installed")
         return
     with harness.scratch() as folder:
-        files = [Path(name) for name in sys.argv[1:]] or [make_profile(folder / "made.folded")]
+        files = given or [make_profile(folder / "made.folded")]
         driver = browser.start()
         try:
             for folded in files:

@@ -3,6 +3,7 @@
 #include "collapse/chunk_source.h"
 #include "core/diag.h"
 #include "core/self.h"
+#include "core/task.h"
 
 #include <pthread.h>
 
@@ -32,7 +33,7 @@ struct worker {
 	struct reader own_reader;
 	void *state;
 	struct buffer text;
-	pthread_t thread;
+	struct task task;
 };
 
 /* Call it with the lock held. */
@@ -76,14 +77,13 @@ static void take_chunk(struct worker *worker)
 		fail(job, chunk.line, readable, readable ? chunk.failure : err.message);
 }
 
-static void *work(void *context)
+static void work(void *context)
 {
 	struct worker *worker = context;
 	pthread_mutex_lock(&worker->job->lock);
 	while (has_work(worker->job))
 		take_chunk(worker);
 	pthread_mutex_unlock(&worker->job->lock);
-	return NULL;
 }
 
 static uint64_t line_of_place(const struct job *job, uint64_t place)
@@ -117,7 +117,7 @@ static bool start_helper(struct worker *helper, const struct worker *first)
 	*helper = (struct worker){.job = first->job, .reader = &helper->own_reader};
 	reader_init(helper->reader, first->reader->input, profile_new(), first->reader->options);
 	helper->state = first->job->parser->open(helper->reader, first->state);
-	if (pthread_create(&helper->thread, NULL, work, helper) == 0)
+	if (task_start_thread(&helper->task, work, helper))
 		return true;
 	release_helper(helper);
 	return false;
@@ -132,7 +132,7 @@ static void work_in_parallel(struct worker *first, unsigned helper_count)
 		started++;
 	work(first);
 	for (unsigned i = 0; i < started; i++) {
-		pthread_join(helpers[i].thread, NULL);
+		task_finish(&helpers[i].task);
 		reader_merge(first->reader, helpers[i].reader);
 		if (parser->merge)
 			parser->merge(first->state, helpers[i].state);

@@ -106,24 +106,76 @@ static void grow_slots(struct profile *profile)
 	free(old);
 }
 
+static void fill_slot(struct profile *profile, struct child_slot *slot, struct child_slot child)
+{
+	*slot = child;
+	if (++profile->slots_used * 8 > profile->slot_count * 5)
+		grow_slots(profile);
+}
+
+static node_id add_node(struct profile *profile, node_id parent, name_id name)
+{
+	if (profile->nodes.count == NODE_NONE)
+		mem_exhausted();
+	ARRAY_PUSH(&profile->nodes, (struct profile_node){parent, name});
+	return (node_id)profile->nodes.count - 1;
+}
+
+/* An import leaves this until it is needed, which after the last one it seldom is. */
+static void give_slots(struct profile *profile)
+{
+	for (node_id id = profile->first_without_slot; id < profile->nodes.count; id++) {
+		struct profile_node node = profile->nodes.items[id];
+		if (node.parent != id - 1)
+			fill_slot(profile, find_slot(profile, node.parent, node.name),
+				  (struct child_slot){node.parent, node.name, id});
+	}
+	profile->first_without_slot = 0;
+}
+
+static inline bool is_next_in_run(const struct profile *profile, node_id parent, name_id name)
+{
+	const struct profile_node *next = &profile->nodes.items[parent + 1];
+	return next->parent == parent && next->name == name;
+}
+
 node_id profile_child(struct profile *profile, node_id parent, name_id name)
 {
-	node_id next = parent + 1, fresh = profile->nodes.count;
-	if (next < fresh) {
-		const struct profile_node *node = &profile->nodes.items[next];
-		if (node->parent == parent && node->name == name)
-			return next;
+	if (profile->first_without_slot)
+		give_slots(profile);
+	node_id fresh = profile->nodes.count;
+	if (parent + 1 < fresh) {
+		if (is_next_in_run(profile, parent, name))
+			return parent + 1;
 		struct child_slot *slot = find_slot(profile, parent, name);
 		if (slot->child != FREE_SLOT)
 			return slot->child;
-		*slot = (struct child_slot){parent, name, fresh};
-		if (++profile->slots_used * 8 > profile->slot_count * 5)
-			grow_slots(profile);
+		fill_slot(profile, slot, (struct child_slot){parent, name, fresh});
 	}
-	if (fresh == NODE_NONE)
-		mem_exhausted();
-	ARRAY_PUSH(&profile->nodes, (struct profile_node){parent, name});
-	return fresh;
+	return add_node(profile, parent, name);
+}
+
+node_id *profile_import_nodes(struct profile *profile, const struct profile *from)
+{
+	if (profile->first_without_slot)
+		give_slots(profile);
+	name_id *names = profile_import_names(profile, from);
+	node_id *nodes = mem_alloc(from->nodes.count, sizeof *nodes);
+	nodes[PROFILE_ROOT] = PROFILE_ROOT;
+	/* No two nodes of `from` are alike, so only those that were here before can match. */
+	node_id old_count = profile->nodes.count;
+	for (node_id id = 1; id < from->nodes.count; id++) {
+		node_id parent = nodes[from->nodes.items[id].parent], found = FREE_SLOT;
+		name_id name = names[from->nodes.items[id].name];
+		if (parent + 1 < old_count)
+			found = is_next_in_run(profile, parent, name)
+					? parent + 1
+					: find_slot(profile, parent, name)->child;
+		nodes[id] = found != FREE_SLOT ? found : add_node(profile, parent, name);
+	}
+	profile->first_without_slot = old_count;
+	free(names);
+	return nodes;
 }
 
 node_id profile_stack_from_leaf(struct profile *profile, node_id parent, const name_id *frames,

@@ -90,6 +90,7 @@ struct profile {
 	struct names *strings;
 	struct child_slot *slots;
 	size_t slot_count, slots_used;
+	node_id first_without_slot; /* or 0 if every node that needs one has it */
 };
 
 struct profile *profile_new(void);

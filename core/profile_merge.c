@@ -46,19 +46,6 @@ name_id *profile_import_names(struct profile *profile, const struct profile *fro
 	return names;
 }
 
-node_id *profile_import_nodes(struct profile *profile, const struct profile *from)
-{
-	name_id *names = profile_import_names(profile, from);
-	node_id *nodes = mem_alloc(from->nodes.count, sizeof *nodes);
-	nodes[PROFILE_ROOT] = PROFILE_ROOT;
-	for (node_id id = 1; id < from->nodes.count; id++) {
-		const struct profile_node *node = &from->nodes.items[id];
-		nodes[id] = profile_child(profile, nodes[node->parent], names[node->name]);
-	}
-	free(names);
-	return nodes;
-}
-
 static void copy_notes(struct profile *into, const struct profile *from)
 {
 	for (size_t i = 0; i < from->notes.count; i++)

@@ -1,5 +1,9 @@
 #include "core/span.h"
 
+#include "core/byte_vector.h"
+
+#define MAX_FALSE_ALARMS 16
+
 int span_compare(struct span a, struct span b)
 {
 	size_t shared = a.len < b.len ? a.len : b.len;
@@ -43,19 +47,29 @@ size_t span_find_last_char(struct span text, char c)
 
 size_t span_find(struct span text, const char *needle)
 {
-	/* memmem() first builds a table, which takes longer than most of our searches. It is for
-	 * when the needle's first byte turns out to be common. */
+	/* memmem() first builds a table, which takes longer than most of our searches. It is left
+	 * with text in which the needle's two ends keep turning up. */
 	size_t len = strlen(needle), at = 0;
-	for (int tries = 0; len && tries < 8; tries++, at++) {
-		size_t skipped = span_find_char(span_drop(text, at), needle[0]);
-		if (skipped == SPAN_NONE || (at += skipped) + len > text.len)
+	if (!len || len > text.len)
+		return len || !text.len ? SPAN_NONE : 0;
+	size_t places = text.len - len + 1;
+	for (int false_alarms = 0; at < places && false_alarms < MAX_FALSE_ALARMS; at++) {
+		while (at + sizeof(byte_vector) <= places &&
+		       !byte_vector_any(
+			       (byte_vector_load(text.ptr + at) == (signed char)needle[0]) &
+			       (byte_vector_load(text.ptr + at + len - 1) ==
+				(signed char)needle[len - 1])))
+			at += sizeof(byte_vector);
+		while (at < places &&
+		       (text.ptr[at] != needle[0] || text.ptr[at + len - 1] != needle[len - 1]))
+			at++;
+		if (at == places)
 			return SPAN_NONE;
-		if (text.ptr[at + len - 1] == needle[len - 1] &&
-		    memcmp(text.ptr + at, needle, len) == 0)
+		if (memcmp(text.ptr + at, needle, len) == 0)
 			return at;
+		false_alarms++;
 	}
-	return text.len ? offset_in(text, memmem(text.ptr + at, text.len - at, needle, len))
-			: SPAN_NONE;
+	return offset_in(text, memmem(text.ptr + at, text.len - at, needle, len));
 }
 
 struct span span_cut(struct span *rest, char separator)

@@ -2,7 +2,6 @@
 
 #include "collapse/format.h"
 #include "collapse/idle_flags.h"
-#include "collapse/origin.h"
 #include "collapse/perf_data.h"
 #include "core/diag.h"
 #include "core/heap.h"
@@ -217,7 +216,6 @@ static void rescue(struct recording *recording)
 	struct profile *profile = record_profile(recording, &err);
 	struct output *output = profile ? output_open(RESCUE_PATH, 0, &err) : NULL;
 	if (output) {
-		origin_infer(profile);
 		if (!render_profile(profile, &plain, output, &err))
 			output_discard(output);
 		else if (output_commit(output, &err))
@@ -237,8 +235,6 @@ static bool draw(struct command *command, struct profile **profile, struct outpu
 		diff_warn_if_disjoint(*profile);
 	if (*profile && command->post_process)
 		*profile = external_filter(*profile, command->post_process, err);
-	if (*profile)
-		origin_infer(*profile);
 	if (*profile && render_profile(*profile, &command->render, output, err))
 		return output_commit(output, err);
 	output_discard(output);

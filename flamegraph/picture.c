@@ -46,6 +46,7 @@ static void ignore_text(struct painter *painter, const struct paint_text *style,
 static void find_meaning(void *context)
 {
 	struct picture *picture = context;
+	origin_infer(picture->profile);
 	coloring_init(&picture->coloring, picture->profile, picture->options);
 	heading_init(&picture->heading, picture->profile, &picture->coloring, picture->options,
 		     picture->full_weight);
@@ -69,7 +70,7 @@ static void find_places(struct picture *picture)
 		layout_graph(layout, &picture->tree, picture->full_weight);
 }
 
-void picture_init(struct picture *picture, const struct profile *profile,
+void picture_init(struct picture *picture, struct profile *profile,
 		  const struct render_options *options)
 {
 	*picture = (struct picture){
@@ -81,6 +82,9 @@ void picture_init(struct picture *picture, const struct profile *profile,
 		.row_height = options->frame_height ? options->frame_height
 						    : ceil(options->font_size) + ROW_PADDING,
 	};
+	/* Finding places needs no origins, except that reversing copies them. */
+	if (options->reverse)
+		origin_infer(profile);
 	struct task meaning;
 	task_start(&meaning, find_meaning, picture);
 	find_places(picture);

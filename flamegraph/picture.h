@@ -13,7 +13,7 @@ struct theme {
 
 struct picture {
 	const struct render_options *options;
-	const struct profile *profile;
+	struct profile *profile;
 	struct profile *reversed; /* or NULL */
 	struct tree tree;	  /* as it is drawn */
 	double full_weight;
@@ -24,8 +24,8 @@ struct picture {
 	double width, height, row_height, graph_top;
 };
 
-/* Borrows the profile and the options. */
-void picture_init(struct picture *picture, const struct profile *profile,
+/* Borrows the profile and the options, and calls origin_infer(). */
+void picture_init(struct picture *picture, struct profile *profile,
 		  const struct render_options *options);
 void picture_release(struct picture *picture);
 

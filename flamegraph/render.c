@@ -1,5 +1,6 @@
 #include "flamegraph/render.h"
 
+#include "collapse/origin.h"
 #include "core/diag.h"
 #include "flamegraph/image.h"
 #include "flamegraph/name_attributes.h"
@@ -77,7 +78,7 @@ static bool has_weight(const struct profile *profile)
 	return !weight_is_zero(profile->total) || !weight_is_zero(profile->total_before);
 }
 
-static bool draw(const struct profile *profile, const struct render_options *options,
+static bool draw(struct profile *profile, const struct render_options *options,
 		 struct output *output, struct error *err)
 {
 	if (options->total > 0 && options->total < weight_to_double(profile->total))
@@ -95,7 +96,7 @@ static bool draw(const struct profile *profile, const struct render_options *opt
 		      palette_map_save(options->palette_map, PALETTE_MAP_PATH, err));
 }
 
-bool render_profile(const struct profile *profile, const struct render_options *options,
+bool render_profile(struct profile *profile, const struct render_options *options,
 		    struct output *output, struct error *err)
 {
 	if (!has_weight(profile))
@@ -110,7 +111,10 @@ bool render_profile(const struct profile *profile, const struct render_options *
 	if (!options->base.count)
 		return draw(profile, options, output, err);
 
+	/* The callers that are cut off tell whose code a frame is. */
+	origin_infer(profile);
 	struct profile *based = viewpoint_from_base(profile, &options->base);
+	based->origins_inferred = true;
 	bool ok =
 		has_weight(based)
 			? draw(based, options, output, err)

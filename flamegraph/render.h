@@ -80,6 +80,6 @@ static inline bool render_needs_timeline(const struct render_options *options)
 	return options->flame_chart;
 }
 
-/* Writes the picture, but does not commit the output. Set the frames' origins first. */
-bool render_profile(const struct profile *profile, const struct render_options *options,
+/* Writes the picture, but does not commit the output. Calls origin_infer(). */
+bool render_profile(struct profile *profile, const struct render_options *options,
 		    struct output *output, struct error *err);

@@ -6,7 +6,7 @@
 
 #include <libdeflate.h>
 
-static void draw(const struct profile *profile, size_t choice)
+static void draw(struct profile *profile, size_t choice)
 {
 	struct render_options options = render_defaults();
 	options.format = RENDER_SVG;

@@ -130,6 +130,56 @@ static void test_a_place_with_a_line_wins(void)
 	}
 }
 
+static void test_find(void)
+{
+	static const char *const needles[] = {"a",
+					      "ab",
+					      "aba",
+					      "abbba",
+					      "\xe9"
+					      "a",
+					      "abababababababababa"};
+	char text[100];
+	for (uint64_t seed = 0; seed < 3000; seed++) {
+		size_t len = seed % sizeof text;
+		for (size_t i = 0; i < len; i++)
+			text[i] = "ab\xe9-------"[hash_u64(seed << 8 | i) % (2 + seed / 300)];
+		for (size_t i = 0; i < COUNT_OF(needles); i++) {
+			const char *found = memmem(text, len, needles[i], strlen(needles[i]));
+			CHECK(span_find((struct span){text, len}, needles[i]) ==
+			      (found ? (size_t)(found - text) : SPAN_NONE));
+		}
+	}
+}
+
+static void add_random_stacks(struct profile *profile, uint64_t seed)
+{
+	for (uint64_t stack = 0; stack < 200; stack++) {
+		node_id node = PROFILE_ROOT;
+		for (uint64_t bits = hash_u64(seed << 16 | stack) % 4096; bits; bits /= 4)
+			node = profile_child(
+				profile, node,
+				profile_name(profile, (struct span){&"abcd"[bits % 4], 1}));
+	}
+}
+
+static void test_imported_nodes_are_found_again(void)
+{
+	struct profile *merged = profile_new(), *direct = profile_new();
+	for (uint64_t seed = 0; seed < 4; seed++) {
+		struct profile *part = profile_new();
+		add_random_stacks(part, seed);
+		profile_merge_stacks(merged, part);
+		profile_free(part);
+		add_random_stacks(direct, seed);
+		if (seed % 2)
+			add_random_stacks(merged, seed);
+		CHECK(merged->nodes.count == direct->nodes.count);
+	}
+	profile_free(merged);
+	profile_free(direct);
+}
+
 int main(void)
 {
 	test_common_length();
@@ -139,5 +189,7 @@ int main(void)
 	test_text();
 	test_tree_order_ignores_insertion();
 	test_a_place_with_a_line_wins();
+	test_find();
+	test_imported_nodes_are_found_again();
 	return check_result();
 }
