@@ -108,9 +108,11 @@ def test_the_start_of_a_thread(program):
 
 
 def test_threads_too_short_to_be_sampled_are_pointed_out(program):
-    more = {"options": ["-e", "cpu-clock"], "status": None, **how("events")}
-    assert "Short-lived threads" in record(program, "many_threads", **more).err
-    assert "Short-lived threads" not in record(program, "thread", **more).err
+    """There may be no sample at all."""
+    args = ["-e", "cpu-clock", "-o", "/dev/null", "--", program]
+    for kind in ("many_threads", "thread"):
+        said = run("stackrecord", *args, kind, status=None, **how("events")).err
+        assert ("Short-lived threads" in said) == (kind == "many_threads"), said
 
 
 def test_handler_on_another_stack_is_cut(program):
