@@ -132,13 +132,8 @@ static void test_a_place_with_a_line_wins(void)
 
 static void test_find(void)
 {
-	static const char *const needles[] = {"a",
-					      "ab",
-					      "aba",
-					      "abbba",
-					      "\xe9"
-					      "a",
-					      "abababababababababa"};
+	static const char *const needles[] = {"a",     "ab",	"aba",
+					      "abbba", "\351a", "abababababababababa"};
 	char text[100];
 	for (uint64_t seed = 0; seed < 3000; seed++) {
 		size_t len = seed % sizeof text;
