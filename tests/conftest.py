@@ -8,6 +8,8 @@ import pytest
 from kit import NOBODY, compile_program, need, public_programs
 
 os.environ.pop("DEBUGINFOD_URLS", None)
+# Its list of what it overlooked in fontconfig would pass for a message of ours.
+os.environ.setdefault("LSAN_OPTIONS", "print_suppressions=0")
 
 # nohup and a shell's `&` start us with signals ignored, and the tested programs would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
