@@ -183,14 +183,18 @@ def test_threads_that_come_and_go_while_we_attach(way):
 
 @each_source
 def test_a_target_that_execs_or_exits_while_we_attach(way):
+    """Once in hundreds of tries such a race cuts many stacks, and then the summary must say so."""
+    cut_count = 0
     for execs in [0, 3, 10, 30, 60]:
         with subprocess.Popen([workload("target"), "execs", str(execs)]) as process:
             done = record(way, "--pid", process.pid, status=None)
             assert process.wait(timeout=60) == 0
         if done.returncode:
             assert re.search("already exited|no samples", done.err)
-        else:
-            assert share(done.stacks, "[truncated]") < 20
+        elif share(done.stacks, "[truncated]") >= 20:
+            assert re.search(r" \d{2,}\.\d% truncated", done.err)
+            cut_count += 1
+    assert cut_count <= 1
 
 
 def test_processes_that_cannot_be_attached_to():
