@@ -90,8 +90,9 @@ static bool explain_unknown(const char *name, struct span head, struct error *er
 				 name, unpacker_for(head));
 	if (is_binary(head))
 		return error_set(err, "%s: a binary file that is no known profile format", name);
-	if (lookalike_explain_unclaimed(head))
-		return error_set(err, "%s %s", name, lookalike_explain_unclaimed(head));
+	const char *explanation = lookalike_explain_unclaimed(head);
+	if (explanation)
+		return error_set(err, "%s %s", name, explanation);
 	struct buffer known = {0};
 	format_add_names(&known);
 	struct span rest = span_trim_start(head);

@@ -32,11 +32,7 @@ static struct profile *copy_finish(struct copy *copy)
 
 static bool is_listed(const struct string_list *list, struct span name)
 {
-	for (size_t i = 0; i < list->count; i++)
-		if (span_is(name, list->items[i]) ||
-		    span_is(frame_without_annotation(name), list->items[i]))
-			return true;
-	return false;
+	return string_list_has(list, name) || string_list_has(list, frame_without_annotation(name));
 }
 
 struct profile *viewpoint_from_base(const struct profile *profile, const struct string_list *base)
