@@ -12,7 +12,7 @@ from pathlib import Path
 
 import harness
 
-sys.path.append(str(harness.ROOT / "tests"))
+sys.path.append(str(harness.ROOT / "tests" / "kit"))
 import browser  # noqa: E402
 
 ROUNDS = 3

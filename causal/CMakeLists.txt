@@ -1,41 +1,9 @@
-flamekit_library(flamekit_causal
-  analysis.c
-  campaign.c
-  candidates.c
-  diagnosis.c
-  experiments.c
-  journal.c
-  observations.c
-  pace.c
-  places.c
-  report_json.c
-  report_svg.c
-  report_table.c
-  report_wording.c
-  results.c
-  settings.c
-  statistics.c
-  survey.c
-  target.c
-  trial.c
-  whole_run.c
-)
+flamekit_library(flamekit_causal)
 target_link_libraries(flamekit_causal PUBLIC flamekit_collapse flamekit_record m)
 
 flamekit_program(stackcausal stackcausal_main.c flamekit_causal)
 
-flamekit_module(flamekit-causal
-  runtime/attach.c
-  runtime/delays.c
-  runtime/points.c
-  runtime/real.c
-  runtime/sampler.c
-  runtime/threads.c
-  runtime/walk.c
-  runtime/wrap_io.c
-  runtime/wrap_signals.c
-  runtime/wrap_sync.c
-)
+flamekit_module(flamekit-causal runtime)
 target_link_libraries(flamekit-causal PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # Lazy binding would run the loader inside the signal handler.
 target_link_options(flamekit-causal PRIVATE LINKER:-z,now)

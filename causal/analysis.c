@@ -2,7 +2,7 @@
 
 #include "causal/observations.h"
 #include "causal/statistics.h"
-#include "core/intmap.h"
+#include "core/base/intmap.h"
 
 #include <inttypes.h>
 #include <math.h>

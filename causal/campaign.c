@@ -1,8 +1,8 @@
 #include "causal/campaign.h"
 
 #include "causal/trial.h"
-#include "core/diag.h"
-#include "core/output.h"
+#include "core/base/diag.h"
+#include "core/io/output.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,6 +1,6 @@
 #include "causal/candidates.h"
 
-#include "collapse/origin.h"
+#include "collapse/analysis/origin.h"
 
 #define LEAST_SHARE 0.01	 /* of all processor time */
 #define LEAST_CREDIT_NS 4000000u /* a few samples */

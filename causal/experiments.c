@@ -3,8 +3,8 @@
  * so the fastest, and the experiments that follow see it in its steady state. */
 #include "causal/candidates.h"
 #include "causal/pace.h"
-#include "core/diag.h"
-#include "core/self.h"
+#include "core/base/diag.h"
+#include "core/base/self.h"
 
 #define MS UINT64_C(1000000)
 #define RECENT_NS (300 * MS) /* code that was sampled longer ago belongs to another phase */

@@ -1,7 +1,7 @@
 #include "causal/journal.h"
 
 #include "causal/results.h"
-#include "core/text.h"
+#include "core/base/text.h"
 
 #include <inttypes.h>
 #include <math.h>

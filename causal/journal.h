@@ -1,7 +1,7 @@
 /* Writes the records of a profile.coz. causal/results.h reads them. */
 #pragma once
 
-#include "core/buffer.h"
+#include "core/base/buffer.h"
 
 /* What one experiment found, apart from its progress points. */
 struct outcome {

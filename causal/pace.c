@@ -1,6 +1,6 @@
 #include "causal/pace.h"
 
-#include "core/self.h"
+#include "core/base/self.h"
 
 #define SHORTEST_LOOK_NS 50000000u
 #define LEAST_PATIENCE_NS 200000000u

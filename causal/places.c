@@ -1,6 +1,6 @@
 #include "causal/places.h"
 
-#include "core/self.h"
+#include "core/base/self.h"
 
 #include <limits.h>
 #include <linux/futex.h>

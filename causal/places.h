@@ -3,8 +3,8 @@
 #pragma once
 
 #include "causal/survey.h"
-#include "record/procfs.h"
-#include "record/unwind_rules.h"
+#include "record/process/procfs.h"
+#include "record/unwind/unwind_rules.h"
 
 struct code_mapping {
 	uint64_t start, end, file_offset;

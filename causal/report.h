@@ -2,7 +2,7 @@
 #pragma once
 
 #include "causal/analysis.h"
-#include "core/buffer.h"
+#include "core/base/buffer.h"
 
 /* For a terminal, without the notes. */
 void causal_report_table(struct buffer *out, const struct analysis *analysis);

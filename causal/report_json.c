@@ -1,6 +1,6 @@
 #include "causal/report.h"
 
-#include "core/text.h"
+#include "core/base/text.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* A grid of small plots, the best first. All of a point's plots have the same scale. */
 #include "causal/report.h"
 
-#include "core/text.h"
+#include "core/base/text.h"
 
 #include <math.h>
 

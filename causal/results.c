@@ -1,7 +1,7 @@
 #include "causal/results.h"
 
-#include "core/bounds.h"
-#include "core/lines.h"
+#include "core/base/bounds.h"
+#include "core/io/lines.h"
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 /* What a profile.coz holds, ours or coz's own. docs/causal.md describes the format. */
 #pragma once
 
-#include "core/input.h"
-#include "core/memory.h"
-#include "core/names.h"
+#include "core/base/memory.h"
+#include "core/base/names.h"
+#include "core/io/input.h"
 
 #define RESULTS_VERSION 1u
 /* The format counts processor time in samples of this length. */

@@ -1,7 +1,7 @@
 /* What the user asked of a profiling run. */
 #pragma once
 
-#include "core/names.h"
+#include "core/base/names.h"
 #include "symbols/catalogue.h"
 
 /* From the highest down. */

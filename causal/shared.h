@@ -6,7 +6,7 @@
 #pragma once
 
 #include "causal/ledger.h"
-#include "core/hash.h"
+#include "core/base/hash.h"
 
 #include <stdbool.h>
 

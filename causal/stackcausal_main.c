@@ -1,8 +1,8 @@
 #include "causal/campaign.h"
 #include "causal/report.h"
-#include "core/diag.h"
-#include "core/option_files.h"
-#include "core/output.h"
+#include "core/base/diag.h"
+#include "core/io/output.h"
+#include "core/options/option_files.h"
 
 #include <stdio.h>
 

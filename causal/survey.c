@@ -1,6 +1,6 @@
 #include "causal/survey.h"
 
-#include "collapse/functions.h"
+#include "collapse/analysis/functions.h"
 #include "demangle/function_name.h"
 
 #include <unistd.h>

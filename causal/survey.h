@@ -4,8 +4,8 @@
 
 #include "causal/settings.h"
 #include "causal/shared.h"
-#include "core/intmap.h"
-#include "core/profile.h"
+#include "core/base/intmap.h"
+#include "core/profile/profile.h"
 
 /* Its id is that of its label: "app::parse", or "src/main.rs:12". */
 struct code {

@@ -1,8 +1,8 @@
 #include "causal/target.h"
 
-#include "core/diag.h"
-#include "core/self.h"
-#include "record/procfs.h"
+#include "core/base/diag.h"
+#include "core/base/self.h"
+#include "record/process/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>

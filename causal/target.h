@@ -4,7 +4,7 @@
 
 #include "causal/settings.h"
 #include "causal/shared.h"
-#include "record/launch.h"
+#include "record/process/launch.h"
 
 struct target {
 	struct shared *shared;

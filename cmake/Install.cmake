@@ -20,7 +20,7 @@ endif()
 install(FILES README.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 # The manual links to these rules.
-install(FILES collapse/origin.rules DESTINATION ${CMAKE_INSTALL_DOCDIR}/collapse)
+install(FILES collapse/analysis/origin.rules DESTINATION ${CMAKE_INSTALL_DOCDIR}/collapse/analysis)
 # Sources only: trying an example leaves programs and recordings beside it.
 install(DIRECTORY examples TYPE DOC USE_SOURCE_PERMISSIONS
   FILES_MATCHING REGEX "\\.(c|cpp|md|rs|sh|toml)$" PATTERN target EXCLUDE)

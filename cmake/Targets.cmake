@@ -14,9 +14,20 @@ if(FLAMEKIT_WERROR)
   add_compile_options(-Werror)
 endif()
 
-# flamekit_library(NAME SOURCE...): a folder's static library.
+# flamekit_library(NAME [FOLDERS SUBFOLDER...] [LOADED SUBFOLDER...]): the static library of this
+# folder and its subfolders, each of which uses only those before it. The programs' *_main.c are
+# left out, and so are the LOADED subfolders, which become modules.
 function(flamekit_library name)
-  add_library(${name} STATIC ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;LOADED")
+  set(patterns *.c)
+  foreach(folder IN LISTS arg_FOLDERS)
+    if(NOT folder IN_LIST arg_LOADED)
+      list(APPEND patterns ${folder}/*.c)
+    endif()
+  endforeach()
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  list(FILTER sources EXCLUDE REGEX "_main\\.c$")
+  add_library(${name} STATIC ${sources})
   if(FLAMEKIT_SANITIZE)
     target_compile_options(${name} PUBLIC
       -fsanitize=${FLAMEKIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -46,10 +57,12 @@ function(flamekit_alias name program)
   set_property(GLOBAL APPEND PROPERTY FLAMEKIT_PROGRAMS ${name})
 endfunction()
 
-# flamekit_module(NAME SOURCE...): libNAME.so, to be preloaded or opened at run time, and found
+# flamekit_module(NAME FOLDER...): libNAME.so, to be preloaded or opened at run time, and found
 # with self_module_path(). It is never sanitized, since it may be loaded into any program.
 function(flamekit_module name)
-  add_library(${name} MODULE ${ARGN})
+  list(TRANSFORM ARGN APPEND /*.c OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${name} MODULE ${sources})
   set_target_properties(${name} PROPERTIES
     C_VISIBILITY_PRESET hidden
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/${FLAMEKIT_BIN_TO_MODULES})

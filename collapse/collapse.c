@@ -1,10 +1,10 @@
 #include "collapse/collapse.h"
 
-#include "collapse/format.h"
-#include "collapse/idle_flags.h"
-#include "collapse/lookalikes.h"
-#include "core/bounds.h"
-#include "core/diag.h"
+#include "collapse/formats/format.h"
+#include "collapse/formats/idle_flags.h"
+#include "collapse/formats/lookalikes.h"
+#include "core/base/bounds.h"
+#include "core/base/diag.h"
 
 #include <unistd.h>
 

@@ -1,50 +1,10 @@
 /* Reads profiles of any format. */
 #pragma once
 
-#include "core/input.h"
-#include "core/options.h"
-#include "core/profile.h"
+#include "collapse/text/options.h"
+#include "core/io/input.h"
+#include "core/profile/profile.h"
 #include "symbols/catalogue.h"
-
-enum folded_columns {
-	COLUMNS_DETECT,
-	COLUMNS_PLAIN,
-	COLUMNS_DIFFERENTIAL,
-};
-
-/* All zeros is the default. */
-struct collapse_options {
-	const struct format *format; /* NULL to detect it */
-	unsigned threads;	     /* 0 for one per processor */
-	size_t chunk_bytes;	     /* how much text a thread takes at once; 0 for the default */
-	bool no_demangle;
-	bool keep_timeline;
-
-	/* perf */
-	bool include_pid, include_tid, include_addresses, include_srcline;
-	bool annotate_kernel, annotate_jit;
-	bool count_samples;
-	const char *event_filter;
-	struct string_list skip_after;
-
-	/* perf.data, which takes perf's flags too. These are set by symbol_option_table. */
-	struct symbol_options symbols;
-
-	/* dtrace */
-	bool include_offset;
-
-	/* bpftrace, pprof */
-	const char *map_name, *sample_type;
-
-	/* sample, vtune, jstack */
-	bool no_modules, include_idle, no_thread_names, shorten_packages;
-
-	/* ghcprof, vsprof */
-	bool weigh_time, weigh_bytes, weigh_ticks;
-
-	/* folded */
-	enum folded_columns columns;
-};
 
 /* --input-format, -n and --no-demangle. Each format's row has its own flags. */
 extern const struct option_spec collapse_option_table[];

@@ -1,7 +1,7 @@
 #include "collapse/diff.h"
 
-#include "collapse/reshape.h"
-#include "core/diag.h"
+#include "collapse/analysis/reshape.h"
+#include "core/base/diag.h"
 
 #include <math.h>
 

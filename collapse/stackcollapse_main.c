@@ -1,5 +1,5 @@
 /* stackcollapse, and under the name stackcollapse-NAME the program for each row of formats.def. */
-#include "collapse/format.h"
+#include "collapse/formats/format.h"
 #include "collapse/tool.h"
 
 static const struct program_example general_examples[] = {

@@ -1,5 +1,5 @@
 #include "collapse/diff.h"
-#include "collapse/folded_write.h"
+#include "collapse/export/folded_write.h"
 #include "collapse/tool.h"
 
 static const struct program_example examples[] = {

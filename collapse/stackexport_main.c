@@ -1,7 +1,7 @@
-#include "collapse/export.h"
-#include "collapse/origin.h"
+#include "collapse/analysis/origin.h"
+#include "collapse/export/export.h"
 #include "collapse/tool.h"
-#include "core/diag.h"
+#include "core/base/diag.h"
 
 #include <inttypes.h>
 #include <unistd.h>

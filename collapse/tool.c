@@ -1,9 +1,9 @@
 #include "collapse/tool.h"
 
-#include "collapse/folded_write.h"
-#include "collapse/format.h"
-#include "core/diag.h"
-#include "core/heap.h"
+#include "collapse/export/folded_write.h"
+#include "collapse/formats/format.h"
+#include "core/base/diag.h"
+#include "core/base/malloc_tuning.h"
 
 static const struct option_spec output_options[] = {
 	{"output", 'o', OPTION_PATH, 0, "FILE", "write to FILE instead of stdout"},
@@ -40,7 +40,7 @@ const struct option_group *tool_groups(struct tool *tool)
 
 bool tool_open(struct tool *tool)
 {
-	heap_prepare_for_burst();
+	malloc_tune_for_burst();
 	tool->output = output_open(tool->output_path, 0, &tool->err);
 	return tool->output;
 }

@@ -8,9 +8,9 @@
  */
 #pragma once
 
+#include "collapse/analysis/filter.h"
 #include "collapse/collapse.h"
-#include "collapse/filter.h"
-#include "core/output.h"
+#include "core/io/output.h"
 
 struct tool {
 	struct collapse_options reading;

@@ -1,11 +1,4 @@
-flamekit_library(flamekit_demangle
-  cpp.c
-  demangle.c
-  function_name.c
-  rust_legacy.c
-  rust_literal.c
-  rust_v0.c
-)
+flamekit_library(flamekit_demangle)
 target_include_directories(flamekit_demangle SYSTEM PRIVATE ${IBERTY_INCLUDE_DIR})
 target_link_libraries(flamekit_demangle
   PUBLIC flamekit_core

@@ -3,8 +3,8 @@
  * lift its limit, and give a symbol that may need much stack or time a thread of its own. */
 #include "demangle/cpp.h"
 
-#include "core/bounds.h"
-#include "core/memory.h"
+#include "core/base/bounds.h"
+#include "core/base/memory.h"
 
 #include <libiberty/demangle.h>
 #include <pthread.h>

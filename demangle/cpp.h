@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "core/buffer.h"
+#include "core/base/buffer.h"
 
 /* `symbol` starts with "_Z". Without `signature`, the return type and the arguments are left out.
  * On failure, part of a name may be left in `out`. */

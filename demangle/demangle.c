@@ -1,6 +1,6 @@
 #include "demangle/demangle.h"
 
-#include "core/byte_vector.h"
+#include "core/base/byte_vector.h"
 #include "demangle/cpp.h"
 #include "demangle/rust.h"
 

@@ -1,7 +1,7 @@
 /* Symbol names as people read them. Everything here is safe from any thread. */
 #pragma once
 
-#include "core/buffer.h"
+#include "core/base/buffer.h"
 
 /* Appends the readable form of one whole symbol: Rust v0, Rust legacy (mangled, or half demangled
  * by a C++ demangler) as rustc-demangle's `{:#}` prints them, or C++. Returns false, and appends

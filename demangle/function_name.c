@@ -1,6 +1,6 @@
 #include "demangle/function_name.h"
 
-#include "core/memory.h"
+#include "core/base/memory.h"
 #include "demangle/demangle.h"
 
 struct span function_name_drop_offset(struct span symbol)

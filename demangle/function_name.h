@@ -1,7 +1,7 @@
 /* The syntax of function names in C++, Rust, Go and Java. Safe from any thread. */
 #pragma once
 
-#include "core/buffer.h"
+#include "core/base/buffer.h"
 
 /* Without a trailing offset: "main+0x2e" and "main+46" give "main". */
 struct span function_name_drop_offset(struct span symbol);

@@ -1,7 +1,7 @@
 /* Rust's two manglings, for demangle.c. On failure each may leave part of a name in `out`. */
 #pragma once
 
-#include "core/buffer.h"
+#include "core/base/buffer.h"
 
 /* `rest` starts after "_R". What follows the name, such as ".llvm.123", is left in it. */
 bool rust_v0_demangle(struct buffer *out, struct span *rest);

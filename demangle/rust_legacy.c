@@ -2,8 +2,8 @@
  * for the characters that linkers refuse. */
 #include "demangle/rust.h"
 
-#include "core/memory.h"
-#include "core/text.h"
+#include "core/base/memory.h"
+#include "core/base/text.h"
 
 #define HASH_LEN 17
 

@@ -1,7 +1,7 @@
 #include "demangle/rust_literal.h"
 
-#include "core/memory.h"
-#include "core/text.h"
+#include "core/base/memory.h"
+#include "core/base/text.h"
 
 /* Decoding inserts in the middle, so the length is bounded to keep it quick. */
 #define MAX_IDENTIFIER_CHARACTERS 1024

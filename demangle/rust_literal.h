@@ -1,7 +1,7 @@
 /* The text inside Rust v0 symbols that is not plain ASCII: identifiers and constants. */
 #pragma once
 
-#include "core/buffer.h"
+#include "core/base/buffer.h"
 
 /* An identifier in RFC 3492's encoding, with `_` as the delimiter. */
 bool rust_literal_add_punycode(struct buffer *out, struct span encoded);

@@ -2,7 +2,7 @@
  * "v0 Symbol Format". After an error the input reads as ended, so every rule just returns. */
 #include "demangle/rust.h"
 
-#include "core/bounds.h"
+#include "core/base/bounds.h"
 #include "demangle/rust_literal.h"
 
 /* Back-references can make a short symbol stand for an endless or enormous name. */

@@ -1,7 +1,7 @@
-#include "core/bounds.h"
-#include "core/diag.h"
-#include "core/options.h"
-#include "core/output.h"
+#include "core/base/bounds.h"
+#include "core/base/diag.h"
+#include "core/io/output.h"
+#include "core/options/options.h"
 #include "demangle/demangle.h"
 
 #include <errno.h>
@@ -10,7 +10,7 @@
 
 #define READ_BYTES (64u << 10)
 
-/* Reads the descriptor itself, since core/input.h would change line ends and encodings. Whatever
+/* Reads the descriptor itself, since core/io/input.h would change line ends and encodings. Whatever
  * has arrived is passed on at once, for the sake of terminals and `tail -f`. */
 static bool filter(int fd, const char *name, struct output *output, struct error *err)
 {

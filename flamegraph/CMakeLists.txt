@@ -1,39 +1,6 @@
 flamekit_library(flamekit_flamegraph
-  annotation.c
-  cargo_build.c
-  cargo_call.c
-  cargo_choose.c
-  cargo_options.c
-  cargo_profile.c
-  color.c
-  coloring.c
-  command.c
-  disassembly.c
-  external.c
-  heading.c
-  idle_picture_flags.c
-  image.c
-  label.c
-  layout.c
-  layout_chart.c
-  name_attributes.c
-  palette.c
-  palette_map.c
-  picture.c
-  picture_heading.c
-  render.c
-  render_options.c
-  report.c
-  report_calls.c
-  report_page.c
-  report_parts.c
-  report_source.c
-  source_file.c
-  svg.c
-  toml_keys.c
-  viewer.c
-  viewpoint.c
-)
+  FOLDERS picture cairo report cargo
+  LOADED cairo)
 target_link_libraries(flamekit_flamegraph PUBLIC flamekit_collapse flamekit_record
   PRIVATE PkgConfig::jansson ${CMAKE_DL_LIBS})
 
@@ -41,7 +8,7 @@ flamekit_program(cargo-flamegraph cargo_flamegraph_main.c flamekit_flamegraph)
 flamekit_program(flamegraph flamegraph_main.c flamekit_flamegraph)
 flamekit_program(stackreport stackreport_main.c flamekit_flamegraph)
 
-flamekit_module(flamekit-cairo cairo_module.c lettering.c)
+flamekit_module(flamekit-cairo cairo)
 target_link_libraries(flamekit-cairo PRIVATE PkgConfig::cairo PkgConfig::fontconfig m)
 add_dependencies(flamekit_flamegraph flamekit-cairo)
 

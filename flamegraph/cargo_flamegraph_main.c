@@ -1,6 +1,6 @@
-#include "core/diag.h"
-#include "core/option_files.h"
-#include "flamegraph/cargo.h"
+#include "core/base/diag.h"
+#include "core/options/option_files.h"
+#include "flamegraph/cargo/cargo.h"
 #include "flamegraph/command.h"
 
 /* Of a Rust program that panics, and of a test harness with a failure. */

@@ -1,14 +1,14 @@
 #include "flamegraph/command.h"
 
-#include "collapse/format.h"
-#include "collapse/idle_flags.h"
-#include "collapse/perf_data.h"
-#include "core/diag.h"
-#include "core/heap.h"
-#include "core/option_files.h"
+#include "collapse/formats/format.h"
+#include "collapse/formats/idle_flags.h"
+#include "collapse/formats/perf/perf_data.h"
+#include "core/base/diag.h"
+#include "core/base/malloc_tuning.h"
+#include "core/options/option_files.h"
 #include "flamegraph/external.h"
-#include "flamegraph/idle_picture_flags.h"
-#include "flamegraph/report.h"
+#include "flamegraph/picture/idle_picture_flags.h"
+#include "flamegraph/report/report.h"
 
 #include <strings.h>
 #include <unistd.h>
@@ -168,7 +168,7 @@ static struct profile *read_profile(struct command *command, struct error *err)
 	if (command->recording_flag.len)
 		diag_warn("--%.*s has no effect with --perfdata: it is for recording",
 			  SPAN_ARG(command->recording_flag));
-	heap_prepare_for_burst();
+	malloc_tune_for_burst();
 	struct profile *profile;
 	if (command->diff)
 		profile = diff_files(command->inputs[0], command->inputs[1], &reading,

@@ -10,9 +10,9 @@
  */
 #pragma once
 
+#include "collapse/analysis/filter.h"
 #include "collapse/diff.h"
-#include "collapse/filter.h"
-#include "flamegraph/render.h"
+#include "flamegraph/picture/render.h"
 #include "record/record.h"
 
 #define COMMAND_MAX_GROUPS 12

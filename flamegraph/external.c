@@ -1,8 +1,9 @@
 #include "flamegraph/external.h"
 
-#include "collapse/folded_write.h"
-#include "collapse/format.h"
-#include "core/process.h"
+#include "collapse/collapse.h"
+#include "collapse/export/folded_write.h"
+#include "collapse/formats/format.h"
+#include "core/io/process.h"
 
 #include <errno.h>
 

@@ -1,8 +1,8 @@
 /* The other programs that `flamegraph` runs for --post-process and --open. */
 #pragma once
 
-#include "core/error.h"
-#include "core/profile.h"
+#include "core/base/error.h"
+#include "core/profile/profile.h"
 
 /* Passes the profile, as folded stacks, through the user's shell command. Takes the profile and
  * returns its replacement, or NULL. */

@@ -1,4 +1,4 @@
-#include "core/diag.h"
+#include "core/base/diag.h"
 #include "flamegraph/command.h"
 
 #include <unistd.h>

@@ -1,11 +1,11 @@
-#include "collapse/origin.h"
-#include "collapse/perf_data.h"
+#include "collapse/analysis/origin.h"
+#include "collapse/formats/perf/perf_data.h"
 #include "collapse/tool.h"
-#include "core/diag.h"
-#include "flamegraph/report.h"
-#include "flamegraph/report_calls.h"
-#include "flamegraph/report_source.h"
-#include "record/perf_data.h"
+#include "core/base/diag.h"
+#include "flamegraph/report/report.h"
+#include "flamegraph/report/report_calls.h"
+#include "flamegraph/report/report_source.h"
+#include "record/perfdata/perf_data.h"
 
 #include <unistd.h>
 

@@ -1,12 +1,13 @@
 #include "record/perf_command.h"
 
-#include "core/diag.h"
-#include "core/process.h"
-#include "core/self.h"
-#include "core/text.h"
-#include "record/descendants.h"
-#include "record/launch.h"
-#include "record/perf_data.h"
+#include "core/base/diag.h"
+#include "core/base/self.h"
+#include "core/base/text.h"
+#include "core/io/process.h"
+#include "record/perfdata/perf_data.h"
+#include "record/process/descendants.h"
+#include "record/process/launch.h"
+#include "record/sources/source.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -278,8 +279,8 @@ static void note_descendants(struct recording *recording)
 {
 	struct pid_list found = {0};
 	descendants_find(&recording->options->pids, 0, &found);
-	descendants_note_left_out(recording, &found,
-				  "perf records only those that --pid names, and new ones.");
+	source_note_left_out(recording, &found,
+			     "perf records only those that --pid names, and new ones.");
 	free(found.items);
 }
 

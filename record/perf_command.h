@@ -1,7 +1,8 @@
 /* --cmd: has the real perf do the recording, and reads the file that it leaves. */
 #pragma once
 
-#include "record/record.h"
+#include "record/model/options.h"
+#include "record/model/recording.h"
 
 #include <signal.h>
 

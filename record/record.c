@@ -1,14 +1,13 @@
 /* Drives a session: starts or finds the target, and decides when the recording is over. */
 #include "record/record.h"
 
-#include "core/diag.h"
-#include "core/self.h"
-#include "core/text.h"
-#include "record/descendants.h"
-#include "record/launch.h"
+#include "core/base/diag.h"
+#include "core/base/self.h"
+#include "core/base/text.h"
 #include "record/perf_command.h"
-#include "record/perf_data.h"
-#include "record/procfs.h"
+#include "record/perfdata/perf_data.h"
+#include "record/process/launch.h"
+#include "record/process/procfs.h"
 #include "record/session.h"
 
 #include <errno.h>
@@ -124,7 +123,7 @@ static bool fork_command(struct run *run, struct buffer *description, struct err
 static void describe_descendants(const struct source_context *context, struct buffer *description)
 {
 	struct pid_list found = {0};
-	descendants_to_record(context, &found);
+	source_descendants(context, &found);
 	if (found.count)
 		buffer_printf(description, " with %zu child process%s", found.count,
 			      found.count == 1 ? "" : "es");

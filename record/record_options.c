@@ -1,6 +1,6 @@
 #include "record/record.h"
 
-#include "core/span.h"
+#include "core/base/span.h"
 #include "record/perf_command.h"
 
 #include <limits.h>
@@ -164,16 +164,4 @@ bool record_options_check(const struct record_options *options, struct error *er
 	if (options->save && strcmp(options->save, "-") == 0)
 		return error_set(err, "--save needs the name of a file");
 	return !options->perf_command || perf_command_check(options, err);
-}
-
-void record_options_release(struct record_options *options)
-{
-	free(options->pids.items);
-	free(options->skip_after.items);
-	free(options->symbols.debug_dirs.items);
-}
-
-bool record_skips_after(const struct record_options *options, const char *function)
-{
-	return function && string_list_has(&options->skip_after, span_of(function));
 }

@@ -1,9 +1,9 @@
-#include "record/root_helper.h"
+#include "record/sources/root/root_helper.h"
 
-#include "core/descriptor.h"
-#include "core/diag.h"
+#include "core/base/diag.h"
+#include "core/io/descriptor.h"
 #include "record/session.h"
-#include "record/transfer.h"
+#include "record/sources/root/transfer.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,9 +1,9 @@
 #include "record/session.h"
 
-#include "core/self.h"
-#include "record/naming.h"
-#include "record/perf_plan.h"
-#include "record/procfs.h"
+#include "core/base/self.h"
+#include "record/model/naming.h"
+#include "record/process/procfs.h"
+#include "record/sources/perf/perf_plan.h"
 
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
  * open, fill `context.pids`, attach, collect every SOURCE_COLLECT_MS, finish, close. */
 #pragma once
 
-#include "record/source.h"
+#include "record/sources/source.h"
 
 /* All zeros is closed. It must not move while it is open. */
 struct session {

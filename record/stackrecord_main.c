@@ -1,7 +1,7 @@
-#include "core/diag.h"
-#include "record/perf_data.h"
+#include "core/base/diag.h"
+#include "record/perfdata/perf_data.h"
 #include "record/record.h"
-#include "record/root_helper.h"
+#include "record/sources/root/root_helper.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
-#include "core/diag.h"
-#include "record/quality.h"
+#include "core/base/diag.h"
+#include "record/model/quality.h"
 #include "record/record.h"
 
 static void print_note(void *context, const char *note)

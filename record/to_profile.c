@@ -1,7 +1,7 @@
 /* From a recording's addresses to a profile's names. */
-#include "core/intmap.h"
-#include "record/naming.h"
-#include "record/quality.h"
+#include "core/base/intmap.h"
+#include "record/model/naming.h"
+#include "record/model/quality.h"
 #include "record/record.h"
 
 /* The names at one place, outermost first, as a run in converter.names. */

@@ -1,7 +1,7 @@
 /* Writes a recording in the form that `perf script` prints. */
-#include "core/text.h"
-#include "record/naming.h"
-#include "record/quality.h"
+#include "core/base/text.h"
+#include "record/model/naming.h"
+#include "record/model/quality.h"
 #include "record/record.h"
 
 #include <inttypes.h>

@@ -1,32 +1,5 @@
 flamekit_library(flamekit_symbols
-  binary.c
-  binary_status.c
-  build_id.c
-  catalogue.c
-  debug_functions.c
-  debug_info.c
-  debug_lines.c
-  debug_names.c
-  debug_split.c
-  debug_unit.c
-  debug_value.c
-  debuginfod.c
-  elf_image.c
-  elf_symbols.c
-  file_map.c
-  jit.c
-  kernel.c
-  listing.c
-  module.c
-  plt.c
-  process_image.c
-  range_index.c
-  rust_path.c
-  search.c
-  symbol_table.c
-  trusted_open.c
-  unpack.c
-)
+  FOLDERS elf search dwarf module generated)
 target_link_libraries(flamekit_symbols
   PUBLIC flamekit_demangle
   PRIVATE PkgConfig::libelf PkgConfig::libdeflate PkgConfig::libzstd PkgConfig::liblzma

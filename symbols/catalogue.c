@@ -1,6 +1,6 @@
 #include "symbols/catalogue.h"
 
-#include "symbols/module_kinds.h"
+#include "symbols/module/module_kinds.h"
 
 #include <errno.h>
 #include <inttypes.h>

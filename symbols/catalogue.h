@@ -4,18 +4,8 @@
  * so modules cost no descriptors. Everything but catalogue_free() is safe from any thread. */
 #pragma once
 
-#include "core/options.h"
-#include "symbols/module.h"
-
-/* All zeros is the default. The strings must outlive the catalogue. */
-struct symbol_options {
-	const char *symfs;
-	struct string_list debug_dirs; /* the caller frees `items` */
-	const char *kallsyms;
-	bool no_inline;
-	bool lines;
-	bool no_demangle; /* set by the program */
-};
+#include "symbols/module/module.h"
+#include "symbols/search/request.h"
 
 /* --symfs, --debug-dir, --kallsyms, --no-inline and --lines, for a struct symbol_options. */
 extern const struct option_spec symbol_option_table[];
@@ -26,30 +16,8 @@ struct catalogue;
 struct catalogue *catalogue_new(const struct symbol_options *options, struct error *err);
 void catalogue_free(struct catalogue *catalogue);
 
-/* A file mapping, as the kernel reported it. Only `path` is required; the rest may be zero. */
-struct module_request {
-	const char *path;	  /* may end in " (deleted)"; "[vdso]" is understood */
-	struct build_id build_id; /* a file with another is refused */
-	uint64_t inode;		  /* checked in the same way where there is no build id */
-	/* A process on this machine that has it mapped now, and where. This is what makes deleted
-	 * files and containers work, so ask soon after the mapping appears. */
-	int pid;
-	uint64_t start, end;
-	int former_pid; /* of a saved recording; it may still run, or be another process by now */
-};
-
 /* Cheap: it reads headers only, and tables are built on first use. Never NULL. */
 struct module *catalogue_open(struct catalogue *catalogue, const struct module_request *request);
-
-/* The recorded kernel. All zeros is the one that we run on. */
-struct kernel_request {
-	struct build_id build_id;
-	/* Where a symbol such as "_text" lay, so that another boot's addresses can be shifted. */
-	const char *anchor;
-	uint64_t anchor_addr;
-	/* Its release, if there is no build id; NULL if that is not known either. */
-	const char *release;
-};
 
 /* The kernel with its loadable modules, as one module whose addresses are the runtime ones. */
 struct module *catalogue_kernel(struct catalogue *catalogue, const struct kernel_request *request);

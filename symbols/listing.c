@@ -1,7 +1,7 @@
 #include "symbols/listing.h"
 
-#include "symbols/debug_info.h"
-#include "symbols/module_kinds.h"
+#include "symbols/dwarf/debug_info.h"
+#include "symbols/module/module_kinds.h"
 
 struct function_visitor {
 	struct module *module;
@@ -33,7 +33,7 @@ void listing_functions(struct module *module, bool inlined,
 		struct code_range range = range_of_symbol(module, &module->symbols.ranges.items[i]);
 		visit(context, &range);
 	}
-	struct debug_info *info = inlined ? binary_debug_info(module) : NULL;
+	struct debug_info *info = inlined ? module_debug_info(module) : NULL;
 	if (info)
 		debug_info_list_inlined(info, visit_inlined,
 					&(struct function_visitor){module, visit, context});
@@ -44,7 +44,7 @@ void listing_lines(struct module *module, uint64_t start, uint64_t end,
 		   void (*visit)(void *context, const struct line_range *row), void *context)
 {
 	pthread_mutex_lock(&module->names_lock);
-	struct debug_info *info = binary_debug_info(module);
+	struct debug_info *info = module_debug_info(module);
 	if (info)
 		debug_info_list_lines(info, start, end, visit, context);
 	pthread_mutex_unlock(&module->names_lock);

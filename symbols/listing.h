@@ -2,20 +2,7 @@
  * module's tables. Threads and lifetimes are as in module.h. */
 #pragma once
 
-#include "symbols/module.h"
-
-/* The ELF addresses from `start` up to `end`. */
-struct code_range {
-	uint64_t start, end;
-	const char *name; /* of the function, as module_frames() gives it */
-	bool inlined;
-};
-
-struct line_range {
-	uint64_t start, end;
-	const char *file;
-	uint32_t line;
-};
+#include "symbols/module/module.h"
 
 /* Every function in the symbol table, in address order. With `inlined`, then also every range of
  * every inlined copy of a function. The callback must not call into this module. */

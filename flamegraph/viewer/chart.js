@@ -1,4 +1,4 @@
-// Flame charts, by the rules of flamegraph/layout_chart.c.
+// Flame charts, by the rules of flamegraph/picture/layout_chart.c.
 
 import { Tree } from './tree.js';
 

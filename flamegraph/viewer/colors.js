@@ -1,4 +1,4 @@
-// The colours of frames, by the rules of flamegraph/coloring.c, and what the dark theme makes of
+// The colours of frames, by the rules of flamegraph/picture/coloring.c, and what the dark theme makes of
 // them. A colour is 0xRRGGBB.
 
 import { isVanished } from './scene.js';

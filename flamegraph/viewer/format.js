@@ -1,4 +1,4 @@
-// Numbers for people, as weight_describe() in core/weight.c words them.
+// Numbers for people, as weight_describe() in core/profile/weight.c words them.
 
 import { Unit } from './profile.js';
 

@@ -1,4 +1,4 @@
-// Fits names into a number of columns, by the rules of flamegraph/label.c.
+// Fits names into a number of columns, by the rules of flamegraph/picture/label.c.
 
 import { withoutGenerics } from './generics.js';
 

@@ -1,4 +1,4 @@
-// Where each frame goes, by the rules of flamegraph/layout.c.
+// Where each frame goes, by the rules of flamegraph/picture/layout.c.
 
 /** A frame that only rounding brings into view is narrower than this. */
 const HAIRLINE = 1e-6;

@@ -1,6 +1,6 @@
 // The names of frames, and what is known about each.
 
-/** The values of `enum origin` in core/profile.h that matter here. */
+/** The values of `enum origin` in core/profile/profile.h that matter here. */
 export const Origin = { UNKNOWN: 0, OWN: 1, THREAD: 6, BLOCKED: 7 };
 
 export const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });

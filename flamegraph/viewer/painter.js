@@ -1,4 +1,4 @@
-// Draws boxes on a canvas, as flamegraph/picture.c draws them in the still picture.
+// Draws boxes on a canvas, as flamegraph/picture/picture.c draws them in the still picture.
 
 import { frameColor, hex, isDark, mix } from './colors.js';
 import { formatChange, formatInstant, formatFineShare } from './format.js';

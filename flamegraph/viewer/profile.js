@@ -1,4 +1,4 @@
-// Decodes what collapse/embedded_write.c stores.
+// Decodes what collapse/export/embedded_write.c stores.
 
 import { Names, utf8 } from './names.js';
 import { storedText } from './settings.js';
@@ -6,7 +6,7 @@ import { Tree } from './tree.js';
 
 const Flag = { DIFFERENTIAL: 1, ROOTED_AT_THREADS: 2, FRACTIONS: 4 };
 
-/** `enum weight_unit` in core/weight.h. */
+/** `enum weight_unit` in core/profile/weight.h. */
 export const Unit = { SAMPLES: 0, NANOSECONDS: 1, BYTES: 2, EVENTS: 3 };
 
 /**

@@ -1,4 +1,4 @@
-// Functions with their self and total weights, as collapse/ranking.c counts them.
+// Functions with their self and total weights, as collapse/analysis/ranking.c counts them.
 
 import { Origin } from './names.js';
 

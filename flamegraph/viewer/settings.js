@@ -1,4 +1,4 @@
-// What flamegraph/viewer.c tells the viewer. Colours are 0xRRGGBB, or -1 for none.
+// What flamegraph/picture/viewer.c tells the viewer. Colours are 0xRRGGBB, or -1 for none.
 
 /**
  * @typedef {object} Leader A function that the heading names.

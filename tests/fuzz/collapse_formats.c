@@ -1,5 +1,5 @@
 /* Every input format, both detected and asked for by name. */
-#include "collapse/format.h"
+#include "collapse/formats/format.h"
 #include "tests/fuzz/target.h"
 
 static void check_weight_is_conserved(const struct profile *profile)

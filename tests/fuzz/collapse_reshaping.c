@@ -1,7 +1,7 @@
 /* Any names in any stacks: judging, ranking and reshaping them loses no weight. */
-#include "collapse/filter.h"
-#include "collapse/origin.h"
-#include "collapse/ranking.h"
+#include "collapse/analysis/filter.h"
+#include "collapse/analysis/origin.h"
+#include "collapse/analysis/ranking.h"
 #include "tests/fuzz/target.h"
 
 static void check_ranking(const struct profile *profile, enum ranking_scope scope)

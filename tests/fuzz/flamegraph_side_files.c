@@ -1,8 +1,8 @@
 /* The files of --nameattr and --cp, and the shortening of names. */
-#include "core/diag.h"
-#include "flamegraph/label.h"
-#include "flamegraph/name_attributes.h"
-#include "flamegraph/palette_map.h"
+#include "core/base/diag.h"
+#include "flamegraph/picture/label.h"
+#include "flamegraph/picture/name_attributes.h"
+#include "flamegraph/picture/palette_map.h"
 #include "tests/fuzz/target.h"
 
 #include <sys/mman.h>

@@ -1,7 +1,7 @@
 /* The profile stored in SVGs, behind its checksum; and drawing whatever that turns out to hold. */
-#include "collapse/embedded.h"
-#include "core/base64.h"
-#include "flamegraph/render.h"
+#include "collapse/export/embedded.h"
+#include "core/base/base64.h"
+#include "flamegraph/picture/render.h"
 #include "tests/fuzz/target.h"
 
 #include <libdeflate.h>

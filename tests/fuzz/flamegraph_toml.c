@@ -1,4 +1,4 @@
-#include "flamegraph/toml_keys.h"
+#include "flamegraph/cargo/toml_keys.h"
 #include "tests/fuzz/target.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The input is a .debug_frame section, whose rules are compiled and applied. */
-#include "record/cfi.h"
+#include "record/unwind/cfi.h"
 #include "tests/fuzz/target.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The input is a binary: it is listed, symbolised and unwound from. */
-#include "record/unwind.h"
+#include "record/unwind/unwind.h"
 #include "symbols/catalogue.h"
 #include "symbols/listing.h"
 #include "tests/fuzz/target.h"

@@ -1,4 +1,4 @@
-#include "record/perf_data.h"
+#include "record/perfdata/perf_data.h"
 #include "record/record.h"
 #include "tests/fuzz/target.h"
 

@@ -1,8 +1,9 @@
 /* The input is a sample of this program, as four bytes for each word: first which registers are
  * known, then the registers, a frame-pointer chain and the stack. Most words are made to point at
  * code or into the stack, so that walks go somewhere. */
-#include "record/address_space.h"
-#include "record/procfs.h"
+#include "record/model/address_space.h"
+#include "record/process/procfs.h"
+#include "symbols/catalogue.h"
 #include "tests/fuzz/target.h"
 
 #include <unistd.h>

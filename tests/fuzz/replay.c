@@ -1,5 +1,5 @@
 /* Runs a fuzz target on the named files, in builds without libFuzzer. */
-#include "core/memory.h"
+#include "core/base/memory.h"
 #include "tests/fuzz/target.h"
 
 #include <stdio.h>

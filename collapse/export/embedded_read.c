@@ -1,0 +1,196 @@
+#include "collapse/export/embedded.h"
+
+#include "core/base/base64.h"
+#include "core/base/bounds.h"
+
+#include <inttypes.h>
+#include <libdeflate.h>
+
+#define CHECKSUM_BYTES 4
+
+/* After the first fault every read gives zero or nothing, so callers check `damaged` only where
+ * they would otherwise loop or index. */
+struct decoder {
+	struct span rest;
+	bool damaged;
+	struct profile *profile;
+	unsigned flags;
+	ARRAY(const char *) paths;
+	ARRAY(name_id) names;
+	ARRAY(node_id) nodes; /* in stored order */
+	ARRAY(node_id) stack; /* the last node and its callers */
+};
+
+static uint64_t fail(struct decoder *decoder)
+{
+	decoder->damaged = true;
+	decoder->rest = SPAN("");
+	return 0;
+}
+
+static uint64_t get_number(struct decoder *decoder, uint64_t largest)
+{
+	uint64_t value = 0;
+	for (unsigned shift = 0; shift < 64 && decoder->rest.len; shift += 7) {
+		unsigned char byte = (unsigned char)decoder->rest.ptr[0];
+		decoder->rest = span_drop(decoder->rest, 1);
+		if (shift == 63 && byte > 1)
+			break;
+		value |= (uint64_t)(byte & 0x7f) << shift;
+		if (byte < 0x80)
+			return value <= largest ? value : fail(decoder);
+	}
+	return fail(decoder);
+}
+
+static struct span get_text(struct decoder *decoder)
+{
+	size_t len = get_number(decoder, SIZE_MAX);
+	if (len > decoder->rest.len)
+		len = fail(decoder);
+	struct span text = span_take(decoder->rest, len);
+	decoder->rest = span_drop(decoder->rest, len);
+	return text;
+}
+
+static const char *get_optional_text(struct decoder *decoder)
+{
+	struct span text = get_text(decoder);
+	return text.len ? profile_keep(decoder->profile, text) : NULL;
+}
+
+static struct weight get_weight(struct decoder *decoder)
+{
+	struct weight weight = weight_of(get_number(decoder, UINT64_MAX));
+	if (decoder->flags & EMBEDDED_FRACTIONS)
+		weight.fraction = get_number(decoder, WEIGHT_ONE - 1);
+	return weight;
+}
+
+static void get_description(struct decoder *decoder)
+{
+	struct profile *profile = decoder->profile;
+	decoder->flags = get_number(decoder, 2 * EMBEDDED_FRACTIONS - 1);
+	profile->rooted_at_threads = decoder->flags & EMBEDDED_ROOTED_AT_THREADS;
+	profile->unit = get_number(decoder, UNIT_EVENTS);
+	profile->event = get_optional_text(decoder);
+	profile->command = get_optional_text(decoder);
+	profile->duration_ns = get_number(decoder, UINT64_MAX);
+	profile->sample_count = get_number(decoder, UINT64_MAX);
+	for (size_t left = get_number(decoder, UINT16_MAX); left && !decoder->damaged; left--) {
+		struct span note = get_text(decoder);
+		profile_note(profile, "%.*s", SPAN_ARG(note));
+	}
+}
+
+static const char *get_path(struct decoder *decoder)
+{
+	size_t number = get_number(decoder, decoder->paths.count + 1);
+	if (number > decoder->paths.count) {
+		const char *path = profile_keep(decoder->profile, get_text(decoder));
+		ARRAY_PUSH(&decoder->paths, path);
+	}
+	return number ? decoder->paths.items[number - 1] : NULL;
+}
+
+static name_id get_name(struct decoder *decoder)
+{
+	size_t number = get_number(decoder, decoder->names.count);
+	if (number < decoder->names.count)
+		return decoder->names.items[number];
+
+	name_id name = profile_name(decoder->profile, get_text(decoder));
+	struct frame_info info = {.origin = get_number(decoder, ORIGIN_COUNT - 1)};
+	info.module = get_path(decoder);
+	info.file = get_path(decoder);
+	info.line = get_number(decoder, UINT32_MAX);
+	profile_set_frame(decoder->profile, name, info);
+	ARRAY_PUSH(&decoder->names, name);
+	return name;
+}
+
+static void enter_node(struct decoder *decoder, node_id node, bool weighted)
+{
+	ARRAY_PUSH(&decoder->nodes, node);
+	ARRAY_PUSH(&decoder->stack, node);
+	if (!weighted)
+		return;
+	profile_add_untimed(decoder->profile, node, get_weight(decoder));
+	if (decoder->flags & EMBEDDED_DIFFERENTIAL)
+		profile_add_before(decoder->profile, node, get_weight(decoder));
+}
+
+static void get_nodes(struct decoder *decoder)
+{
+	size_t count = get_number(decoder, UINT32_MAX);
+	enter_node(decoder, PROFILE_ROOT, true);
+	for (size_t i = 1; i < count && !decoder->damaged; i++) {
+		uint64_t step = get_number(decoder, 2 * decoder->stack.count - 1);
+		decoder->stack.count -= step >> 1;
+		if (decoder->stack.count > MAX_STACK_DEPTH)
+			fail(decoder);
+		node_id parent = decoder->stack.items[decoder->stack.count - 1];
+		name_id name = get_name(decoder);
+		enter_node(decoder, profile_child(decoder->profile, parent, name), step & 1);
+	}
+}
+
+static void get_timeline(struct decoder *decoder)
+{
+	size_t count = get_number(decoder, SIZE_MAX);
+	uint64_t first_ns = count ? get_number(decoder, UINT64_MAX) : 0;
+	for (size_t i = 0; i < count && !decoder->damaged; i++) {
+		struct profile_moment moment = {.thread = get_number(decoder, UINT32_MAX)};
+		moment.time_ns = first_ns + get_number(decoder, UINT64_MAX - first_ns);
+		moment.node = decoder->nodes.items[get_number(decoder, decoder->nodes.count - 1)];
+		moment.weight = get_weight(decoder);
+		if (decoder->profile->keep_timeline)
+			ARRAY_PUSH(&decoder->profile->timeline, moment);
+	}
+}
+
+/* Removes the checksum from the end of the bytes. */
+static bool checksum_agrees(struct span *bytes)
+{
+	if (bytes->len < CHECKSUM_BYTES)
+		return false;
+	bytes->len -= CHECKSUM_BYTES;
+	uint32_t stored = 0;
+	for (unsigned i = 0; i < CHECKSUM_BYTES; i++)
+		stored |= (uint32_t)(unsigned char)bytes->ptr[bytes->len + i] << 8 * i;
+	return stored == libdeflate_crc32(0, bytes->ptr, bytes->len);
+}
+
+static bool decode(struct decoder *decoder, struct error *err)
+{
+	if (!checksum_agrees(&decoder->rest))
+		return error_set(err, "the profile inside it was cut short or edited");
+	uint64_t version = get_number(decoder, UINT64_MAX);
+	if (version != EMBEDDED_VERSION)
+		return error_set(err,
+				 "the profile inside it has format version %" PRIu64
+				 ", and this flamekit reads version %u",
+				 version, EMBEDDED_VERSION);
+	get_description(decoder);
+	get_nodes(decoder);
+	get_timeline(decoder);
+	if (decoder->damaged || decoder->rest.len)
+		return error_set(err, "the profile inside it is damaged");
+	return true;
+}
+
+bool embedded_read(struct span text, struct profile *profile, struct error *err)
+{
+	struct buffer bytes = {0};
+	struct decoder decoder = {.profile = profile};
+	bool ok = base64_decode(&bytes, text) ||
+		  error_set(err, "the profile inside it is damaged: it is not base64");
+	decoder.rest = buffer_span(&bytes);
+	ok = ok && decode(&decoder, err);
+	free(decoder.paths.items);
+	free(decoder.names.items);
+	free(decoder.nodes.items);
+	free(decoder.stack.items);
+	buffer_release(&bytes);
+	return ok;
+}

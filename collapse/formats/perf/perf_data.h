@@ -1,0 +1,14 @@
+/* For what needs a perf.data file's addresses, and not only its profile. */
+#pragma once
+
+#include "collapse/text/options.h"
+#include "core/io/input.h"
+#include "record/record.h"
+
+/* Fills `naming`, which borrows the lists in `options` and must outlive the recording. NULL on
+ * failure. */
+struct recording *perf_data_load(struct input *input, const struct collapse_options *options,
+				 struct record_options *naming, struct error *err);
+
+/* Makes the flags that shape the names of perf's samples do the same to a recording's. */
+void perf_data_adopt_naming(struct record_options *naming, const struct collapse_options *options);

@@ -1,0 +1,78 @@
+#include "core/base/self.h"
+
+#include "core/base/memory.h"
+#include "core/base/span.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <time.h>
+#include <unistd.h>
+
+const char *self_version(void)
+{
+	return FLAMEKIT_VERSION;
+}
+
+char *self_module_path(const char *file_name, struct error *err)
+{
+	char *program = realpath("/proc/self/exe", NULL);
+	if (!program) {
+		error_format(err, errno, "cannot find %s, because /proc/self/exe is unreadable",
+			     file_name);
+		return NULL;
+	}
+	struct span folder = span_of(program);
+	folder.len -= span_base_name(folder).len;
+	char *expected =
+		mem_format("%.*s" FLAMEKIT_BIN_TO_MODULES "/%s", SPAN_ARG(folder), file_name);
+	char *path = realpath(expected, NULL);
+	if (!path)
+		error_format(err, errno, "this installation of flamekit is incomplete: %s",
+			     expected);
+	free(expected);
+	free(program);
+	return path;
+}
+
+char *self_preload_setting(const char *file_name, struct error *err)
+{
+	char *path = self_module_path(file_name, err);
+	/* LD_PRELOAD has no quoting, so such a file is named by a descriptor. */
+	if (path && strpbrk(path, " :$")) {
+		int fd = open(path, O_RDONLY | O_CLOEXEC);
+		if (fd < 0)
+			error_format(err, errno, "cannot open %s", path);
+		free(path);
+		path = fd < 0 ? NULL : mem_format("/proc/%d/fd/%d", getpid(), fd);
+	}
+	if (!path)
+		return NULL;
+	struct span others = span_of(getenv("LD_PRELOAD"));
+	char *setting =
+		mem_format("LD_PRELOAD=%s%s%.*s", path, others.len ? ":" : "", SPAN_ARG(others));
+	free(path);
+	return setting;
+}
+
+const char *self_temporary_folder(void)
+{
+	const char *folder = getenv("TMPDIR");
+	return folder && *folder ? folder : "/tmp";
+}
+
+unsigned self_processor_count(void)
+{
+	cpu_set_t allowed;
+	long count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+			     ? CPU_COUNT(&allowed)
+			     : sysconf(_SC_NPROCESSORS_ONLN);
+	return count > 1 ? count : 1;
+}
+
+uint64_t self_now_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}

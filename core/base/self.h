@@ -1,0 +1,20 @@
+/* This installation and the machine that it runs on. */
+#pragma once
+
+#include "core/base/error.h"
+
+#include <stdint.h>
+
+const char *self_version(void);
+/* The absolute path of one of our modules, such as "libflamekit-heap.so", in the build tree or
+ * installed. The caller frees it. NULL if it is missing. */
+char *self_module_path(const char *file_name, struct error *err);
+/* $TMPDIR, or /tmp. */
+const char *self_temporary_folder(void);
+/* "LD_PRELOAD=..." with that module before any others, for the caller to free; or NULL. It holds
+ * for as long as we run, and may keep a descriptor open for that. */
+char *self_preload_setting(const char *file_name, struct error *err);
+/* The processors that we may run on; at least 1. */
+unsigned self_processor_count(void);
+/* CLOCK_MONOTONIC. */
+uint64_t self_now_ns(void);

@@ -1,7 +1,0 @@
-/* Tunes the allocator for a short run that builds a large profile. */
-#pragma once
-
-/* Fresh pages cost much of such a run. This has freed memory used again by any thread, and
- * all but the first few megabytes come in huge pages where the system allows. Call it once, before
- * any thread is started. */
-void heap_prepare_for_burst(void);

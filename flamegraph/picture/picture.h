@@ -1,0 +1,37 @@
+/* The still picture, which is the same in every format. */
+#pragma once
+
+#include "flamegraph/picture/heading.h"
+#include "flamegraph/picture/painter.h"
+
+#define PICTURE_MARGIN 16
+
+struct theme {
+	struct gradient background;
+	color ink, faint_ink, warning_ink, line;
+};
+
+struct picture {
+	const struct render_options *options;
+	struct profile *profile;
+	struct profile *reversed; /* or NULL */
+	struct tree tree;	  /* as it is drawn */
+	double full_weight;
+	struct coloring coloring;
+	struct heading heading;
+	struct layout layout;
+	struct theme theme;
+	double width, height, row_height, graph_top;
+};
+
+/* Borrows the profile and the options, and calls origin_infer(). */
+void picture_init(struct picture *picture, struct profile *profile,
+		  const struct render_options *options);
+void picture_release(struct picture *picture);
+
+/* The background is the caller's to paint. The first gives the height that it took. */
+double picture_paint_heading(const struct picture *picture, struct painter *painter);
+void picture_paint_frames(const struct picture *picture, struct painter *painter);
+
+/* With one or two decimals, and far quicker than printf(). Negative values give zero. */
+void picture_add_decimal(struct buffer *out, double value, unsigned decimals);

@@ -1,0 +1,161 @@
+#include "flamegraph/report/report.h"
+
+#include "collapse/analysis/origin.h"
+#include "collapse/analysis/ranking.h"
+#include "core/base/diag.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define HEAVIEST_COUNT 5
+#define OWN_TITLE "Your functions (self includes the libraries that they call)"
+
+static struct weight change_of(const struct ranking_row *row)
+{
+	return weight_compare(row->self, row->self_before) > 0
+		       ? weight_subtract(row->self, row->self_before)
+		       : weight_subtract(row->self_before, row->self);
+}
+
+static int compare_by_change(const void *left, const void *right)
+{
+	const struct ranking_row *a = left, *b = right;
+	int order = weight_compare(change_of(b), change_of(a));
+	order = order ? order : weight_compare(b->total, a->total);
+	return order ? order : span_compare(a->name, b->name);
+}
+
+static void rank(struct ranking *ranking, const struct profile *profile, enum ranking_scope scope,
+		 enum report_order order)
+{
+	ranking_init(ranking, profile, scope);
+	if (order == ORDER_TOTAL)
+		ranking_sort_by_total(ranking);
+	else if (order == ORDER_CHANGE || (order == ORDER_USUAL && profile->differential))
+		mem_sort(ranking->rows.items, ranking->rows.count, sizeof *ranking->rows.items,
+			 compare_by_change);
+}
+
+static void put_heading(struct report *report, const char *heading, const char *change)
+{
+	page_put_cell(&report->page, INK_FAINT, span_of(heading), REPORT_SHARE_COLUMNS);
+	if (report->profile->differential)
+		report_put_change_heading(report, change);
+	else
+		report_put_amount_heading(report);
+}
+
+static void put_weight(struct report *report, struct weight weight, struct weight before)
+{
+	report_put_share(&report->page, INK_PLAIN, weight, report->profile->total);
+	if (report->profile->differential)
+		report_put_change(report, before, weight);
+	else
+		report_put_amount(report, weight);
+}
+
+static void put_table(struct report *report, const char *title, const struct ranking *ranking)
+{
+	struct page *page = &report->page;
+	page_put_paragraph(page, INK_TITLE, span_of(title));
+	put_heading(report, "self", "change");
+	put_heading(report, "total", "change");
+	page_put(page, INK_FAINT, SPAN("  function"));
+	page_end_line(page);
+	for (size_t i = 0; i < ranking->rows.count && i < report->limit; i++) {
+		const struct ranking_row *row = &ranking->rows.items[i];
+		put_weight(report, row->self, row->self_before);
+		put_weight(report, row->total, row->total_before);
+		page_put(page, INK_PLAIN, SPAN("  "));
+		report_put_function(report, row->name, profile_frame(report->profile, row->frame));
+	}
+}
+
+/* Without this, a table of small shares would leave the reader wondering where the rest went. */
+static void put_outside(struct report *report, const struct ranking *own)
+{
+	double share = report_share(own->outside, report->profile->total);
+	if (share < 1)
+		return;
+	char *text = mem_format("%.1f%% is in stacks with none of your functions.", share);
+	page_put_paragraph(&report->page, INK_FAINT, span_of(text));
+	free(text);
+}
+
+static void put_remainder(struct report *report, const struct ranking *ranking)
+{
+	if (ranking->rows.count <= report->limit)
+		return;
+	page_printf(&report->page, INK_FAINT, "  and %zu more",
+		    ranking->rows.count - report->limit);
+	page_end_line(&report->page);
+}
+
+static void write_json(struct report *report, const char *key, const struct ranking *ranking)
+{
+	const struct profile *profile = report->profile;
+	report_json_open(report, key, '[');
+	for (size_t i = 0; i < ranking->rows.count && i < report->limit; i++) {
+		const struct ranking_row *row = &ranking->rows.items[i];
+		report_json_open(report, NULL, '{');
+		report_json_function(report, row->name, profile_frame(profile, row->frame));
+		report_json_weight(report, "self", row->self);
+		report_json_share(report, "self_percent", row->self, profile->total);
+		report_json_weight(report, "total", row->total);
+		report_json_share(report, "total_percent", row->total, profile->total);
+		if (profile->differential) {
+			report_json_weight(report, "self_before", row->self_before);
+			report_json_weight(report, "total_before", row->total_before);
+		}
+		report_json_close(report, '}');
+	}
+	report_json_close(report, ']');
+}
+
+void report_top(struct report *report, enum report_order order)
+{
+	struct ranking all, own;
+	rank(&all, report->profile, RANKING_ALL, order);
+	rank(&own, report->profile, RANKING_OWN, order);
+	if (report->json) {
+		write_json(report, "functions", &all);
+		write_json(report, "own_functions", &own);
+	} else {
+		page_end_line(&report->page);
+		put_table(report, "All functions", &all);
+		put_remainder(report, &all);
+		if (own.rows.count && own.rows.count < all.rows.count) {
+			page_end_line(&report->page);
+			put_table(report, OWN_TITLE, &own);
+			put_remainder(report, &own);
+			put_outside(report, &own);
+		}
+	}
+	ranking_release(&all);
+	ranking_release(&own);
+}
+
+void report_print_heaviest(struct profile *profile)
+{
+	if (diag_level() == DIAG_QUIET)
+		return;
+	origin_infer(profile);
+	struct report report = {profile, page_for(STDERR_FILENO), .limit = HEAVIEST_COUNT};
+	struct ranking ranking;
+	rank(&ranking, profile, RANKING_OWN, ORDER_USUAL);
+	if (ranking.rows.count) {
+		put_table(&report,
+			  "Your heaviest functions (self includes the libraries that they call):",
+			  &ranking);
+		put_outside(&report, &ranking);
+	} else {
+		ranking_release(&ranking);
+		rank(&ranking, profile, RANKING_ALL, ORDER_USUAL);
+		if (ranking.rows.count)
+			put_table(&report, "The heaviest functions:", &ranking);
+	}
+	diag_status_clear();
+	fputs(buffer_string(&report.page.text), stderr);
+	ranking_release(&ranking);
+	buffer_release(&report.page.text);
+}

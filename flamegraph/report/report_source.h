@@ -1,0 +1,16 @@
+/* A function's source lines and instructions, each with its share of the samples. */
+#pragma once
+
+#include "flamegraph/report/report_parts.h"
+#include "record/model/recording.h"
+
+struct source_options {
+	const char *function; /* as typed */
+	bool instructions;
+	unsigned context; /* lines and instructions to show around the sampled ones */
+	struct string_list folders;
+};
+
+/* The report's profile is the recording's. */
+bool report_source(struct report *report, const struct recording *recording,
+		   const struct source_options *options, struct error *err);

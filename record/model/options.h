@@ -1,0 +1,61 @@
+/* What to record, how, and how its stacks are named. */
+#pragma once
+
+#include "core/options/options.h"
+#include "record/process/pid_list.h"
+#include "symbols/search/request.h"
+
+struct recording;
+
+enum heap_view {
+	HEAP_OFF,
+	HEAP_LIVE,
+	HEAP_PEAK,
+	HEAP_TOTAL,
+};
+
+/* Where snapshots of the heap go. */
+struct snapshot_sink {
+	/* Each is numbered after this file: "heap.svg" gives "heap.001.svg". */
+	const char *base_path;
+	/* Writes a recording that has samples and goes on afterwards. NULL if none are wanted. */
+	bool (*write)(void *context, struct recording *recording, const char *path,
+		      struct error *err);
+	void *context;
+};
+
+/* All zeros is the default. */
+struct record_options {
+	/* record_option_table: what to record, and how. */
+	struct pid_list pids;
+	bool no_children;
+	unsigned frequency;
+	const char *event;
+	uint64_t duration_ns, delay_ns;
+	bool off_cpu, wall;
+	enum heap_view heap;
+	uint64_t heap_sample_bytes, snapshot_interval_ns;
+	const char *sudo_flags; /* not NULL with --root */
+	bool ignore_status;
+	const char *save;
+	unsigned compression_level;
+	const char *perf_command;
+
+	/* record_naming_option_table: how stacks are shown. */
+	bool split_threads;
+	struct string_list skip_after;
+
+	struct symbol_options symbols; /* symbol_option_table */
+
+	/* Set by the program. The first four are the flags of stackcollapse-perf. */
+	bool include_pid, include_addresses, annotate_kernel, annotate_jit;
+	char **command;	       /* ends with NULL; NULL to attach to `pids` */
+	bool keep_timeline;    /* the profile is for a flame chart */
+	bool keep_samples;     /* the recording is to be written as text or perf.data */
+	bool stdout_to_stderr; /* of the command */
+	struct snapshot_sink snapshots;
+};
+
+void record_options_release(struct record_options *options);
+/* Whether --skip-after names this function, which may be NULL. */
+bool record_skips_after(const struct record_options *options, const char *function);

@@ -1,0 +1,35 @@
+/* Takes events in order of time, follows threads and address spaces, unwinds each sample and adds
+ * it to a recording. One thread at a time. */
+#pragma once
+
+#include "record/model/recording.h"
+#include "record/process/event.h"
+
+#include <sys/types.h>
+
+struct pipeline;
+
+/* Borrows the recording, whose `live`, `arch` and `kernel` must be set by the first event. */
+struct pipeline *pipeline_new(struct recording *recording);
+void pipeline_free(struct pipeline *pipeline);
+
+/* Leaves out what happens before `start_ns` or after `end_ns`. At first nothing is left out. */
+void pipeline_set_window(struct pipeline *pipeline, uint64_t start_ns, uint64_t end_ns);
+
+/* Has `report` called with the runtime addresses that a thread's stack copy lacked, whenever an
+ * unmapped page made it end early. */
+void pipeline_report_holes(struct pipeline *pipeline,
+			   void (*report)(pid_t tid, uint64_t start, uint64_t end));
+
+void pipeline_push(struct pipeline *pipeline, const struct event *event);
+/* A sink that calls pipeline_push(). */
+struct event_sink pipeline_sink(struct pipeline *pipeline);
+/* Unwinds a sample without counting it, for a source that learns weights later and then calls
+ * recording_add_sample() itself. Returns an index into the recording's `stacks`. */
+uint32_t pipeline_stack_of(struct pipeline *pipeline, const struct event *sample);
+
+/* Whether a process that was seen to start, and not to exit, satisfies `test`. */
+bool pipeline_has_process(const struct pipeline *pipeline, bool (*test)(pid_t pid));
+
+/* Counts the waits that are still going on at `end_ns`. */
+void pipeline_finish(struct pipeline *pipeline, uint64_t end_ns);

@@ -1,0 +1,193 @@
+#include "record/model/stack_builder.h"
+
+#include <linux/perf_event.h>
+
+/* No record has room for more of a stack. */
+#define MAX_COPY_BYTES 65536
+
+struct chain {
+	const uint64_t *items;
+	size_t count;
+};
+
+struct known_frame {
+	struct recording_address address;
+	uint32_t frame;
+};
+
+struct stack_builder {
+	struct recording *recording;
+	struct unwinder *unwinder;
+	struct module *kernel;
+	/* The sample at hand, innermost first. */
+	ARRAY(struct recording_address) addresses;
+	/* The sample before, outermost first. Most callers are the same, and need no look-up. */
+	ARRAY(struct known_frame) previous;
+	struct stack_hole hole;
+};
+
+struct stack_builder *stack_builder_new(struct recording *recording)
+{
+	struct stack_builder *builder = mem_zalloc(1, sizeof *builder);
+	builder->recording = recording;
+	return builder;
+}
+
+void stack_builder_free(struct stack_builder *builder)
+{
+	if (!builder)
+		return;
+	if (builder->unwinder)
+		unwinder_free(builder->unwinder);
+	free(builder->addresses.items);
+	free(builder->previous.items);
+	free(builder);
+}
+
+/* The entries that follow a marker. Those before any marker are of the sample's own mode. */
+static struct chain part_of_chain(const struct event_sample *sample, uint64_t wanted)
+{
+	uint64_t context = sample->in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+	struct chain part = {0};
+	for (size_t i = 0; i < sample->chain_length; i++) {
+		if (sample->chain[i] >= (uint64_t)PERF_CONTEXT_MAX) {
+			if (part.count)
+				break;
+			context = sample->chain[i];
+		} else if (context == wanted && !part.count++) {
+			part.items = &sample->chain[i];
+		}
+	}
+	return part;
+}
+
+static void add_address(struct stack_builder *builder, struct unwind_place place,
+			uint64_t runtime_addr)
+{
+	ARRAY_PUSH(&builder->addresses,
+		   (struct recording_address){place.module, place.elf_vaddr, runtime_addr});
+}
+
+static void add_kernel_chain(struct stack_builder *builder, struct chain chain)
+{
+	struct recording *recording = builder->recording;
+	if (chain.count && !builder->kernel)
+		builder->kernel = catalogue_kernel(recording->catalogue, &recording->kernel);
+	for (size_t i = 0; i < chain.count; i++)
+		add_address(builder,
+			    (struct unwind_place){builder->kernel, chain.items[i] - (i > 0)},
+			    chain.items[i]);
+}
+
+/* A frame-pointer chain through code that keeps none runs into data, and is cut there. */
+static enum unwind_end add_user_chain(struct stack_builder *builder, struct process *process,
+				      struct chain chain)
+{
+	for (size_t i = 0; i < chain.count; i++) {
+		struct unwind_place place;
+		bool mapped =
+			address_space_locate(&process->space, chain.items[i] - (i > 0), &place);
+		if (!mapped && i > 0)
+			return chain.items[i] ? UNWIND_BAD_CHAIN : UNWIND_ROOT;
+		add_address(builder, place, chain.items[i]);
+	}
+	return UNWIND_ROOT;
+}
+
+static bool locate(void *space, uint64_t runtime_addr, struct unwind_place *place)
+{
+	return address_space_locate(space, runtime_addr, place);
+}
+
+/* In the middle of an exec the registers are still the old program's, whose memory is gone. Such a
+ * thread has no user stack, and its kernel stack is all there is. */
+static bool has_user_stack(struct process *process, const struct event_sample *sample, uint64_t pc)
+{
+	struct unwind_place place;
+	if (process->in_exec && sample->in_kernel &&
+	    (!sample->stack.len || !address_space_locate(&process->space, pc, &place)))
+		return false;
+	process->in_exec = false;
+	return true;
+}
+
+static void add_unwound(struct stack_builder *builder, struct process *process,
+			const struct event_sample *sample, struct chain chain,
+			struct recording_stack *stack)
+{
+	const struct arch *arch = builder->recording->arch;
+	struct registers registers = {0};
+	registers_from_perf(&registers, arch, sample->register_mask, sample->registers);
+	if (!has_user_stack(process, sample, registers.value[arch->pc]))
+		return;
+	if (!builder->unwinder)
+		builder->unwinder = unwinder_new(arch);
+	struct unwind_result result = unwinder_walk(
+		builder->unwinder, &(struct unwind_sample){.registers = &registers,
+							   .stack = sample->stack,
+							   .chain = chain.items,
+							   .chain_count = chain.count,
+							   .locate = locate,
+							   .context = &process->space});
+	for (size_t i = 0; i < result.count; i++)
+		add_address(builder, result.frames[i].place, result.frames[i].runtime_addr);
+	bool at_hole = result.end == UNWIND_COPY_SHORT && !sample->stack_is_cut;
+	stack->end = at_hole ? UNWIND_COPY_HOLE : result.end;
+	uint64_t sp = registers.value[arch->sp];
+	if (at_hole && result.missing_addr - sp < MAX_COPY_BYTES)
+		builder->hole = (struct stack_hole){sp + sample->stack.len,
+						    result.missing_addr + sizeof(uint64_t)};
+	stack->inferred_in = result.inferred_in;
+}
+
+static uint32_t intern_frames(struct stack_builder *builder)
+{
+	size_t count = builder->addresses.count, depth = 0;
+	struct known_frame *known = ARRAY_RESERVE(&builder->previous, count);
+	for (; depth < count && depth < builder->previous.count; depth++) {
+		const struct recording_address *next = &builder->addresses.items[count - 1 - depth];
+		if (memcmp(next, &known[depth].address, sizeof *next) != 0)
+			break;
+	}
+	uint32_t frame = depth ? known[depth - 1].frame : RECORDING_NONE;
+	for (; depth < count; depth++) {
+		struct recording_address address = builder->addresses.items[count - 1 - depth];
+		frame = recording_frame(builder->recording, frame,
+					recording_address(builder->recording, address));
+		known[depth] = (struct known_frame){address, frame};
+	}
+	builder->previous.count = count;
+	return frame;
+}
+
+struct recording_stack stack_builder_walk(struct stack_builder *builder, struct process *process,
+					  const struct event_sample *sample)
+{
+	struct recording_stack stack = {.end = UNWIND_ROOT};
+	struct chain kernel = part_of_chain(sample, PERF_CONTEXT_KERNEL);
+	struct chain user = part_of_chain(sample, PERF_CONTEXT_USER);
+	struct chain *own = sample->in_kernel ? &kernel : &user;
+	if (!own->count && sample->ip)
+		*own = (struct chain){&sample->ip, 1};
+
+	builder->addresses.count = 0;
+	builder->hole = (struct stack_hole){0};
+	add_kernel_chain(builder, kernel);
+	if (sample->is_32_bit)
+		recording_note(builder->recording,
+			       "32-bit code is unwound by frame pointers alone. If callers are "
+			       "missing, build it with -fno-omit-frame-pointer.");
+	if (sample->register_mask && builder->recording->arch && !sample->is_32_bit)
+		add_unwound(builder, process, sample, user, &stack);
+	else
+		stack.end = add_user_chain(builder, process, user);
+	if (sample->truncated && stack.end == UNWIND_ROOT)
+		stack.end = sample->truncated;
+	stack.leaf = intern_frames(builder);
+	return stack;
+}
+
+struct stack_hole stack_builder_hole(const struct stack_builder *builder)
+{
+	return builder->hole;
+}

@@ -1,0 +1,22 @@
+/* Turns a sample's call chain, registers and stack memory into frames of a recording. */
+#pragma once
+
+#include "record/model/tasks.h"
+
+struct stack_builder;
+
+/* Borrows the recording. */
+struct stack_builder *stack_builder_new(struct recording *recording);
+void stack_builder_free(struct stack_builder *builder);
+
+/* Fills `leaf`, `end` and `inferred_in`. */
+struct recording_stack stack_builder_walk(struct stack_builder *builder, struct process *process,
+					  const struct event_sample *sample);
+
+/* Runtime addresses: from where a copy of the stack ended to what the unwinder wanted next. */
+struct stack_hole {
+	uint64_t start, end;
+};
+
+/* Of the last walk. All zeros unless its copy ended early, and a full one would have led on. */
+struct stack_hole stack_builder_hole(const struct stack_builder *builder);

@@ -1,0 +1,55 @@
+/* The threads and processes that are alive at the pipeline's moment. Those that have gone are
+ * forgotten, so memory does not grow with the length of a recording. */
+#pragma once
+
+#include "core/base/intmap.h"
+#include "record/model/address_space.h"
+#include "record/model/recording.h"
+
+struct process {
+	uint32_t pid;
+	size_t thread_count;
+	struct address_space space;
+	struct module *jit; /* NULL until it maps generated code */
+	/* It has begun an exec, and has not been seen in the new program yet. */
+	bool in_exec;
+};
+
+/* A time off the processor. */
+struct wait {
+	bool open;
+	bool preempted;
+	uint64_t since_ns;
+	uint32_t stack; /* RECORDING_NONE while it is not known where the thread waits */
+	bool has_switched;
+};
+
+struct task {
+	uint32_t tid;
+	struct process *process;
+	const char *name; /* from recording_keep(); NULL if unknown */
+	uint32_t thread;  /* in the recording; RECORDING_NONE until needed */
+
+	struct wait wait;
+	uint64_t unplaced_wait_ns; /* in waits whose stack was never seen */
+	uint64_t unplaced_ready_ns;
+	uint32_t last_running_stack;
+};
+
+/* All zeros is empty. A task or process stays where it is until it is removed. */
+struct tasks {
+	ARRAY(struct task *) all;
+	struct intmap by_tid;
+	ARRAY(struct process *) processes;
+	struct intmap by_pid;
+};
+
+/* Each gives NULL if there is none. */
+struct task *tasks_find(const struct tasks *tasks, uint32_t tid);
+struct process *tasks_find_process(const struct tasks *tasks, uint32_t pid);
+
+/* Finds or adds the task, and its process. */
+struct task *tasks_get(struct tasks *tasks, uint32_t pid, uint32_t tid);
+/* A process goes with its last task. */
+void tasks_remove(struct tasks *tasks, struct task *task);
+void tasks_release(struct tasks *tasks);

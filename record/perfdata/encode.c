@@ -1,0 +1,333 @@
+#include "record/perfdata/encode.h"
+
+#include "core/base/intmap.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#define ROUND_BYTES (192u << 10)
+#define KERNEL_ANCHOR "_text"
+#define MAX_NAME_LEN (PATH_MAX - 1)
+
+struct sample_record {
+	struct perf_event_header header;
+	uint64_t ip;
+	uint32_t pid, tid;
+	uint64_t time_ns, period, chain_length;
+};
+
+#define MAX_CHAIN_LENGTH \
+	((PERF_DATA_MAX_RECORD_BYTES - sizeof(struct sample_record)) / sizeof(uint64_t))
+
+_Static_assert(UNWIND_END_COUNT <= PERF_DATA_SAMPLE_END_MASK + 1, "the format has no more room");
+
+struct encoder {
+	const struct recording *recording;
+	struct buffer out;
+	size_t record_start;
+	/* By tid: which of the recording's threads has given its name last. */
+	struct intmap named;
+};
+
+static void add_u32(struct encoder *encoder, uint32_t value)
+{
+	buffer_add_bytes(&encoder->out, &value, sizeof value);
+}
+
+static void add_u64(struct encoder *encoder, uint64_t value)
+{
+	buffer_add_bytes(&encoder->out, &value, sizeof value);
+}
+
+/* Followed by at least one NUL, up to a multiple of 8 bytes. */
+static void add_name(struct buffer *out, struct span name)
+{
+	static const char zeros[sizeof(uint64_t)];
+	name = span_take(name, MAX_NAME_LEN);
+	buffer_add(out, name);
+	buffer_add_bytes(out, zeros, sizeof zeros - name.len % sizeof zeros);
+}
+
+static void set_size(struct buffer *out, size_t record_start)
+{
+	uint16_t size = (uint16_t)(out->len - record_start);
+	memcpy(out->data + record_start + offsetof(struct perf_event_header, size), &size,
+	       sizeof size);
+}
+
+static void begin_record(struct encoder *encoder, uint32_t type, uint16_t misc)
+{
+	encoder->record_start = encoder->out.len;
+	struct perf_event_header header = {type, misc, sizeof header};
+	buffer_add_bytes(&encoder->out, &header, sizeof header);
+}
+
+/* Adds what sample_id_all asks for. */
+static void end_record(struct encoder *encoder, const struct event *event)
+{
+	add_u32(encoder, event->pid);
+	add_u32(encoder, event->tid);
+	add_u64(encoder, event->time_ns);
+	set_size(&encoder->out, encoder->record_start);
+}
+
+/* The build id is here as well as after the data, so that a file that is cut short has it. */
+static void add_mmap(struct encoder *encoder, const struct event *event)
+{
+	const struct event_mmap *mmap = &event->mmap;
+	uint16_t misc =
+		event->pid == EVENT_KERNEL_PID ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+	begin_record(encoder, PERF_RECORD_MMAP2,
+		     mmap->build_id_size ? misc | PERF_RECORD_MISC_MMAP_BUILD_ID : misc);
+	add_u32(encoder, event->pid);
+	add_u32(encoder, event->tid);
+	add_u64(encoder, mmap->start);
+	add_u64(encoder, mmap->end - mmap->start);
+	add_u64(encoder, mmap->file_offset);
+	if (mmap->build_id_size) {
+		uint8_t field[4 + EVENT_BUILD_ID_MAX] = {mmap->build_id_size};
+		memcpy(field + 4, mmap->build_id, mmap->build_id_size);
+		buffer_add_bytes(&encoder->out, field, sizeof field);
+	} else {
+		add_u64(encoder, 0); /* the device */
+		add_u64(encoder, mmap->inode);
+		add_u64(encoder, 0); /* the inode's generation */
+	}
+	add_u32(encoder, PROT_READ | PROT_EXEC);
+	add_u32(encoder, MAP_PRIVATE);
+	add_name(&encoder->out, mmap->path);
+	end_record(encoder, event);
+}
+
+static void add_comm(struct encoder *encoder, const struct event *event)
+{
+	begin_record(encoder, PERF_RECORD_COMM, event->comm.exec ? PERF_RECORD_MISC_COMM_EXEC : 0);
+	add_u32(encoder, event->pid);
+	add_u32(encoder, event->tid);
+	add_name(&encoder->out, event->comm.name);
+	end_record(encoder, event);
+}
+
+static void add_task(struct encoder *encoder, const struct event *event)
+{
+	begin_record(encoder, event->kind == EVENT_FORK ? PERF_RECORD_FORK : PERF_RECORD_EXIT,
+		     event->parent.is_past ? PERF_RECORD_MISC_FORK_EXEC : 0);
+	add_u32(encoder, event->pid);
+	add_u32(encoder, event->parent.pid);
+	add_u32(encoder, event->tid);
+	add_u32(encoder, event->parent.tid);
+	add_u64(encoder, event->time_ns);
+	end_record(encoder, event);
+}
+
+static void add_event(struct encoder *encoder, const struct event *event)
+{
+	if (event->kind == EVENT_MMAP) {
+		add_mmap(encoder, event);
+	} else if (event->kind == EVENT_LOST) {
+		begin_record(encoder, PERF_RECORD_LOST, 0);
+		add_u64(encoder, PERF_DATA_COUNTER_ID);
+		add_u64(encoder, event->lost_count);
+		end_record(encoder, event);
+	} else {
+		intmap_remove(&encoder->named, event->tid);
+		(event->kind == EVENT_COMM ? add_comm : add_task)(encoder, event);
+	}
+}
+
+static bool is_in_kernel(const struct recording_address *address)
+{
+	return address->module && module_kind(address->module) == MODULE_KERNEL;
+}
+
+/* Readers take the first address of each context as it is, and look one byte before the others.
+ * That is wrong for a frame that a signal broke into, so the address is shifted to suit. Code is
+ * loaded by whole pages: the lowest bits tell whether the two addresses name the same byte. */
+static uint64_t chain_entry(const struct recording_address *address, bool first)
+{
+	uint64_t instruction =
+		address->runtime_addr - ((address->runtime_addr ^ address->elf_vaddr) & 1);
+	return first ? instruction : instruction + 1;
+}
+
+/* Returns false if the stack is too deep for a record. */
+static bool add_chain(struct encoder *encoder, uint32_t frame, struct sample_record *record)
+{
+	const struct recording *recording = encoder->recording;
+	uint64_t context = 0;
+	for (; frame != RECORDING_NONE; frame = recording->frames.items[frame].caller) {
+		if (record->chain_length + 2 > MAX_CHAIN_LENGTH)
+			return false;
+		const struct recording_address *address =
+			&recording->addresses.items[recording->frames.items[frame].address];
+		uint64_t wanted = is_in_kernel(address) ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+		bool first = wanted != context;
+		if (!context) {
+			record->ip = chain_entry(address, true);
+			if (wanted == PERF_CONTEXT_KERNEL)
+				record->header.misc = PERF_RECORD_MISC_KERNEL;
+		}
+		if (first)
+			add_u64(encoder, context = wanted);
+		add_u64(encoder, chain_entry(address, first));
+		record->chain_length += 1 + first;
+	}
+	return true;
+}
+
+static void add_sample(struct encoder *encoder, const struct recording_sample *sample)
+{
+	const struct recording_stack *stack = &encoder->recording->stacks.items[sample->stack];
+	const struct recording_thread *thread = &encoder->recording->threads.items[stack->thread];
+	/* The history may not have it: a source can know a name from elsewhere. */
+	if (intmap_get(&encoder->named, thread->tid) != stack->thread) {
+		intmap_put(&encoder->named, thread->tid, stack->thread);
+		add_comm(encoder,
+			 &(struct event){EVENT_COMM, thread->pid, thread->tid, sample->time_ns,
+					 .comm.name = span_of(thread->name)});
+	}
+
+	struct sample_record record = {
+		.header = {PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER},
+		.pid = thread->pid,
+		.tid = thread->tid,
+		.time_ns = sample->time_ns,
+		.period = sample->weight,
+	};
+	size_t start = encoder->out.len;
+	buffer_add_bytes(&encoder->out, &record, sizeof record);
+	enum unwind_end end =
+		add_chain(encoder, stack->leaf, &record) ? stack->end : UNWIND_COPY_SHORT;
+	record.header.misc |= end << PERF_DATA_SAMPLE_END_SHIFT;
+	if (stack->blocked)
+		record.header.misc |= PERF_DATA_SAMPLE_BLOCKED;
+	record.header.size = (uint16_t)(encoder->out.len - start);
+	memcpy(encoder->out.data + start, &record, sizeof record);
+}
+
+/* 0 if the kernel does not say. */
+static uint64_t running_kernel_anchor(void)
+{
+	FILE *symbols = fopen("/proc/kallsyms", "re");
+	if (!symbols)
+		return 0;
+	uint64_t addr = 0;
+	for (char line[256]; fgets(line, sizeof line, symbols);) {
+		struct span rest = span_trim_end(span_of(line));
+		if (span_eat_end(&rest, " " KERNEL_ANCHOR)) {
+			span_hex_to_u64(span_cut_word(&rest), &addr);
+			break;
+		}
+	}
+	fclose(symbols);
+	return addr;
+}
+
+static void add_loadable_modules(struct encoder *encoder)
+{
+	FILE *modules = fopen("/proc/modules", "re");
+	if (!modules)
+		return;
+	char *line = NULL;
+	for (size_t capacity = 0; getline(&line, &capacity, modules) > 0;) {
+		/* The name, size, use count, users, state and address. */
+		struct span rest = span_of(line), words[6];
+		for (size_t i = 0; i < COUNT_OF(words); i++)
+			words[i] = span_cut_word(&rest);
+		uint64_t size, start;
+		if (!span_to_u64(words[1], &size) || !span_hex_to_u64(words[5], &start) || !start)
+			continue;
+		char *name = mem_format("[%.*s]", SPAN_ARG(words[0]));
+		add_mmap(encoder, &(struct event){EVENT_MMAP, EVENT_KERNEL_PID,
+						  .mmap = {start, start + size, 0, span_of(name)}});
+		free(name);
+	}
+	free(line);
+	fclose(modules);
+}
+
+const struct module *perf_data_find_kernel(const struct recording *recording, uint64_t *highest)
+{
+	const struct module *kernel = NULL;
+	*highest = 0;
+	for (size_t i = 0; i < recording->addresses.count; i++) {
+		const struct recording_address *address = &recording->addresses.items[i];
+		if (is_in_kernel(address) && address->runtime_addr >= *highest) {
+			kernel = address->module;
+			*highest = address->runtime_addr;
+		}
+	}
+	return kernel;
+}
+
+/* perf needs these to name the kernel's functions, and the anchor lets it and us shift the
+ * addresses of another boot. */
+static void add_kernel_mappings(struct encoder *encoder)
+{
+	const struct recording *recording = encoder->recording;
+	uint64_t highest;
+	const struct module *kernel = perf_data_find_kernel(recording, &highest);
+	if (!kernel)
+		return;
+	const char *anchor = recording->kernel.anchor ? recording->kernel.anchor : KERNEL_ANCHOR;
+	uint64_t start =
+		recording->kernel.anchor ? recording->kernel.anchor_addr : running_kernel_anchor();
+	char *name = mem_format(PERF_DATA_KERNEL_NAME "%s", anchor);
+	struct event event = {EVENT_MMAP, EVENT_KERNEL_PID,
+			      .mmap = {start, start ? highest + 2 : 0, start, span_of(name)}};
+	event_mmap_set_build_id(&event.mmap, module_build_id(kernel));
+	add_mmap(encoder, &event);
+	free(name);
+	add_loadable_modules(encoder);
+}
+
+void perf_data_encode(struct recording *recording, void (*take)(void *context, struct span records),
+		      void *context)
+{
+	struct encoder encoder = {.recording = recording};
+	add_kernel_mappings(&encoder);
+	const struct event *history = recording->history.items;
+	const struct recording_sample *samples = recording->samples.items;
+	size_t event = 0, sample = 0;
+	for (bool more = true; more;) {
+		bool has_event = event < recording->history.count;
+		bool has_sample = sample < recording->samples.count;
+		more = has_event || has_sample;
+		/* At equal times a mapping precedes the sample, and an exit follows it. */
+		if (has_event && (!has_sample || history[event].time_ns < samples[sample].time_ns ||
+				  (history[event].time_ns == samples[sample].time_ns &&
+				   history[event].kind != EVENT_EXIT)))
+			add_event(&encoder, &history[event++]);
+		else if (has_sample)
+			add_sample(&encoder, &samples[sample++]);
+		if (!more || encoder.out.len >= ROUND_BYTES) {
+			begin_record(&encoder, RECORD_FINISHED_ROUND, 0);
+			take(context, buffer_span(&encoder.out));
+			encoder.out.len = 0;
+		}
+	}
+	buffer_release(&encoder.out);
+	intmap_release(&encoder.named);
+}
+
+void perf_data_encode_build_id(struct buffer *out, const struct module *module)
+{
+	struct event_mmap id = {0};
+	event_mmap_set_build_id(&id, module_build_id(module));
+	if (!id.build_id_size)
+		return;
+	bool in_kernel = module_kind(module) == MODULE_KERNEL;
+	struct perf_data_build_id entry = {
+		.header.misc = PERF_DATA_BUILD_ID_HAS_SIZE |
+			       (in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER),
+		.pid = EVENT_KERNEL_PID, /* here it means the host, as against a guest */
+		.size = id.build_id_size,
+	};
+	memcpy(entry.bytes, id.build_id, sizeof entry.bytes);
+	size_t start = out->len;
+	buffer_add_bytes(out, &entry, sizeof entry);
+	add_name(out, span_of(module_path(module)));
+	set_size(out, start);
+}

@@ -1,0 +1,29 @@
+/* perf.data files, both ways. docs/perf-data.md describes what is read and written. */
+#pragma once
+
+#include "core/io/input.h"
+#include "core/io/output.h"
+#include "record/model/recording.h"
+
+#define PERF_DATA_DEFAULT_PATH "perf.data"
+
+/* Whether these are the first bytes of a perf.data file, even one that we have to refuse. */
+bool perf_data_recognise(struct span head);
+
+/* All zeros counts the first event, by its periods. */
+struct perf_data_choice {
+	const char *event; /* as --event-filter takes it */
+	bool count_samples;
+};
+
+/* Unwinds the samples of a file or a pipe into a new recording. Input that is cut short or damaged
+ * is read as far as it goes, and the recording gets a note. False, with the reason, if that gives
+ * no sample. */
+bool perf_data_read(struct recording *recording, struct input *input,
+		    const struct perf_data_choice *choice, struct error *err);
+
+/* The file is private to its owner, and one that exists becomes PATH.old. */
+struct output *perf_data_open_output(const char *path, struct error *err);
+/* The recording must have kept its samples. Compresses if its options say so. The output need not
+ * be seekable, and is left for the caller to commit. */
+void perf_data_write(struct recording *recording, struct output *output);

@@ -1,0 +1,72 @@
+#include "record/sources/source.h"
+
+#include "record/process/descendants.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* A prime, so that sampling does not fall into step with a program's timers. */
+#define MAX_LISTED_PIDS 20
+#define DEFAULT_FREQUENCY 997
+#define MAX_QUEUE_BYTES (512u << 20)
+
+unsigned source_frequency(const struct record_options *options)
+{
+	return options->frequency ? options->frequency : DEFAULT_FREQUENCY;
+}
+
+void source_raise_limit(int resource)
+{
+	struct rlimit limit;
+	if (getrlimit(resource, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(resource, &limit);
+	}
+}
+
+bool source_has_spare_fds(void)
+{
+	int fds[SOURCE_SPARE_FDS];
+	size_t count = 0;
+	while (count < COUNT_OF(fds) && (fds[count] = open("/", O_PATH | O_CLOEXEC)) >= 0)
+		count++;
+	for (size_t i = 0; i < count; i++)
+		close(fds[i]);
+	return count == COUNT_OF(fds);
+}
+
+void source_enqueue(struct event_queue *queue, const struct event *event)
+{
+	if (event->kind == EVENT_SAMPLE && event_queue_bytes(queue) > MAX_QUEUE_BYTES)
+		event_queue_add(queue, &(struct event){EVENT_LOST, event->pid, event->tid,
+						       event->time_ns, .lost_count = 1});
+	else
+		event_queue_add(queue, event);
+}
+
+struct timespec source_timespec(uint64_t length_ns)
+{
+	return (struct timespec){(time_t)(length_ns / 1000000000), (long)(length_ns % 1000000000)};
+}
+
+void source_descendants(const struct source_context *context, struct pid_list *found)
+{
+	found->count = 0;
+	if (!context->launched && !context->options->no_children)
+		descendants_find(&context->pids, context->caller, found);
+}
+
+void source_note_left_out(struct recording *recording, const struct pid_list *pids, const char *why)
+{
+	if (!pids->count)
+		return;
+	struct buffer list = {0};
+	for (size_t i = 0; i < pids->count && i < MAX_LISTED_PIDS; i++)
+		buffer_printf(&list, "%s%d", i ? "," : "", pids->items[i]);
+	if (pids->count > MAX_LISTED_PIDS)
+		buffer_printf(&list, " and %zu more", pids->count - MAX_LISTED_PIDS);
+	recording_note(recording, "Some child processes (%s) are left out: %s",
+		       buffer_string(&list), why);
+	buffer_release(&list);
+}

@@ -1,0 +1,67 @@
+/* A source of events about live processes. record_run() picks one and drives it from one thread:
+ * open, then the command is forked, attach, then the command is executed, collect again and again,
+ * finish, close. A file needs none of this: its reader pushes events into a pipeline itself. */
+#pragma once
+
+#include "record/model/event_queue.h"
+#include "record/model/options.h"
+#include "record/model/pipeline.h"
+
+#include <time.h>
+
+/* All of it outlives the source. */
+struct source_context {
+	const struct record_options *options;
+	struct recording *recording; /* the source sets its unit, event, frequency and notes */
+	struct pipeline *pipeline;
+	/* "NAME=VALUE" settings for the command, which open() may add to. */
+	struct string_list environment;
+	/* Set before attach(). If `launched`, the one process is our child and has yet to exec. */
+	struct pid_list pids;
+	bool launched;
+	pid_t caller;	   /* the recorder that we work for, under --root */
+	uint64_t start_ns; /* when --delay is over; the pipeline drops earlier samples */
+	uint64_t end_ns;   /* set before finish() */
+	bool interrupted;  /* likewise: a signal ended the recording */
+};
+
+struct source_kind {
+	/* Returns the state that the others get, or NULL. */
+	void *(*open)(struct source_context *context, struct error *err);
+	bool (*attach)(void *source, struct error *err);
+	/* Pushes what has arrived into the pipeline, without waiting. Called every
+	 * SOURCE_COLLECT_MS, so a source that cannot wait so long has a thread of its own. */
+	void (*collect)(void *source);
+	/* Stops, lets go of the processes and pushes the rest. False if the result is no use. */
+	bool (*finish)(void *source, struct error *err);
+	/* May come at any point after open(). */
+	void (*close)(void *source);
+	/* Optional: makes the recording show the present, and carries on. */
+	void (*snapshot)(void *source);
+};
+
+#define SOURCE_COLLECT_MS 50
+
+extern const struct source_kind source_heap;
+extern const struct source_kind source_perf_events;
+extern const struct source_kind source_ptrace;
+extern const struct source_kind source_root;
+
+/* What sources share. */
+
+/* Descriptors that a source must leave for opening binaries and the output. */
+#define SOURCE_SPARE_FDS 8
+
+/* In Hz: the user's or the default. */
+unsigned source_frequency(const struct record_options *options);
+/* Lifts an RLIMIT_* as far as we may. Call it in attach(), so that the command keeps its own. */
+void source_raise_limit(int resource);
+bool source_has_spare_fds(void);
+/* Adds the event to the queue, or if unwinding is far behind, counts a sample as lost. */
+void source_enqueue(struct event_queue *queue, const struct event *event);
+struct timespec source_timespec(uint64_t length_ns);
+/* The descendants of the processes; none for a command or with --no-children. */
+void source_descendants(const struct source_context *context, struct pid_list *found);
+/* Does nothing if there are none. `why` follows a colon, and ends the sentence. */
+void source_note_left_out(struct recording *recording, const struct pid_list *pids,
+			  const char *why);

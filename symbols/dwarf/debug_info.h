@@ -1,0 +1,30 @@
+/* Inlined frames and lines from DWARF 2 to 5, split or not. Only the units and the functions that
+ * are asked about are read. Names come as stored, so perhaps mangled, and all strings live until
+ * debug_info_free(). One thread at a time. */
+#pragma once
+
+#include "symbols/dwarf/places.h"
+#include "symbols/search/search.h"
+
+struct debug_info;
+
+/* Borrows both. NULL if the file has no DWARF. */
+struct debug_info *debug_info_new(struct elf_image *image, struct search *search);
+void debug_info_free(struct debug_info *info);
+
+/* Appends the frames at an address as module_frames() orders them, or none if it knows nothing.
+ * The real function is named only if `name_function` is set. */
+void debug_info_frames(struct debug_info *info, uint64_t elf_vaddr, bool name_function,
+		       struct symbol_frames *frames);
+
+void debug_info_list_inlined(struct debug_info *info,
+			     void (*visit)(void *context, const struct code_range *range),
+			     void *context);
+void debug_info_list_lines(struct debug_info *info, uint64_t start, uint64_t end,
+			   void (*visit)(void *context, const struct line_range *row),
+			   void *context);
+
+/* Appends a sentence and returns true if something was found to be damaged or missing. */
+bool debug_info_explain(const struct debug_info *info, struct buffer *out);
+/* Whether many of the addresses so far had none, as when only a static library has any. */
+bool debug_info_is_sparse(const struct debug_info *info);

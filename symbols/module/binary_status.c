@@ -1,0 +1,143 @@
+/* What a binary lacks, and what the user can do about it. */
+#include "symbols/module/binary.h"
+
+#include "symbols/dwarf/debug_info.h"
+#include "symbols/search/debuginfod.h"
+
+static bool is_rust(struct elf_image *image)
+{
+	const struct elf_section *comment = elf_image_section(image, ".comment");
+	const struct elf_section *constants = elf_image_section(image, ".rodata");
+	return (comment && span_contains(comment->stored, "rustc ")) ||
+	       (!comment && constants && span_contains(constants->stored, "/rustc/"));
+}
+
+bool module_is_packaged(const struct module *module)
+{
+	struct span path = span_of(module->path);
+	if (span_starts(path, "/usr/"))
+		return !span_starts(path, "/usr/local/") && !span_starts(path, "/usr/src/");
+	return span_starts(path, "/lib") || span_starts(path, "/bin/") ||
+	       span_starts(path, "/sbin/");
+}
+
+static void add_remedy(struct module *module, enum module_status status, struct buffer *out)
+{
+	bool stripped = status == MODULE_STRIPPED;
+	if (module_is_packaged(module)) {
+		buffer_add_string(out, " Install its debug package");
+		buffer_add_string(out, debuginfod_is_enabled() ? "." : ", or set DEBUGINFOD_URLS.");
+		return;
+	}
+	if (span_contains(span_of(module->path), "/.rustup/toolchains/")) {
+		buffer_add_string(out, " It comes that way with the Rust toolchain.");
+		return;
+	}
+	if (is_rust(module->image))
+		buffer_printf(out, " Put `debug = true`%s under [profile.release] in Cargo.toml",
+			      stripped ? " and `strip = false`" : "");
+	else
+		buffer_printf(out, " Build it with -g%s", stripped ? " and do not strip it" : "");
+	buffer_add_string(out, ", or name the folder of its debug file with --debug-dir.");
+}
+
+static enum module_status assess_absent(struct binary *binary, struct buffer *out)
+{
+	const struct module *module = &binary->module;
+	const struct search *search = &binary->search;
+	if (module->kind == MODULE_VDSO) {
+		buffer_add_string(out,
+				  "The recording's [vdso] is another kernel's, so its code has no "
+				  "names and no unwind tables.");
+		return MODULE_MISSING;
+	}
+	if (search->refusal || search->unreadable)
+		buffer_add_string(out, search->refusal ? search->refusal : search->unreadable);
+	else
+		buffer_printf(out, "%s was not found.", module->path);
+	buffer_printf(out, " Name a folder that holds the recorded %s with --symfs or --debug-dir.",
+		      span_base_name(span_of(module->path)).ptr);
+	return search->refusal		  ? MODULE_MISMATCH
+	       : search->saw_corrupt_file ? MODULE_CORRUPT
+					  : MODULE_MISSING;
+}
+
+static enum module_status assess_present(struct binary *binary, struct buffer *out)
+{
+	struct module *module = &binary->module;
+	bool wants_dwarf = !module->options->no_inline || module->options->lines;
+	module->methods->find(module, 0);
+	struct debug_info *info = module_debug_info(module);
+
+	if (elf_image_was_overwritten(module->image)) {
+		buffer_printf(out,
+			      "%s was overwritten while it was being read, so its names may be "
+			      "missing or wrong. Record again.",
+			      module->image->path);
+		return MODULE_CORRUPT;
+	}
+	if (elf_image_is_damaged(module->image)) {
+		buffer_printf(out,
+			      "%s is cut short or damaged, so names may be missing. Replace it "
+			      "with a whole copy.",
+			      module->image->path);
+		return MODULE_CORRUPT;
+	}
+	if (info && debug_info_explain(info, out))
+		return MODULE_PARTIAL_DEBUG_INFO;
+	if (module->kind == MODULE_VDSO) {
+		if (binary->has_symbol_table)
+			return MODULE_COMPLETE;
+		buffer_add_string(out, "The kernel's [vdso], which tells the time, names only its "
+				       "entry points.");
+		return MODULE_STRIPPED;
+	}
+	enum module_status status = MODULE_COMPLETE;
+	if (!binary->has_symbol_table && !info) {
+		status = MODULE_STRIPPED;
+		buffer_printf(out, "%s %s, so only its exported functions have names.",
+			      module->path,
+			      module->image->sections.count || binary->search.binary_status.st_ino
+				      ? "is stripped"
+				      : "is gone from the disk and was read from memory");
+	} else if (wants_dwarf && (!info || debug_info_is_sparse(info))) {
+		status = MODULE_NO_DEBUG_INFO;
+		buffer_printf(out,
+			      "%s has no debug info%s, so inlined functions are counted in their "
+			      "callers.",
+			      module->path, info ? " for much of its code" : "");
+	}
+	if (status != MODULE_COMPLETE)
+		add_remedy(module, status, out);
+	return status;
+}
+
+enum module_status binary_assess(struct module *module, struct buffer *out)
+{
+	struct binary *binary = (struct binary *)module;
+	if (!module->image)
+		return assess_absent(binary, out);
+	enum module_status status = assess_present(binary, out);
+	if (status == MODULE_COMPLETE)
+		return status;
+	if (binary->search.refusal)
+		buffer_printf(out, " %s", binary->search.refusal);
+	if (binary->search.unreadable)
+		buffer_printf(out, " %s", binary->search.unreadable);
+	if (debuginfod_lacks_library())
+		buffer_add_string(out,
+				  " DEBUGINFOD_URLS is set, but libdebuginfod is not installed.");
+	return status;
+}
+
+bool module_refused_a_file(struct module *module)
+{
+	enum module_status status = module_status(module);
+	if (!module->image)
+		return status == MODULE_MISMATCH;
+	struct binary *binary = (struct binary *)module;
+	pthread_mutex_lock(&module->names_lock);
+	bool refused = status != MODULE_COMPLETE && binary->search.refusal;
+	pthread_mutex_unlock(&module->names_lock);
+	return refused;
+}
