@@ -36,24 +36,45 @@ static struct output *output_new(const char *name, unsigned flags)
 	return output;
 }
 
+/* The links in /proc stand for open files, and nobody can plant one. */
+static bool is_in_proc(const struct stat *status)
+{
+	struct stat proc;
+	return lstat("/proc/self", &proc) == 0 && proc.st_dev == status->st_dev;
+}
+
+/* The length of the link's target, or 0 if there is no link to follow. Owner and target come from
+ * one descriptor, so that the link cannot be exchanged between the two. */
+static size_t read_link(const char *path, char target[PATH_MAX], uid_t *owner)
+{
+	int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0)
+		return 0;
+	struct stat status;
+	ssize_t len = 0;
+	if (fstat(fd, &status) == 0 && S_ISLNK(status.st_mode) && !is_in_proc(&status)) {
+		*owner = status.st_uid;
+		len = readlinkat(fd, "", target, PATH_MAX);
+	}
+	close(fd);
+	return len > 0 ? (size_t)len : 0;
+}
+
 /* Follows the last part of `*path` while it is a symbolic link, so that the link survives and the
- * file is replaced. Stops at /proc, whose links stand for open files. */
+ * file is replaced. */
 static bool follow_links(char **path, struct error *err)
 {
 	for (int hops = 0; hops < MAX_SYMLINKS; hops++) {
-		struct stat status, proc;
-		if (lstat(*path, &status) != 0 || !S_ISLNK(status.st_mode) ||
-		    (lstat("/proc/self", &proc) == 0 && proc.st_dev == status.st_dev))
+		char target[PATH_MAX];
+		uid_t owner = 0;
+		size_t len = read_link(*path, target, &owner);
+		if (!len)
 			return true;
-		if (geteuid() == 0 && status.st_uid != 0)
+		if (geteuid() == 0 && owner != 0)
 			return error_set(
 				err,
 				"%s is another user's symbolic link, which root does not follow",
 				*path);
-		char target[PATH_MAX];
-		ssize_t len = readlink(*path, target, sizeof target);
-		if (len <= 0)
-			return error_set_errno(err, errno, "%s", *path);
 		struct span folder = span_of(*path);
 		folder.len = target[0] == '/' ? 0 : folder.len - span_base_name(folder).len;
 		char *next = mem_format("%.*s%.*s", SPAN_ARG(folder), (int)len, target);
@@ -71,7 +92,9 @@ static int open_file(struct output *output, const char *path)
 	if (!exists && (errno != ENOENT || !*path))
 		return errno;
 	if (exists && !S_ISREG(old.st_mode)) {
-		output->fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+		/* Any other link has appeared since follow_links() looked. */
+		int following = S_ISLNK(old.st_mode) && is_in_proc(&old) ? 0 : O_NOFOLLOW;
+		output->fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | following);
 		return output->fd < 0 ? errno : 0;
 	}
 	if (exists && !(output->flags & OUTPUT_KEEP_OLD) && access(path, W_OK) != 0)

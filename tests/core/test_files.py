@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from kit import BIN, need, run
+from kit import BIN, compile_program, need, run
 
 FOLDED = "main;größe 3\nmain;𝒻 4\n"
 LARGE = "".join(f"main;function_{n} 1\n" for n in range(100_000))
@@ -194,3 +194,12 @@ def test_too_few_descriptors_give_an_error_or_the_result(descriptors, tmp_path):
     else:
         assert "Too many open files" in done.err
         assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_a_link_that_is_planted_after_the_check_is_not_followed(tmp_path):
+    planter = compile_program("planter.c", tmp_path / "planter.so", "-shared", "-fPIC")
+    (tmp_path / "precious").write_text("as it was")
+    env = {**os.environ, "LD_PRELOAD": planter, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    done = run("flamegraph", "-o", "out", stdin="a 1\n", cwd=tmp_path, env=env, status=1)
+    assert "cannot write to out" in done.err and (tmp_path / "out").is_symlink()
+    assert (tmp_path / "precious").read_text() == "as it was"
