@@ -1,11 +1,12 @@
 import os
+import re
 import signal
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from kit import NOBODY, compile_program, need, public_programs
+from kit import NOBODY, ROOT, compile_program, need, public_programs
 
 os.environ.pop("DEBUGINFOD_URLS", None)
 # Its list of what it overlooked in fontconfig would pass for a message of ours.
@@ -16,6 +17,32 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
     signal.signal(number, signal.SIG_DFL)
 signal.pthread_sigmask(signal.SIG_SETMASK, [])
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--listed-skips", action="store_true", help="fail on skips not in allowed-skips.txt"
+    )
+
+
+def refuse_unlisted_skip(report, config):
+    if not report.skipped or not config.getoption("--listed-skips"):
+        return
+    reason = report.longrepr[2].removeprefix("Skipped: ")
+    lines = (ROOT / "tests" / "allowed-skips.txt").read_text().splitlines()
+    if not any(re.fullmatch(line, reason) for line in lines if line and line[0] != "#"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped for a reason that allowed-skips.txt does not list: {reason}"
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    refuse_unlisted_skip((yield).get_result(), item.config)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report(collector):
+    refuse_unlisted_skip((yield).get_result(), collector.config)
 
 
 @pytest.fixture

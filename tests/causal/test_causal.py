@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from kit import BIN, EXAMPLES, PROGRAMS, ROOT, compile_program, need, run
+from probes import need_idle_processors
 
 INCLUDE = ["-I", ROOT / "causal" / "include"]
 COZ_VIEWER = Path("/usr/share/coz-profiler/viewer/js/profile.js")
@@ -102,16 +103,21 @@ def test_from_start_to_finish(habits):
     assert json.loads(run("stackcausal", "--json", "profile.coz").out) == done.result
 
 
+@pytest.mark.alone
+@pytest.mark.slow
 @pytest.mark.parametrize("language", ["c", "rs"])
 def test_the_bottleneck_is_ranked_first(language, request):
     """Without its consumer the pipeline gains 40%, and without its producer nothing."""
     flags = INCLUDE if language == "c" else request.getfixturevalue("crate")
     program = compile_program(f"causal_shapes.{language}", "./shapes", "-g", *flags)
     names = [("" if language == "c" else "causal_shapes::") + f for f in ("second", "first")]
-    done = profile_until(having(*names), "--speedups=50", "--", program, "pipeline", 3)
-    best, worst = (done.candidates[name]["headline"] for name in names)
-    if "busy" in done.notes or any(not (e["margin"] or 1) < 0.1 for e in (best, worst)):
-        pytest.skip("the machine is too busy for gains to mean anything")
+    need_idle_processors(2)
+
+    def sure(candidates):
+        margins = [candidates[name]["headline"]["margin"] for name in names if name in candidates]
+        return len(margins) == 2 and all(margin and margin < 0.1 for margin in margins)
+
+    done = profile_until(sure, "--speedups=50", "--", program, "pipeline", 3)
     assert [name for name in done.candidates if name in names] == names
 
 

@@ -21,6 +21,7 @@ from kit import (
     stacks,
     weight_under,
 )
+from probes import need_perf_events
 
 # As the user who runs the tests; as an ordinary user; and with perf events denied.
 WAYS = ["events", "user", "ptrace"]
@@ -51,15 +52,8 @@ def how(way):
     """Arguments for kit.run()."""
     if way == "ptrace":
         return {"prefix": sandbox("perf_event_open"), "bin_dir": BIN}
-    if not has_perf_events(way):
-        pytest.skip("perf events are denied here")
+    need_perf_events(as_user(way))
     return {"prefix": as_user(way), "bin_dir": public_programs() if as_user(way) else BIN}
-
-
-@cache
-def has_perf_events(way):
-    where = {"prefix": as_user(way), "bin_dir": public_programs()}
-    return "ptrace" not in run("stackrecord", "--", "true", status=None, **where).err
 
 
 def fold(text, *flags):

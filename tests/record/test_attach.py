@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 from kit import NOBODY, need, run, share, stacks
+from probes import need_to_trace_siblings
 from record_kit import (
     attach,
     each_source,
@@ -241,11 +242,10 @@ def test_writes_that_return_early_lose_nothing_and_are_pointed_out():
 
 @repairs_calls
 def test_being_killed_while_a_read_is_redone():
+    need_to_trace_siblings()
     command = ["dd", "if=/dev/zero", "of=/dev/null", "bs=64M"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, env={"LC_ALL": "C"}) as dd:
         try:
-            if record("ptrace", "--pid", dd.pid, "--duration", "100ms", status=None).returncode:
-                pytest.skip("siblings may not be traced here")
             for _ in range(5):
                 recorder = attach("ptrace", dd.pid)
                 let_run(dd.pid, 50)

@@ -15,6 +15,7 @@ import perf_data_kit as made
 import pytest
 from kit import BIN, compile_program, need, run, share, stacks
 from perf_data_kit import check_layers, fold, perf, perf_record, sample_count
+from probes import need_kernel_stacks
 
 DWARF = "record -N -F 997 -e cpu-clock --call-graph dwarf"
 
@@ -45,8 +46,8 @@ def test_perf_script_opens_it(saved):
 
 
 def test_perf_names_the_kernels_functions(saved):
-    if not any("vfs_read" in stack for stack in fold(saved)):
-        pytest.skip("the kernel's stacks are hidden from this user")
+    need_kernel_stacks()
+    assert any("vfs_read" in stack for stack in fold(saved))
     assert b"vfs_read" in perf("script", "--no-inline", "-i", saved)
 
 

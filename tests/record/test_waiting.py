@@ -47,10 +47,9 @@ def test_a_wait_that_outlasts_the_recording_counts(way, flag):
     assert share(done.stacks, "main") == 100
 
 
+@pytest.mark.alone
 def test_the_cost_of_a_switch_is_not_counted_twice():
     done = record("events", "--wall", "--", workload("handoff"))
-    if " 0.0% lost" not in done.err:
-        pytest.skip("switches were lost")
     length, unit = re.search(r"samples in ([\d.]+) (m?s)", done.err).groups()
     length_ns = float(length) * (1e9 if unit == "s" else 1e6)
     assert sum(done.stacks.values()) <= 2 * length_ns * 1.07
