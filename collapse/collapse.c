@@ -34,16 +34,14 @@ const struct option_spec collapse_option_table[] = {
 	 "read this format instead of detecting it", .parse = parse_format},
 	{"nthreads", 'n', OPTION_UNSIGNED, FIELD(threads), "N",
 	 "read with N threads (default: one per processor)"},
-	{"no-demangle", 0, OPTION_FLAG, FIELD(no_demangle), NULL,
+	{"no-demangle", 0, OPTION_FLAG, FIELD(naming.symbols.no_demangle), NULL,
 	 "leave Rust and C++ symbols as they are"},
 	{0},
 };
 
 void collapse_options_release(struct collapse_options *options)
 {
-	free(options->skip_after.items);
-	free(options->symbols.debug_dirs.items);
-	options->skip_after = options->symbols.debug_dirs = (struct string_list){0};
+	naming_options_release(&options->naming);
 }
 
 static bool is_binary(struct span head)

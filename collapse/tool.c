@@ -33,7 +33,7 @@ const struct option_group *tool_groups(struct tool *tool)
 		tool_add_group(tool, "For perf's samples", format_perf.options, &tool->reading);
 	if (!only || only == &format_perf_data)
 		tool_add_group(tool, "Symbols of a perf.data file", symbol_option_table,
-			       &tool->reading.symbols);
+			       &tool->reading.naming.symbols);
 	tool_add_group(tool, NULL, NULL, NULL);
 	return tool->groups.items;
 }

@@ -56,8 +56,8 @@ void command_init(struct command *command, bool recording)
 		&command->recording_flag;
 	if (recording)
 		add_group(command, "Picture", render_option_table, &command->render);
-	add_group(command, "Stacks", record_naming_option_table, &command->record);
-	add_group(command, "Symbols", symbol_option_table, &command->record.symbols);
+	add_group(command, "Stacks", naming_option_table, &command->reading.naming);
+	add_group(command, "Symbols", symbol_option_table, &command->reading.naming.symbols);
 	add_group(command, "Filters", filter_option_table, &command->filter);
 }
 
@@ -161,9 +161,6 @@ static struct profile *read_profile(struct command *command, struct error *err)
 {
 	struct collapse_options reading = command->reading;
 	reading.keep_timeline = render_needs_timeline(&command->render);
-	reading.include_tid |= command->record.split_threads;
-	reading.skip_after = command->record.skip_after;
-	reading.symbols = command->record.symbols;
 	/* No error, since cargo-flamegraph takes such flags beside --perfdata. */
 	if (command->recording_flag.len)
 		diag_warn("--%.*s has no effect with --perfdata: it is for recording",
@@ -185,7 +182,7 @@ static struct profile *read_profile(struct command *command, struct error *err)
 /* Sets `*status` to what the recorded command calls for, whether or not there is a recording. */
 static struct recording *record(struct command *command, int *status, struct error *err)
 {
-	perf_data_adopt_naming(&command->record, &command->reading);
+	command->record.naming = command->reading.naming;
 	if (command->record.compression_level && !command->record.save &&
 	    !command->record.perf_command)
 		diag_warn("-z has no effect without --save FILE");
@@ -202,7 +199,7 @@ static struct profile *summarise(struct recording *recording, struct error *err)
 	struct profile *profile = recording ? record_profile(recording, err) : NULL;
 	if (profile) {
 		record_print_summary(recording);
-		idle_flags_warn_of_skips(&recording->options->skip_after, profile);
+		idle_flags_warn_of_skips(&recording->options->naming.skip_after, profile);
 	}
 	return profile;
 }

@@ -11,7 +11,7 @@ static struct profile *load_folded(struct span text, bool differential, struct e
 {
 	const struct collapse_options options = {
 		.format = &format_folded,
-		.no_demangle = true,
+		.naming.symbols.no_demangle = true,
 		.columns = differential ? COLUMNS_DIFFERENTIAL : COLUMNS_PLAIN,
 	};
 	struct input *input = input_from_memory("the output of --post-process", text, err);

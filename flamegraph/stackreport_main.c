@@ -129,7 +129,7 @@ static bool annotate(struct tool *tool, const struct settings *settings, const c
 	struct input *input = input_open(path, err);
 	struct record_options naming;
 	struct recording *recording = NULL;
-	tool->reading.symbols.lines = tool->reading.include_srcline = false;
+	tool->reading.naming.symbols.lines = false;
 	if (input && check_is_perf_data(input, err))
 		recording = perf_data_load(input, &tool->reading, &naming, err);
 	bool ok = recording && tool_accept(tool, record_profile(recording, err)) &&
@@ -164,9 +164,8 @@ static void warn_of_idle_flags(const struct tool *tool, const struct settings *s
 	if (!source->function && (source->folders.count || source->context != DEFAULT_CONTEXT))
 		diag_warn("--%s has no effect without --annotate",
 			  source->folders.count ? "source-dir" : "context");
-	if (source->function && (tool->reading.symbols.lines || tool->reading.include_srcline))
-		diag_warn("--%s has no effect with --annotate",
-			  tool->reading.symbols.lines ? "lines" : "srcline");
+	if (source->function && tool->reading.naming.symbols.lines)
+		diag_warn("--lines or --srcline has no effect with --annotate");
 	if (settings->json && (settings->width || settings->color == COLOR_ALWAYS))
 		diag_warn("--%s has no effect with --json", settings->width ? "width" : "color");
 }

@@ -14,9 +14,7 @@
 #include "record/model/quality.h"
 #include "record/model/recording.h"
 
-/* Both set fields of struct record_options. The second also applies to reading perf.data. */
 extern const struct option_spec record_option_table[];
-extern const struct option_spec record_naming_option_table[];
 /* False if options contradict each other, or name nothing to record: a mistake of usage. */
 bool record_options_check(const struct record_options *options, struct error *err);
 

@@ -113,14 +113,6 @@ const struct option_spec record_option_table[] = {
 	{0},
 };
 
-const struct option_spec record_naming_option_table[] = {
-	{"threads", 0, OPTION_FLAG, FIELD(split_threads), NULL,
-	 "keep threads apart, even those with the same name"},
-	{"skip-after", 0, OPTION_LIST, FIELD(skip_after), "FUNCTION",
-	 "leave out the callers of FUNCTION; may be repeated"},
-	{0},
-};
-
 static bool check_heap(const struct record_options *options, struct error *err)
 {
 	if (!options->heap)

@@ -100,6 +100,7 @@ int root_helper_serve(void)
 	if (!ok)
 		root_send(STDOUT_FILENO, ROOT_FAILURE, span_of(err.message));
 	session_close(&session);
+	naming_options_release(&options.naming);
 	record_options_release(&options);
 	buffer_release(&request);
 	buffer_release(&message);

@@ -26,13 +26,13 @@ static bool write_snapshot(void *context, struct recording *recording, const cha
 /* perf.data holds addresses and ids: names and roots are chosen by the program that reads it. */
 static const char *naming_flag(const struct record_options *options)
 {
-	if (options->split_threads)
+	if (options->naming.include_tid)
 		return "--threads";
-	if (options->skip_after.count)
+	if (options->naming.skip_after.count)
 		return "--skip-after";
-	if (options->symbols.lines)
+	if (options->naming.symbols.lines)
 		return "--lines";
-	return options->symbols.no_inline ? "--no-inline" : NULL;
+	return options->naming.symbols.no_inline ? "--no-inline" : NULL;
 }
 
 static void warn_of_idle_flags(const struct record_options *options, bool as_text)
@@ -110,8 +110,8 @@ int main(int argc, char **argv)
 			(const struct option_group[]){
 				{"Output", output_options, &output_path},
 				{"Recording", record_option_table, &options},
-				{"Stacks", record_naming_option_table, &options},
-				{"Symbols", symbol_option_table, &options.symbols},
+				{"Stacks", naming_option_table, &options.naming},
+				{"Symbols", symbol_option_table, &options.naming.symbols},
 				{0},
 			},
 		.examples =
@@ -135,6 +135,7 @@ int main(int argc, char **argv)
 		options_fail(&program, "%s", err.message);
 
 	int status = record_to(output_path, &options);
+	naming_options_release(&options.naming);
 	record_options_release(&options);
 	return status;
 }

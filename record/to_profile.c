@@ -30,14 +30,14 @@ static void add_name(struct buffer *out, const struct record_options *options,
 		module_add_frame_name(out, address->module, frame);
 	else
 		buffer_add_string(out, FRAME_UNKNOWN);
-	if (options->include_addresses && address->module && !frame->name) {
+	if (options->naming.include_addresses && address->module && !frame->name) {
 		out->len--;
 		buffer_printf(out, " <%llx>]", (unsigned long long)address->elf_vaddr);
 	}
 	enum module_kind kind = address->module ? module_kind(address->module) : MODULE_FILE;
-	if (options->annotate_kernel && (kind == MODULE_KERNEL || kind == MODULE_VDSO))
+	if (options->naming.annotate_kernel && (kind == MODULE_KERNEL || kind == MODULE_VDSO))
 		buffer_add_string(out, "_[k]");
-	else if (options->annotate_jit && kind == MODULE_JIT)
+	else if (options->naming.annotate_jit && kind == MODULE_JIT)
 		buffer_add_string(out, "_[j]");
 }
 
@@ -71,7 +71,7 @@ static struct place_names names_of(struct converter *converter, uint32_t frame)
 					  &found.frames[i]);
 		ARRAY_PUSH(&converter->names, name);
 		place->count++;
-		if (record_skips_after(recording->options, found.frames[i].name))
+		if (naming_skips_after(&recording->options->naming, span_of(found.frames[i].name)))
 			place->skip_mark = place->count;
 	}
 	return *place;
@@ -95,9 +95,9 @@ static node_id thread_node(struct converter *converter, const struct recording_t
 	text->len = 0;
 	for (const char *at = thread->name; *at; at++)
 		buffer_add_char(text, *at == ' ' ? '_' : *at);
-	if (converter->recording->options->split_threads)
+	if (converter->recording->options->naming.include_tid)
 		buffer_printf(text, "-%d/%d", (int)thread->pid, (int)thread->tid);
-	else if (converter->recording->options->include_pid)
+	else if (converter->recording->options->naming.include_pid)
 		buffer_printf(text, "-%d", (int)thread->pid);
 	name_id name = profile_name(converter->profile, buffer_span(text));
 	profile_offer_frame(converter->profile, name, (struct frame_info){.origin = ORIGIN_THREAD});
@@ -142,7 +142,7 @@ static node_id stack_node(struct converter *converter, const struct recording_st
 	bool skips = converter->below_skip && stack->leaf != RECORDING_NONE &&
 		     converter->below_skip[stack->leaf];
 	node_id node = PROFILE_ROOT;
-	if (!skips || converter->recording->options->split_threads) {
+	if (!skips || converter->recording->options->naming.include_tid) {
 		if (!thread_nodes[stack->thread])
 			thread_nodes[stack->thread] = thread_node(
 				converter, &converter->recording->threads.items[stack->thread]);
@@ -207,7 +207,7 @@ void record_fill_profile(struct recording *recording, struct profile *profile)
 	struct converter converter = {.recording = recording, .profile = profile};
 	converter.places =
 		mem_zalloc(naming_place_count(recording->naming), sizeof *converter.places);
-	if (recording->options->skip_after.count)
+	if (recording->options->naming.skip_after.count)
 		find_skips(&converter);
 	add_stacks(&converter);
 	profile->sample_count = recording->sample_count;

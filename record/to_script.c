@@ -49,7 +49,8 @@ static struct address_text text_of(struct writer *writer, uint32_t address)
 	text->start = writer->lines.len;
 	for (size_t i = 0; i < names.count && !text->ends_stack; i++) {
 		add_frame_line(writer, &recording->addresses.items[address], &names.frames[i]);
-		text->ends_stack = record_skips_after(recording->options, names.frames[i].name);
+		text->ends_stack = naming_skips_after(&recording->options->naming,
+						      span_of(names.frames[i].name));
 	}
 	text->len = writer->lines.len - text->start;
 	return *text;
@@ -63,7 +64,7 @@ static void add_sample(struct writer *writer, struct buffer *out,
 	const struct recording_thread *thread = &recording->threads.items[stack->thread];
 	struct span name = span_trim(span_of(thread->name));
 	text_add_on_one_line(out, name.len ? name : SPAN(FRAME_UNKNOWN));
-	if (recording->options->split_threads)
+	if (recording->options->naming.include_tid)
 		buffer_printf(out, "-%d/%d", (int)thread->pid, (int)thread->tid);
 	buffer_printf(out, " %d/%d %" PRIu64 ".%06" PRIu64 ": %10" PRIu64 " %s: \n",
 		      (int)thread->pid, (int)thread->tid, sample->time_ns / 1000000000,

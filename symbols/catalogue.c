@@ -5,21 +5,6 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#define FIELD(name) offsetof(struct symbol_options, name)
-
-const struct option_spec symbol_option_table[] = {
-	{"symfs", 0, OPTION_PATH, FIELD(symfs), "DIR",
-	 "look for binaries under DIR, a copy of the recorded machine's files"},
-	{"debug-dir", 0, OPTION_LIST, FIELD(debug_dirs), "DIR",
-	 "look for debug files and unstripped binaries in DIR too; may be repeated"},
-	{"kallsyms", 0, OPTION_PATH, FIELD(kallsyms), "FILE",
-	 "name kernel functions from this copy of /proc/kallsyms"},
-	{"no-inline", 0, OPTION_FLAG, FIELD(no_inline), NULL,
-	 "count inlined functions in their callers"},
-	{"lines", 0, OPTION_FLAG, FIELD(lines), NULL, "add the source file and line to each frame"},
-	{0},
-};
-
 struct catalogue {
 	struct symbol_options options; /* its folders are resolved, and ours */
 	pthread_mutex_t lock;

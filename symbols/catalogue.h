@@ -5,10 +5,7 @@
 #pragma once
 
 #include "symbols/module/module.h"
-#include "symbols/search/request.h"
-
-/* --symfs, --debug-dir, --kallsyms, --no-inline and --lines, for a struct symbol_options. */
-extern const struct option_spec symbol_option_table[];
+#include "symbols/naming_options.h"
 
 struct catalogue;
 

@@ -125,12 +125,12 @@ static node_id thread_root(struct reader *reader, const struct gdb *trace)
 	struct buffer name = {0};
 	buffer_add(&name, buffer_span(&trace->thread_name));
 	const struct collapse_options *options = reader->options;
-	bool with_pid = trace->pid && (options->include_pid || options->include_tid);
+	bool with_pid = trace->pid && (options->naming.include_pid || options->naming.include_tid);
 	if (with_pid) {
 		buffer_add_string(&name, name.len ? "-" : "");
 		buffer_add_u64(&name, trace->pid);
 	}
-	if (trace->tid && options->include_tid) {
+	if (trace->tid && options->naming.include_tid) {
 		buffer_add_string(&name, with_pid ? "/" : name.len ? "-" : "");
 		buffer_add_u64(&name, trace->tid);
 	}
@@ -300,9 +300,9 @@ static enum format_match detect(struct span head)
 }
 
 static const struct option_spec options[] = {
-	{"pid", 0, OPTION_FLAG, offsetof(struct collapse_options, include_pid), NULL,
+	{"pid", 0, OPTION_FLAG, offsetof(struct collapse_options, naming.include_pid), NULL,
 	 "add the process id to the root frame, where it is printed"},
-	{"tid", 0, OPTION_FLAG, offsetof(struct collapse_options, include_tid), NULL,
+	{"tid", 0, OPTION_FLAG, offsetof(struct collapse_options, naming.include_tid), NULL,
 	 "add the process and thread ids to the root frame"},
 	{0},
 };

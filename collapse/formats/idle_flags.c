@@ -39,9 +39,11 @@ static bool is_listed_before(const struct format *const *row, size_t offset)
 	return false;
 }
 
-/* flamegraph's --threads sets the same field as --tid. */
+/* Some flags set the same field as another. */
 static const char *flag_name(const struct option_spec *spec)
 {
+	if (strcmp(spec->name, "srcline") == 0)
+		return "lines or --srcline";
 	return strcmp(spec->name, "tid") == 0 ? "tid or --threads" : spec->name;
 }
 
@@ -66,7 +68,8 @@ void idle_flags_warn(const struct collapse_options *options, const struct format
 				warn(spec, *owner, format, input_name);
 	}
 	for (const struct option_spec *spec = symbol_option_table; spec->name; spec++)
-		if (format != &format_perf_data && is_set(spec, &options->symbols))
+		if (format != &format_perf_data && is_set(spec, &options->naming.symbols) &&
+		    spec->offset != offsetof(struct symbol_options, lines))
 			warn(spec, &format_perf_data, format, input_name);
 }
 
@@ -105,8 +108,9 @@ void idle_flags_warn_after(const struct collapse_options *options, const struct 
 			   const struct profile *profile)
 {
 	if (format == &format_perf || format == &format_perf_data)
-		idle_flags_warn_of_skips(&options->skip_after, profile);
-	if (format == &format_perf && options->include_srcline && !has_source_lines(profile))
-		diag_warn("--srcline found no source lines: they need `perf script -F +srcline`, "
+		idle_flags_warn_of_skips(&options->naming.skip_after, profile);
+	if (format == &format_perf && options->naming.symbols.lines && !has_source_lines(profile))
+		diag_warn("--lines or --srcline found no source lines: they need `perf script -F "
+			  "+srcline`, "
 			  "and a program with debug info");
 }

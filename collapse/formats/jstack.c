@@ -70,7 +70,7 @@ static void start_thread(struct line_parser *parser, struct jstack *dump, struct
 	size_t close = span_find_last_char(header, '"');
 	struct span name = span_drop(span_take(header, close), 1);
 	size_t dash = span_find_last_char(name, '-');
-	if (!parser->reader->options->include_tid && dash != SPAN_NONE &&
+	if (!parser->reader->options->naming.include_tid && dash != SPAN_NONE &&
 	    span_is_digits(span_drop(name, dash + 1)))
 		name = span_take(name, dash);
 	dump->thread_name.len = 0;
@@ -197,9 +197,9 @@ static bool clear_flag(void *field, const char *text, struct error *err)
 static const struct option_spec options[] = {
 	{"include-idle", 0, OPTION_FLAG, FIELD(include_idle), NULL,
 	 "keep the samples of threads that were waiting"},
-	{"include-tid", 0, OPTION_FLAG, FIELD(include_tid), NULL,
+	{"include-tid", 0, OPTION_FLAG, FIELD(naming.include_tid), NULL,
 	 "keep the number that ends a Java thread's name, as in worker-3"},
-	{"no-include-tid", 0, OPTION_CUSTOM, FIELD(include_tid), NULL,
+	{"no-include-tid", 0, OPTION_CUSTOM, FIELD(naming.include_tid), NULL,
 	 "drop that number (the default)", .parse = clear_flag},
 	{"no-include-tname", 0, OPTION_FLAG, FIELD(no_thread_names), NULL,
 	 "do not root Java stacks at their thread's name"},

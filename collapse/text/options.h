@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/options/options.h"
-#include "symbols/search/request.h"
+#include "symbols/naming_options.h"
 
 enum folded_columns {
 	COLUMNS_DETECT,
@@ -15,18 +15,12 @@ struct collapse_options {
 	const struct format *format; /* NULL to detect it */
 	unsigned threads;	     /* 0 for one per processor */
 	size_t chunk_bytes;	     /* how much text a thread takes at once; 0 for the default */
-	bool no_demangle;
 	bool keep_timeline;
+	struct naming_options naming;
 
-	/* perf */
-	bool include_pid, include_tid, include_addresses, include_srcline;
-	bool annotate_kernel, annotate_jit;
+	/* perf, perf.data */
 	bool count_samples;
 	const char *event_filter;
-	struct string_list skip_after;
-
-	/* perf.data, which takes perf's flags too. These are set by symbol_option_table. */
-	struct symbol_options symbols;
 
 	/* dtrace */
 	bool include_offset;

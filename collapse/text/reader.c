@@ -52,7 +52,7 @@ static name_id learn(struct reader *reader, struct memo *memo, struct span text,
 {
 	struct buffer *spelled = &reader->cache->scratch;
 	spelled->len = 0;
-	spell(spelled, text, !reader->options->no_demangle);
+	spell(spelled, text, !reader->options->naming.symbols.no_demangle);
 	name_id name = profile_name(reader->profile, buffer_span(spelled));
 	if (span_equal(names_text(reader->profile->names, name), text)) {
 		while (memo->unchanged.count <= name)

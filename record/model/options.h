@@ -3,7 +3,7 @@
 
 #include "core/options/options.h"
 #include "record/process/pid_list.h"
-#include "symbols/search/request.h"
+#include "symbols/naming_options.h"
 
 struct recording;
 
@@ -41,14 +41,9 @@ struct record_options {
 	unsigned compression_level;
 	const char *perf_command;
 
-	/* record_naming_option_table: how stacks are shown. */
-	bool split_threads;
-	struct string_list skip_after;
+	struct naming_options naming; /* its lists are borrowed */
 
-	struct symbol_options symbols; /* symbol_option_table */
-
-	/* Set by the program. The first four are the flags of stackcollapse-perf. */
-	bool include_pid, include_addresses, annotate_kernel, annotate_jit;
+	/* Set by the program. */
 	char **command;	       /* ends with NULL; NULL to attach to `pids` */
 	bool keep_timeline;    /* the profile is for a flame chart */
 	bool keep_samples;     /* the recording is to be written as text or perf.data */
@@ -57,5 +52,3 @@ struct record_options {
 };
 
 void record_options_release(struct record_options *options);
-/* Whether --skip-after names this function, which may be NULL. */
-bool record_skips_after(const struct record_options *options, const char *function);

@@ -185,9 +185,9 @@ static bool note_names(struct report *report, const struct module_tally *tally)
 
 	enum module_status status = module_status(module);
 	bool matters = !is_from_distribution(module) || status >= MODULE_CORRUPT;
-	bool lacks_detail =
-		module_kind(module) == MODULE_FILE && status != MODULE_COMPLETE &&
-		(!recording->options->symbols.no_inline || recording->options->symbols.lines);
+	bool lacks_detail = module_kind(module) == MODULE_FILE && status != MODULE_COMPLETE &&
+			    (!recording->options->naming.symbols.no_inline ||
+			     recording->options->naming.symbols.lines);
 	if (leaf >= NOTABLE_PERCENT)
 		buffer_printf(&report->text, "%.1f%% of the profile is in unnamed code of %.*s. ",
 			      leaf, SPAN_ARG(short_name(module)));

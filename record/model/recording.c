@@ -15,7 +15,7 @@ struct recording_index {
 
 struct recording *recording_new(const struct record_options *options, struct error *err)
 {
-	struct catalogue *catalogue = catalogue_new(&options->symbols, err);
+	struct catalogue *catalogue = catalogue_new(&options->naming.symbols, err);
 	if (!catalogue)
 		return NULL;
 	struct recording *recording = mem_zalloc(1, sizeof *recording);
@@ -124,8 +124,8 @@ uint32_t recording_frame(struct recording *recording, uint32_t caller, uint32_t 
 
 uint32_t recording_thread(struct recording *recording, uint32_t pid, uint32_t tid, struct span name)
 {
-	if (!recording->keep_samples && !recording->options->split_threads &&
-	    !recording->options->include_pid)
+	if (!recording->keep_samples && !recording->options->naming.include_tid &&
+	    !recording->options->naming.include_pid)
 		pid = tid = 0;
 	struct recording_thread thread = {pid, tid, recording_keep(recording, name)};
 	struct intmap *map = &recording->index->threads;

@@ -65,7 +65,7 @@ static void start_pipeline(struct reading *reading)
 	const struct perf_data_info *info = &reading->file.info;
 	struct utsname here;
 	uname(&here);
-	reading->inodes_are_ours = !recording->options->symbols.symfs && info->hostname &&
+	reading->inodes_are_ours = !recording->options->naming.symbols.symfs && info->hostname &&
 				   strcmp(info->hostname, here.nodename) == 0;
 
 	const struct arch *arch = find_arch(info);

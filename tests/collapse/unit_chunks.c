@@ -121,7 +121,7 @@ static void check_format(const struct format *format, unsigned (*add_record)(str
 
 	struct collapse_options options = {.format = format, .threads = 1, .chunk_bytes = text.len};
 	options.include_offset = format == &format_dtrace && pick(2);
-	options.include_srcline = format == &format_perf && pick(2);
+	options.naming.symbols.lines = format == &format_perf && pick(2);
 	fold(input_open("input", &err), &options, total, &want);
 	for (size_t i = 0; i < COUNT_OF(chunk_sizes); i++) {
 		options.chunk_bytes = chunk_sizes[i];

@@ -38,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const struct collapse_options options = {
 		.threads = 1,
 		.keep_timeline = varied,
-		.include_tid = varied,
+		.naming.include_tid = varied,
 		.include_offset = varied,
 		.include_idle = varied,
 		.no_modules = varied,

@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct record_options options = {
 		.keep_samples = true,
 		.compression_level = size % 2,
-		.symbols.kallsyms = "/dev/null", /* the real one takes most of the time */
+		.naming.symbols.kallsyms = "/dev/null", /* the real one takes most of the time */
 	};
 	struct recording *first = read_bytes((struct span){(const char *)data, size}, &options);
 	if (!first)

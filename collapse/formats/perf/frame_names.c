@@ -5,14 +5,14 @@
 name_id frame_names_thread(struct frame_names *names, const struct perf_header *header)
 {
 	const struct collapse_options *options = names->reader->options;
-	if (!options->include_pid && !options->include_tid)
+	if (!options->naming.include_pid && !options->naming.include_tid)
 		return reader_thread(names->reader, header->comm);
 	struct buffer *text = &names->text;
 	text->len = 0;
 	buffer_add(text, header->comm.len ? header->comm : SPAN(FRAME_UNKNOWN));
 	buffer_add_char(text, '-');
 	buffer_add(text, header->pid.len ? header->pid : SPAN("?"));
-	if (options->include_tid) {
+	if (options->naming.include_tid) {
 		buffer_add_char(text, '/');
 		buffer_add(text, header->tid.len ? header->tid : SPAN("?"));
 	}
@@ -65,11 +65,11 @@ static void push_frame(struct frame_names *names, name_id name, const char *suff
 {
 	const struct collapse_options *options = names->reader->options;
 	struct profile *profile = names->reader->profile;
-	if (string_list_has(&options->skip_after, names_text(profile->names, name))) {
+	if (string_list_has(&options->naming.skip_after, names_text(profile->names, name))) {
 		names->frames.count = 0;
 		names->ends_stack = true;
 	}
-	bool located = options->include_srcline && info.file;
+	bool located = options->naming.symbols.lines && info.file;
 	if (located || *suffix) {
 		names->text.len = 0;
 		buffer_add(&names->text, names_text(profile->names, name));
@@ -96,13 +96,13 @@ void frame_names_frame(struct frame_names *names, const struct perf_frame *frame
 	info.module = names->module.len ? buffer_string(&names->module) : NULL;
 	parse_location(names, location, &info);
 	struct span module = buffer_span(&names->module);
-	const char *suffix = options->annotate_kernel && is_kernel(module) ? "_[k]"
-			     : options->annotate_jit && is_jit(module)	   ? "_[j]"
-									   : "";
+	const char *suffix = options->naming.annotate_kernel && is_kernel(module) ? "_[k]"
+			     : options->naming.annotate_jit && is_jit(module)	  ? "_[j]"
+										  : "";
 
 	struct span rest = function_name_drop_offset(frame->symbol);
 	if (!rest.len || span_is(rest, FRAME_UNKNOWN)) {
-		add_placeholder(&names->text, frame, module, options->include_addresses);
+		add_placeholder(&names->text, frame, module, options->naming.include_addresses);
 		push_frame(names, profile_name(names->reader->profile, buffer_span(&names->text)),
 			   suffix, info);
 		return;

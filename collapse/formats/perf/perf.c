@@ -285,8 +285,8 @@ static void end_chunk(struct perf *perf, const struct chunk *chunk)
 static void parse_perf(void *state, struct chunk *chunk)
 {
 	struct perf *perf = state;
-	perf_lines_trim(&perf->native_lines, perf->reader->options->include_addresses);
-	perf_lines_trim(&perf->java_lines, perf->reader->options->include_addresses);
+	perf_lines_trim(&perf->native_lines, perf->reader->options->naming.include_addresses);
+	perf_lines_trim(&perf->java_lines, perf->reader->options->naming.include_addresses);
 	for (struct span rest = chunk->text; rest.len;) {
 		if (perf->state != BETWEEN_SAMPLES) {
 			size_t depth = perf->stack.count;
@@ -353,7 +353,7 @@ static bool finish_perf(void *state, struct error *err)
 			     "samples may be missing.",
 			     input_name(perf->reader->input));
 	/* What --skip-after has cut starts with a function. */
-	if (perf->reader->options->skip_after.count)
+	if (perf->reader->options->naming.skip_after.count)
 		perf->reader->profile->rooted_at_threads = false;
 	return true;
 }
@@ -404,28 +404,30 @@ static bool annotate_all(void *field, const char *text, struct error *err)
 {
 	(void)text, (void)err;
 	struct collapse_options *options = field;
-	options->annotate_kernel = options->annotate_jit = true;
+	options->naming.annotate_kernel = options->naming.annotate_jit = true;
 	return true;
 }
 
 #define FIELD(name) offsetof(struct collapse_options, name)
 
 static const struct option_spec options[] = {
-	{"pid", 0, OPTION_FLAG, FIELD(include_pid), NULL,
+	{"pid", 0, OPTION_FLAG, FIELD(naming.include_pid), NULL,
 	 "add the process id to each thread's name"},
-	{"tid", 0, OPTION_FLAG, FIELD(include_tid), NULL, "add the process and thread ids"},
-	{"kernel", 0, OPTION_FLAG, FIELD(annotate_kernel), NULL, "mark kernel functions with _[k]"},
-	{"jit", 0, OPTION_FLAG, FIELD(annotate_jit), NULL, "mark JIT-compiled functions with _[j]"},
+	{"tid", 0, OPTION_FLAG, FIELD(naming.include_tid), NULL, "add the process and thread ids"},
+	{"kernel", 0, OPTION_FLAG, FIELD(naming.annotate_kernel), NULL,
+	 "mark kernel functions with _[k]"},
+	{"jit", 0, OPTION_FLAG, FIELD(naming.annotate_jit), NULL,
+	 "mark JIT-compiled functions with _[j]"},
 	{"all", 0, OPTION_CUSTOM, 0, NULL, "the same as --kernel --jit", .parse = annotate_all},
-	{"addrs", 0, OPTION_FLAG, FIELD(include_addresses), NULL,
+	{"addrs", 0, OPTION_FLAG, FIELD(naming.include_addresses), NULL,
 	 "give the address of each function that has no name"},
-	{"srcline", 0, OPTION_FLAG, FIELD(include_srcline), NULL,
+	{"srcline", 0, OPTION_FLAG, FIELD(naming.symbols.lines), NULL,
 	 "add file and line to names; needs `perf script -F +srcline`"},
 	{"samples", 0, OPTION_FLAG, FIELD(count_samples), NULL,
 	 "count each sample as 1 instead of by its period"},
 	{"event-filter", 0, OPTION_TEXT, FIELD(event_filter), "EVENT",
 	 "count this event instead of the first one"},
-	{"skip-after", 0, OPTION_LIST, FIELD(skip_after), "FUNCTION",
+	{"skip-after", 0, OPTION_LIST, FIELD(naming.skip_after), "FUNCTION",
 	 "leave out the callers of this function; may be repeated"},
 	{0},
 };

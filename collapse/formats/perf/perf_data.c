@@ -9,26 +9,13 @@ static enum format_match detect_perf_data(struct span head)
 	return perf_data_recognise(head) ? MATCH_SURE : MATCH_NO;
 }
 
-void perf_data_adopt_naming(struct record_options *naming, const struct collapse_options *options)
-{
-	naming->split_threads |= options->include_tid;
-	naming->include_pid = options->include_pid;
-	naming->include_addresses = options->include_addresses;
-	naming->annotate_kernel = options->annotate_kernel;
-	naming->annotate_jit = options->annotate_jit;
-	naming->symbols.lines |= options->include_srcline;
-	naming->symbols.no_demangle |= options->no_demangle;
-}
-
 struct recording *perf_data_load(struct input *input, const struct collapse_options *options,
 				 struct record_options *naming, struct error *err)
 {
 	*naming = (struct record_options){
-		.skip_after = options->skip_after,
-		.symbols = options->symbols,
+		.naming = options->naming,
 		.keep_timeline = options->keep_timeline,
 	};
-	perf_data_adopt_naming(naming, options);
 	struct perf_data_choice choice = {options->event_filter, options->count_samples};
 	struct recording *recording = recording_new(naming, err);
 	if (recording && perf_data_read(recording, input, &choice, err))

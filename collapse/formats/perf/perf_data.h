@@ -9,6 +9,3 @@
  * failure. */
 struct recording *perf_data_load(struct input *input, const struct collapse_options *options,
 				 struct record_options *naming, struct error *err);
-
-/* Makes the flags that shape the names of perf's samples do the same to a recording's. */
-void perf_data_adopt_naming(struct record_options *naming, const struct collapse_options *options);

@@ -58,16 +58,16 @@ void transfer_put_request(struct buffer *out, const struct source_context *conte
 	put(out, options->delay_ns);
 	put(out, options->off_cpu);
 	put(out, options->wall);
-	put(out, options->split_threads);
+	put(out, options->naming.include_tid);
 	put(out, context->recording->keep_samples);
-	put_string(out, options->symbols.symfs);
-	put_string(out, options->symbols.kallsyms);
-	put(out, options->symbols.no_inline);
-	put(out, options->symbols.lines);
-	put(out, options->symbols.no_demangle);
-	put(out, options->symbols.debug_dirs.count);
-	for (size_t i = 0; i < options->symbols.debug_dirs.count; i++)
-		put_string(out, options->symbols.debug_dirs.items[i]);
+	put_string(out, options->naming.symbols.symfs);
+	put_string(out, options->naming.symbols.kallsyms);
+	put(out, options->naming.symbols.no_inline);
+	put(out, options->naming.symbols.lines);
+	put(out, options->naming.symbols.no_demangle);
+	put(out, options->naming.symbols.debug_dirs.count);
+	for (size_t i = 0; i < options->naming.symbols.debug_dirs.count; i++)
+		put_string(out, options->naming.symbols.debug_dirs.items[i]);
 }
 
 bool transfer_get_request(struct span bytes, struct record_options *options,
@@ -86,15 +86,15 @@ bool transfer_get_request(struct span bytes, struct record_options *options,
 	options->delay_ns = fields_u64(in);
 	options->off_cpu = fields_u64(in);
 	options->wall = fields_u64(in);
-	options->split_threads = fields_u64(in);
+	options->naming.include_tid = fields_u64(in);
 	options->keep_samples = fields_u64(in);
-	options->symbols.symfs = get_string(in);
-	options->symbols.kallsyms = get_string(in);
-	options->symbols.no_inline = fields_u64(in);
-	options->symbols.lines = fields_u64(in);
-	options->symbols.no_demangle = fields_u64(in);
+	options->naming.symbols.symfs = get_string(in);
+	options->naming.symbols.kallsyms = get_string(in);
+	options->naming.symbols.no_inline = fields_u64(in);
+	options->naming.symbols.lines = fields_u64(in);
+	options->naming.symbols.no_demangle = fields_u64(in);
 	for (uint64_t left = fields_u64(in); more(in, &left);)
-		ARRAY_PUSH(&options->symbols.debug_dirs, span_of(get_string(in)).ptr);
+		ARRAY_PUSH(&options->naming.symbols.debug_dirs, span_of(get_string(in)).ptr);
 	return (!in->overrun && options->pids.count) || error_set(err, "the request is damaged");
 }
 
