@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(flamekit VERSION 0.1.0 DESCRIPTION "Flame graph toolkit" LANGUAGES C)
 
 option(FLAMEKIT_WERROR "Treat warnings as errors" OFF)
+option(FLAMEKIT_CAIRO "Draw PNG and PDF, through cairo" ON)
 option(FLAMEKIT_TESTS "Build the unit tests and fuzz targets" OFF)
 option(FLAMEKIT_LIBFUZZER "Link the fuzz targets with libFuzzer (needs clang)" OFF)
 set(FLAMEKIT_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")

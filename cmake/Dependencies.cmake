@@ -3,8 +3,11 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 # Each becomes the target PkgConfig::<name>.
-foreach(package zlib libdeflate libzstd liblzma libelf libdw expat jansson libpcre2-8 cairo
-    fontconfig)
+set(packages zlib libdeflate libzstd liblzma libelf libdw expat jansson libpcre2-8)
+if(FLAMEKIT_CAIRO)
+  list(APPEND packages cairo fontconfig)
+endif()
+foreach(package IN LISTS packages)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 

@@ -8,9 +8,11 @@ flamekit_program(cargo-flamegraph cargo_flamegraph_main.c flamekit_flamegraph)
 flamekit_program(flamegraph flamegraph_main.c flamekit_flamegraph)
 flamekit_program(stackreport stackreport_main.c flamekit_flamegraph)
 
-flamekit_module(flamekit-cairo cairo)
-target_link_libraries(flamekit-cairo PRIVATE PkgConfig::cairo PkgConfig::fontconfig m)
-add_dependencies(flamekit_flamegraph flamekit-cairo)
+if(FLAMEKIT_CAIRO)
+  flamekit_module(flamekit-cairo cairo)
+  target_link_libraries(flamekit-cairo PRIVATE PkgConfig::cairo PkgConfig::fontconfig m)
+  add_dependencies(flamekit_flamegraph flamekit-cairo)
+endif()
 
 # embed_viewer(NAME EXTENSION FILE...): bundles files of viewer/ and embeds them as NAME.inc.
 function(embed_viewer name extension)

@@ -56,6 +56,19 @@ install_packages() {
 		apt-get install -y -qq --no-install-recommends "${offered[@]}" >/dev/null
 }
 
+# Installs each package of the group "conda" in a folder of its own, where kit.conda_tool() looks.
+install_conda_packages() {
+	command -v micromamba >/dev/null || return 0
+	local package prefix
+	for package in $(packages conda); do
+		prefix=${XDG_CACHE_HOME:-$HOME/.cache}/flamekit/conda/${package%%[=<>]*}
+		[ ! -s "$prefix/conda-meta/history" ] || continue
+		say "installing $package with micromamba"
+		micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$package" ||
+			say "cannot install $package; going on without it"
+	done
+}
+
 # build FOLDER [CMAKE_OPTION...]
 build() {
 	local folder=$1

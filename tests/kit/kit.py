@@ -19,6 +19,7 @@ BIN = BUILD / "bin"
 DATA = ROOT / "tests" / "data"
 PROGRAMS = ROOT / "tests" / "programs"
 EXAMPLES = ROOT / "examples"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "flamekit"
 SANITIZED = "FLAMEKIT_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
 OLDEST_RUST = (1, 70)
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -52,6 +53,14 @@ def need(*tools):
             pytest.skip(f"{tool} is not installed")
         if tool in ("cargo", "rustc") and rust_version() < OLDEST_RUST:
             pytest.skip("the Rust test programs need Rust %d.%d or later" % OLDEST_RUST)
+
+
+def conda_tool(package, program):
+    """A program from the group "conda" of scripts/packages.txt. Skips the test without it."""
+    path = CACHE / "conda" / package / "bin" / program
+    if not path.exists():
+        pytest.skip(f"conda-forge's {package} is not installed; `scripts/test --all` brings it")
+    return path
 
 
 @cache
