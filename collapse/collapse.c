@@ -1,5 +1,6 @@
 #include "collapse/collapse.h"
 
+#include "collapse/analysis/time_range.h"
 #include "collapse/formats/format.h"
 #include "collapse/formats/idle_flags.h"
 #include "collapse/formats/lookalikes.h"
@@ -34,6 +35,12 @@ const struct option_spec collapse_option_table[] = {
 	 "read this format instead of detecting it", .parse = parse_format},
 	{"nthreads", 'n', OPTION_UNSIGNED, FIELD(threads), "N",
 	 "read with N threads (default: one per processor)"},
+	{"from", 0, OPTION_CUSTOM, FIELD(range.from), "TIME",
+	 "leave out what came before TIME: an offset such as 1m30s, one from the end such as -10s, "
+	 "or a time of day such as 03:15:20",
+	 .parse = time_point_parse},
+	{"to", 0, OPTION_CUSTOM, FIELD(range.to), "TIME", "leave out what came from TIME on",
+	 .parse = time_point_parse},
 	{"no-demangle", 0, OPTION_FLAG, FIELD(naming.symbols.no_demangle), NULL,
 	 "leave Rust and C++ symbols as they are"},
 	{0},
@@ -213,6 +220,8 @@ struct profile *collapse_input(struct input *input, const struct collapse_option
 
 	struct profile *profile = profile_new();
 	profile->keep_timeline = options->keep_timeline;
+	profile->buckets.exact = time_range_is_set(&options->range);
+	profile->keep_breakdown = options->keep_breakdown || profile->buckets.exact;
 	struct reader reader;
 	reader_init(&reader, input, profile, options);
 	bool ok = format->read(&reader, err) && check_result(&reader, format, err);
@@ -222,6 +231,7 @@ struct profile *collapse_input(struct input *input, const struct collapse_option
 		profile_free(profile);
 		return NULL;
 	}
+	profile_settle(profile);
 	idle_flags_warn_after(options, format, profile);
 	return profile;
 }
@@ -263,7 +273,11 @@ struct profile *collapse_files(char *const *paths, size_t count,
 			return NULL;
 		}
 	}
-	return profile;
+	if (profile && count > 1)
+		profile_settle(profile);
+	return profile && time_range_is_set(&options->range)
+		       ? time_range_apply(profile, &options->range, err)
+		       : profile;
 }
 
 void collapse_print_notes(const struct profile *profile)

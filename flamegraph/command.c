@@ -111,6 +111,8 @@ static const char *reading_only_flag(const struct collapse_options *reading)
 		return "--input-format";
 	if (reading->columns != COLUMNS_DETECT)
 		return "--columns";
+	if (reading->range.from.text || reading->range.to.text)
+		return reading->range.from.text ? "--from" : "--to";
 	if (reading->event_filter)
 		return "--event-filter";
 	return reading->count_samples ? "--samples" : NULL;
@@ -161,6 +163,7 @@ static struct profile *read_profile(struct command *command, struct error *err)
 {
 	struct collapse_options reading = command->reading;
 	reading.keep_timeline = render_needs_timeline(&command->render);
+	reading.keep_breakdown = true;
 	/* No error, since cargo-flamegraph takes such flags beside --perfdata. */
 	if (command->recording_flag.len)
 		diag_warn("--%.*s has no effect with --perfdata: it is for recording",

@@ -11,14 +11,27 @@ struct place_names {
 	uint32_t skip_mark;
 };
 
+struct located_name {
+	name_id name;
+	uint32_t line;
+	const char *file;
+};
+
+/* Where a frame or a stack is in the profile. */
+struct position {
+	node_id node;
+	site_id site;
+};
+
 struct converter {
 	const struct recording *recording;
 	struct profile *profile;
 	struct place_names *places;
-	ARRAY(name_id) names;
+	ARRAY(struct located_name) names;
 	/* With --skip-after: for each frame, whether it or a caller is such a function. */
 	bool *below_skip;
-	struct intmap nodes; /* a root node and a frame, to the frame's node under that root */
+	struct intmap placed; /* a root node and a frame, to the frame's position under that root */
+	ARRAY(struct position) positions;
 	ARRAY(uint32_t) path;
 	struct buffer text;
 };
@@ -69,7 +82,8 @@ static struct place_names names_of(struct converter *converter, uint32_t frame)
 	for (size_t i = found.count; i-- > 0;) {
 		name_id name = name_frame(converter, &recording->addresses.items[address],
 					  &found.frames[i]);
-		ARRAY_PUSH(&converter->names, name);
+		ARRAY_PUSH(&converter->names,
+			   (struct located_name){name, found.frames[i].line, found.frames[i].file});
 		place->count++;
 		if (naming_skips_after(&recording->options->naming, span_of(found.frames[i].name)))
 			place->skip_mark = place->count;
@@ -110,14 +124,14 @@ static uint64_t node_key(node_id root, uint32_t frame)
 	return (uint64_t)root << 32 | frame;
 }
 
-static node_id frame_node(struct converter *converter, node_id root, uint32_t leaf)
+static struct position place_frame(struct converter *converter, node_id root, uint32_t leaf)
 {
 	const struct recording_frame *frames = converter->recording->frames.items;
-	node_id node = root;
+	struct position position = {root};
 	for (uint32_t at = leaf; at != RECORDING_NONE; at = frames[at].caller) {
-		node_id known = intmap_get(&converter->nodes, node_key(root, at));
+		uint32_t known = intmap_get(&converter->placed, node_key(root, at));
 		if (known != INTMAP_NONE) {
-			node = known;
+			position = converter->positions.items[known];
 			break;
 		}
 		ARRAY_PUSH(&converter->path, at);
@@ -127,16 +141,21 @@ static node_id frame_node(struct converter *converter, node_id root, uint32_t le
 	while (converter->path.count) {
 		uint32_t frame = converter->path.items[--converter->path.count];
 		struct place_names place = names_of(converter, frame);
-		for (uint32_t i = place.skip_mark ? place.skip_mark - 1 : 0; i < place.count; i++)
-			node = profile_child(converter->profile, node,
-					     converter->names.items[place.first + i]);
-		intmap_put(&converter->nodes, node_key(root, frame), node);
+		for (uint32_t i = place.skip_mark ? place.skip_mark - 1 : 0; i < place.count; i++) {
+			struct located_name name = converter->names.items[place.first + i];
+			position.node = profile_child(converter->profile, position.node, name.name);
+			position.site = profile_site(converter->profile, position.site,
+						     position.node, name.file, name.line);
+		}
+		intmap_put(&converter->placed, node_key(root, frame),
+			   (uint32_t)converter->positions.count);
+		ARRAY_PUSH(&converter->positions, position);
 	}
-	return node;
+	return position;
 }
 
-static node_id stack_node(struct converter *converter, const struct recording_stack *stack,
-			  node_id *thread_nodes)
+static struct position place_stack(struct converter *converter, const struct recording_stack *stack,
+				   node_id *thread_nodes)
 {
 	struct profile *profile = converter->profile;
 	bool skips = converter->below_skip && stack->leaf != RECORDING_NONE &&
@@ -150,13 +169,21 @@ static node_id stack_node(struct converter *converter, const struct recording_st
 	}
 	if (!skips && stack->end != UNWIND_ROOT)
 		node = profile_child(profile, node, profile_name(profile, SPAN(FRAME_TRUNCATED)));
-	node = frame_node(converter, node, stack->leaf);
+	struct position position = place_frame(converter, node, stack->leaf);
 	if (stack->blocked) {
 		name_id name = profile_name(profile, SPAN(FRAME_BLOCKED));
 		profile_set_frame(profile, name, (struct frame_info){.origin = ORIGIN_BLOCKED});
-		node = profile_child(profile, node, name);
+		position.node = profile_child(profile, position.node, name);
 	}
-	return node;
+	return position;
+}
+
+static label_id labels_of(struct converter *converter, const struct recording_stack *stack)
+{
+	const struct recording_thread *thread = &converter->recording->threads.items[stack->thread];
+	return profile_labels(
+		converter->profile,
+		(struct labels){.pid = thread->pid, .tid = thread->tid, .thread = thread->name});
 }
 
 static void add_stacks(struct converter *converter)
@@ -164,25 +191,44 @@ static void add_stacks(struct converter *converter)
 	const struct recording *recording = converter->recording;
 	struct profile *profile = converter->profile;
 	node_id *thread_nodes = mem_zalloc(recording->threads.count, sizeof *thread_nodes);
-	node_id *stack_nodes = mem_zalloc(recording->stacks.count, sizeof *stack_nodes);
+	struct profile_sample *stacks = mem_zalloc(recording->stacks.count, sizeof *stacks);
 	for (size_t i = 0; i < recording->stacks.count; i++) {
 		const struct recording_stack *stack = &recording->stacks.items[i];
 		if (!stack->sample_count)
 			continue;
-		stack_nodes[i] = stack_node(converter, stack, thread_nodes);
-		if (!profile->keep_timeline)
-			profile_add_untimed(profile, stack_nodes[i], weight_of(stack->weight));
+		struct position position = place_stack(converter, stack, thread_nodes);
+		stacks[i] = (struct profile_sample){
+			.weight = weight_of(stack->weight),
+			.count = (uint32_t)stack->sample_count,
+			.node = position.node,
+			.site = position.site,
+			.labels = labels_of(converter, stack),
+		};
+		if (!recording->keep_samples)
+			profile_add_sample(profile, stacks[i]);
 	}
-	for (size_t i = 0; profile->keep_timeline && i < recording->samples.count; i++) {
-		const struct recording_sample *sample = &recording->samples.items[i];
-		uint32_t thread = recording->stacks.items[sample->stack].thread;
-		profile_add_moment(
-			profile, (struct profile_moment){sample->time_ns, weight_of(sample->weight),
-							 stack_nodes[sample->stack],
-							 recording->threads.items[thread].tid});
+	for (size_t i = 0; i < recording->samples.count; i++) {
+		const struct recording_sample *recorded = &recording->samples.items[i];
+		struct profile_sample sample = stacks[recorded->stack];
+		sample.time_ns = recorded->time_ns;
+		sample.weight = weight_of(recorded->weight);
+		sample.count = 1;
+		profile_add_sample(profile, sample);
 	}
-	free(stack_nodes);
+	free(stacks);
 	free(thread_nodes);
+}
+
+static void add_build_ids(const struct recording *recording, struct profile *profile)
+{
+	const struct module *last = NULL;
+	for (size_t i = 0; profile->keep_breakdown && i < recording->addresses.count; i++) {
+		const struct module *module = recording->addresses.items[i].module;
+		if (module && module != last && module_build_id(module)->size)
+			profile_set_build_id(profile, module_path(module),
+					     build_id_text(module_build_id(module)).hex);
+		last = module;
+	}
 }
 
 static void add_note(void *profile, const char *note)
@@ -211,13 +257,15 @@ void record_fill_profile(struct recording *recording, struct profile *profile)
 		find_skips(&converter);
 	add_stacks(&converter);
 	profile->sample_count = recording->sample_count;
+	add_build_ids(recording, profile);
 	quality_notes(recording, add_note, profile);
 
 	free(converter.places);
 	free(converter.names.items);
 	free(converter.below_skip);
 	free(converter.path.items);
-	intmap_release(&converter.nodes);
+	free(converter.positions.items);
+	intmap_release(&converter.placed);
 	buffer_release(&converter.text);
 }
 
@@ -226,6 +274,8 @@ struct profile *record_profile(struct recording *recording, struct error *err)
 	if (!record_has_samples(recording, err))
 		return NULL;
 	struct profile *profile = profile_new();
+	profile->keep_breakdown = true;
 	record_fill_profile(recording, profile);
+	profile_settle(profile);
 	return profile;
 }

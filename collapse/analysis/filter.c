@@ -2,6 +2,7 @@
 
 #include "collapse/analysis/frame_parts.h"
 #include "collapse/analysis/functions.h"
+#include "collapse/analysis/hot_lines.h"
 #include "collapse/analysis/origin.h"
 #include "collapse/analysis/origin_rules.h"
 #include "collapse/analysis/pattern.h"
@@ -313,5 +314,7 @@ struct profile *filter_apply(struct profile *profile, const struct filter_option
 		profile = reshape_names(profile, function_name_add_without_generics);
 	if (profile && options->recursion != RECURSION_KEEP)
 		profile = reshape_recursion(profile, options->recursion == RECURSION_FOLD_ALL);
+	if (profile)
+		hot_lines_mark(profile);
 	return profile;
 }

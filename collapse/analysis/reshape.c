@@ -31,9 +31,10 @@ static node_id copy_below(struct copy *copy, node_id new_parent, node_id node)
 	return profile_child(copy->into, new_parent, copy->names[name]);
 }
 
-static struct profile *copy_finish(struct copy *copy)
+/* `ends` says where the stack that ends at each node goes. */
+static struct profile *copy_finish(struct copy *copy, const node_id *ends)
 {
-	profile_add_mapped(copy->into, copy->from, copy->nodes);
+	profile_add_reshaped(copy->into, copy->from, copy->nodes, ends);
 	profile_free(copy->from);
 	free(copy->names);
 	free(copy->nodes);
@@ -66,16 +67,19 @@ struct profile *reshape_nodes(struct profile *profile, const uint8_t *fates)
 		if (needed[node] && parent == PROFILE_ROOT)
 			copy.into->rooted_at_threads = false;
 	}
+	node_id *ends = mem_alloc(profile->nodes.count, sizeof *ends);
 	for (node_id node = 0; node < profile->nodes.count; node++) {
+		ends[node] = copy.nodes[node];
 		if (fates[node] >= FATE_DROP_SELF || !profile_has_stack(profile, node))
-			copy.nodes[node] = NODE_NONE;
-		else if (copy.nodes[node] == PROFILE_ROOT)
-			copy.nodes[node] =
-				profile_child(copy.into, PROFILE_ROOT,
-					      profile_name(copy.into, SPAN(FRAME_HIDDEN)));
+			ends[node] = NODE_NONE;
+		else if (ends[node] == PROFILE_ROOT)
+			ends[node] = profile_child(copy.into, PROFILE_ROOT,
+						   profile_name(copy.into, SPAN(FRAME_HIDDEN)));
 	}
+	profile = copy_finish(&copy, ends);
+	free(ends);
 	free(needed);
-	return copy_finish(&copy);
+	return profile;
 }
 
 struct profile *reshape_names(struct profile *profile,
@@ -93,7 +97,7 @@ struct profile *reshape_names(struct profile *profile,
 	for (node_id node = 1; node < profile->nodes.count; node++)
 		copy.nodes[node] =
 			copy_below(&copy, copy.nodes[profile->nodes.items[node].parent], node);
-	return copy_finish(&copy);
+	return copy_finish(&copy, copy.nodes);
 }
 
 static void fold_direct(struct copy *copy)
@@ -173,5 +177,5 @@ struct profile *reshape_recursion(struct profile *profile, bool indirect)
 		fold_indirect(&copy);
 	else
 		fold_direct(&copy);
-	return copy_finish(&copy);
+	return copy_finish(&copy, copy.nodes);
 }

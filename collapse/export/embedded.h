@@ -10,7 +10,7 @@
 
 #define EMBEDDED_MARK "data-flamekit"
 #define EMBEDDED_ELEMENT "flamekit-profile"
-#define EMBEDDED_VERSION 1u
+#define EMBEDDED_VERSION 2u
 
 enum embedded_flags {
 	EMBEDDED_DIFFERENTIAL = 1,
@@ -29,6 +29,7 @@ struct embedded_names {
  * profile's content. */
 void embedded_write(const struct tree *tree, struct output *output, struct embedded_names *names);
 
-/* Decodes the joined text into an empty profile; the timeline only if it keeps one. White space
- * in the text is ignored. The message says what is wrong, but does not name the file. */
+/* Decodes the joined text into an empty profile; the timeline and the breakdown only if it keeps
+ * them. Reads every version up to ours. White space in the text is ignored. The message says what
+ * is wrong, but does not name the file. */
 bool embedded_read(struct span text, struct profile *profile, struct error *err);

@@ -7,6 +7,7 @@
 #include <libdeflate.h>
 
 #define CHECKSUM_BYTES 4
+#define LONGEST_SPAN_NS ((uint64_t)1 << 62)
 
 /* After the first fault every read gives zero or nothing, so callers check `damaged` only where
  * they would otherwise loop or index. */
@@ -19,6 +20,9 @@ struct decoder {
 	ARRAY(name_id) names;
 	ARRAY(node_id) nodes; /* in stored order */
 	ARRAY(node_id) stack; /* the last node and its callers */
+	ARRAY(label_id) labels;
+	ARRAY(site_id) sites;
+	struct buckets clock; /* as stored, without cells */
 };
 
 static uint64_t fail(struct decoder *decoder)
@@ -149,6 +153,131 @@ static void get_timeline(struct decoder *decoder)
 	}
 }
 
+static uint32_t get_difference(struct decoder *decoder, uint32_t from, uint32_t largest)
+{
+	uint64_t number = get_number(decoder, 2 * (uint64_t)UINT32_MAX);
+	uint64_t value = number & 1 ? from - (number + 1) / 2 : from + number / 2;
+	return (uint32_t)(value <= largest ? value : fail(decoder));
+}
+
+static void get_clock(struct decoder *decoder)
+{
+	struct buckets *buckets = &decoder->clock;
+	uint64_t width_ns = get_number(decoder, UINT64_MAX);
+	if (!buckets_width_is_valid(width_ns))
+		width_ns = fail(decoder);
+	uint64_t span_ns = get_number(decoder, width_ns ? LONGEST_SPAN_NS : 0);
+	uint64_t start_unix_ns = 1000 * get_number(decoder, UINT64_MAX / 1000);
+	uint64_t start_ns = get_number(decoder, width_ns ? UINT64_MAX : 0);
+	if (start_unix_ns)
+		profile_set_time_of_day(decoder->profile, start_ns, start_unix_ns);
+	if (!width_ns)
+		return;
+	buckets_cover(buckets, start_ns);
+	buckets_cover(buckets, start_ns + span_ns);
+	buckets->width_ns = width_ns;
+	buckets_join(&decoder->profile->buckets, buckets, 0);
+}
+
+static void get_labels(struct decoder *decoder)
+{
+	for (size_t left = get_number(decoder, UINT32_MAX); left && !decoder->damaged; left--) {
+		struct labels labels = {.pid = get_number(decoder, UINT32_MAX)};
+		labels.tid = get_number(decoder, UINT32_MAX);
+		labels.cpu = get_number(decoder, UINT32_MAX);
+		labels.run = get_number(decoder, MAX_RUNS);
+		labels.earlier = get_number(decoder, decoder->profile->differential);
+		labels.thread = get_path(decoder);
+		labels.process = get_path(decoder);
+		labels.cgroup = get_path(decoder);
+		ARRAY_PUSH(&decoder->labels, profile_labels(decoder->profile, labels));
+	}
+}
+
+static void get_sites(struct decoder *decoder)
+{
+	struct profile *profile = decoder->profile;
+	size_t place = 0;
+	ARRAY_PUSH(&decoder->sites, SITE_NONE);
+	for (size_t left = get_number(decoder, UINT32_MAX - 1); left; left--) {
+		uint64_t step = get_number(decoder, 2 * (decoder->nodes.count - place) - 1);
+		size_t back = get_number(decoder, decoder->sites.count - 1);
+		place += step >> 1;
+		node_id node = decoder->nodes.items[place];
+		site_id caller = decoder->sites.items[back ? decoder->sites.count - back : 0];
+		struct profile_node entry = profile->nodes.items[node];
+		if (!place || profile_site_on_stack(profile, caller, entry.parent) != caller)
+			fail(decoder);
+		if (decoder->damaged)
+			return;
+		struct frame_info usual = profile_frame(profile, entry.name);
+		const char *file = step & 1 ? get_path(decoder) : usual.file;
+		uint32_t line = get_difference(decoder, usual.line, UINT32_MAX);
+		ARRAY_PUSH(&decoder->sites, profile_site(profile, caller, node, file, line));
+	}
+}
+
+/* Adds their weight to `sum`. */
+static void get_cells(struct decoder *decoder, struct cell cell, uint64_t quantum,
+		      struct weight *sum)
+{
+	const struct buckets *buckets = &decoder->clock;
+	uint64_t bucket = 0;
+	uint64_t last = buckets->has_clock ? (uint64_t)buckets->last_ns / buckets->width_ns : 0;
+	for (size_t left = get_number(decoder, SIZE_MAX); left && !decoder->damaged; left--) {
+		bucket += get_number(decoder, last - bucket);
+		uint64_t number = get_number(decoder, 2 * (uint64_t)UINT32_MAX + 1);
+		cell.time_ns =
+			buckets->has_clock ? (int64_t)(bucket * buckets->width_ns) : CELL_UNTIMED;
+		cell.count = number >> 1;
+		cell.weight = number & 1 ? get_weight(decoder) : weight_of(cell.count * quantum);
+		if (weight_is_zero(cell.weight) || !weight_add(sum, cell.weight))
+			fail(decoder);
+		if (decoder->profile->keep_breakdown)
+			buckets_add_from(&decoder->profile->buckets, buckets, 0, cell);
+	}
+}
+
+static void get_stacks(struct decoder *decoder, uint64_t quantum)
+{
+	struct profile *profile = decoder->profile;
+	size_t count = get_number(decoder, decoder->labels.count ? SIZE_MAX : 0), place = 0;
+	struct weight *sums = mem_zalloc(profile->nodes.count, sizeof *sums), earlier = {0};
+	uint32_t site = 0;
+	for (size_t i = 0; i < count && !decoder->damaged; i++) {
+		place += get_number(decoder, decoder->nodes.count - 1 - place);
+		if (decoder->sites.count > 1)
+			site = get_difference(decoder, site, decoder->sites.count - 1);
+		size_t labels = get_number(decoder, decoder->labels.count - 1);
+		struct cell cell = {.node = decoder->nodes.items[place],
+				    .site = decoder->sites.items[site],
+				    .labels = decoder->labels.items[labels]};
+		if (profile_site_on_stack(profile, cell.site, cell.node) != cell.site)
+			fail(decoder);
+		bool is_earlier = profile->labels.items[cell.labels].earlier;
+		get_cells(decoder, cell, quantum, is_earlier ? &earlier : &sums[cell.node]);
+	}
+	/* Only the labels tell the sides of a comparison apart. */
+	bool can_check = count && (profile->keep_breakdown || !profile->differential);
+	for (node_id node = 0; can_check && node < profile->nodes.count; node++)
+		if (weight_compare(sums[node], profile->nodes.items[node].self) != 0)
+			fail(decoder);
+	free(sums);
+}
+
+static void get_breakdown(struct decoder *decoder)
+{
+	get_clock(decoder);
+	uint64_t quantum = get_number(decoder, UINT64_MAX);
+	decoder->profile->run_count = get_number(decoder, MAX_RUNS);
+	get_labels(decoder);
+	get_sites(decoder);
+	get_stacks(decoder, quantum);
+	for (size_t path; (path = get_number(decoder, decoder->paths.count));)
+		profile_set_build_id(decoder->profile, decoder->paths.items[path - 1],
+				     get_optional_text(decoder));
+}
+
 /* Removes the checksum from the end of the bytes. */
 static bool checksum_agrees(struct span *bytes)
 {
@@ -166,14 +295,16 @@ static bool decode(struct decoder *decoder, struct error *err)
 	if (!checksum_agrees(&decoder->rest))
 		return error_set(err, "the profile inside it was cut short or edited");
 	uint64_t version = get_number(decoder, UINT64_MAX);
-	if (version != EMBEDDED_VERSION)
+	if (!version || version > EMBEDDED_VERSION)
 		return error_set(err,
 				 "the profile inside it has format version %" PRIu64
-				 ", and this flamekit reads version %u",
+				 ", and this flamekit reads versions up to %u; use a newer one",
 				 version, EMBEDDED_VERSION);
 	get_description(decoder);
 	get_nodes(decoder);
 	get_timeline(decoder);
+	if (version >= 2)
+		get_breakdown(decoder);
 	if (decoder->damaged || decoder->rest.len)
 		return error_set(err, "the profile inside it is damaged");
 	return true;
@@ -191,6 +322,8 @@ bool embedded_read(struct span text, struct profile *profile, struct error *err)
 	free(decoder.names.items);
 	free(decoder.nodes.items);
 	free(decoder.stack.items);
+	free(decoder.labels.items);
+	free(decoder.sites.items);
 	buffer_release(&bytes);
 	return ok;
 }

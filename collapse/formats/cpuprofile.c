@@ -17,7 +17,7 @@ struct call {
 struct v8_profile {
 	ARRAY(struct call) calls;
 	struct intmap by_id;
-	uint32_t thread;
+	label_id labels;
 	uint64_t time_us;
 };
 
@@ -153,11 +153,16 @@ static bool add_samples(struct v8_reader *v8, struct v8_profile *tree, const jso
 		/* A delta may be negative; the timeline must not go back. */
 		int64_t delta_us = integer(json_array_get(deltas_us, i));
 		tree->time_us += delta_us > 0 ? (uint64_t)delta_us : 0;
-		struct profile_moment moment = {tree->time_us * 1000, weight_of(1), 0,
-						tree->thread};
-		if (!resolve(v8, tree, index, &moment.node))
+		/* A time of 0 would stand for none. */
+		struct profile_sample sample = {
+			.time_ns = tree->time_us * 1000 + (deltas_us != NULL),
+			.weight = weight_of(1),
+			.count = 1,
+			.labels = tree->labels,
+		};
+		if (!resolve(v8, tree, index, &sample.node))
 			return false;
-		profile_add_moment(v8->reader->profile, moment);
+		profile_add_sample(v8->reader->profile, sample);
 	}
 	return true;
 }
@@ -200,6 +205,18 @@ static bool add_profile(struct v8_reader *v8, const json_t *source)
 	return ok;
 }
 
+/* The event that starts a profile comes from its thread, and its chunks from another. */
+static struct v8_profile start_tree(struct v8_reader *v8, const json_t *event, const json_t *start,
+				    uint32_t index)
+{
+	int64_t tid = start ? integer(json_object_get(event, "tid")) : 0;
+	int64_t start_us = integer(json_object_get(start, "startTime"));
+	struct labels labels = {.pid = (uint32_t)integer(json_object_get(event, "pid")),
+				.tid = tid > 0 ? (uint32_t)tid : index + 1};
+	return (struct v8_profile){.labels = profile_labels(v8->reader->profile, labels),
+				   .time_us = start_us > 0 ? (uint64_t)start_us : 0};
+}
+
 /* The chunks of one profile share a process and an id. */
 static bool add_trace(struct v8_reader *v8, const json_t *events)
 {
@@ -210,9 +227,10 @@ static bool add_trace(struct v8_reader *v8, const json_t *events)
 		const json_t *event = json_array_get(events, i);
 		const json_t *data = json_object_get(json_object_get(event, "args"), "data");
 		const json_t *chunk = json_object_get(data, "cpuProfile");
-		if (!chunk)
+		bool starts = !chunk && span_is(string_at(event, "name"), "Profile");
+		if (!chunk && !starts)
 			continue;
-		if (!span_is(string_at(event, "name"), "ProfileChunk")) {
+		if (chunk && !span_is(string_at(event, "name"), "ProfileChunk")) {
 			ok = add_profile(v8, chunk);
 			continue;
 		}
@@ -221,7 +239,7 @@ static bool add_trace(struct v8_reader *v8, const json_t *events)
 			      SPAN_ARG(string_at(event, "id")));
 		name_id key = names_intern(keys, buffer_span(&v8->name));
 		if (key == trees.count)
-			ARRAY_PUSH(&trees, (struct v8_profile){.thread = key + 1});
+			ARRAY_PUSH(&trees, start_tree(v8, event, starts ? data : NULL, key));
 		struct v8_profile *tree = ARRAY_RESERVE(&trees, key + 1) + key;
 		add_calls(tree, chunk);
 		ok = add_samples(v8, tree, json_object_get(chunk, "samples"),

@@ -158,10 +158,13 @@ static bool finish_stack(struct line_parser *parser, struct span line, void *con
 		if (trace->truncated)
 			root = profile_child(profile, root,
 					     profile_name(profile, SPAN(FRAME_TRUNCATED)));
-		profile_add_moment(profile, (struct profile_moment){
+		struct labels labels = {.tid = (uint32_t)trace->tid,
+					.thread = buffer_string(&trace->thread_name)};
+		profile_add_sample(profile, (struct profile_sample){
 						    .weight = weight_of(1),
+						    .count = 1,
 						    .node = line_pop_stack(parser, root),
-						    .thread = (uint32_t)trace->tid,
+						    .labels = profile_labels(profile, labels),
 					    });
 	}
 	trace->thread_name.len = 0;

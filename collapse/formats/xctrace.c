@@ -15,8 +15,11 @@ struct xctrace {
 	struct intmap backtraces; /* id to node */
 	ARRAY(name_id) stack;	  /* innermost first */
 	ARRAY(uint64_t) open_ids; /* a <tagged-backtrace> may hold a <backtrace> */
-	struct profile_moment row;
-	uint64_t rows_without_stack;
+	struct intmap threads;	  /* id to labels */
+	uint64_t open_thread, tid;
+	struct buffer thread_name;
+	struct profile_sample row;
+	ARRAY(struct profile_sample) rows_without_stack;
 };
 
 #define NO_ID UINT64_MAX
@@ -65,7 +68,11 @@ static bool on_start(struct xml *xml, const char *element, const char **attribut
 	if (strcmp(element, "row") == 0) {
 		trace->row.node = PROFILE_ROOT;
 	} else if (strcmp(element, "thread") == 0) {
-		trace->row.thread = (uint32_t)number_attribute(attributes, refers ? "ref" : "id");
+		/* The id stands in for a thread that does not give its own. */
+		trace->tid = trace->open_thread =
+			number_attribute(attributes, refers ? "ref" : "id");
+		trace->thread_name.len = 0;
+		buffer_add(&trace->thread_name, span_of(xml_attribute(attributes, "fmt")));
 	} else if (strcmp(element, "frame") == 0) {
 		return start_frame(xml, trace, attributes);
 	} else if (is_backtrace(element)) {
@@ -75,6 +82,18 @@ static bool on_start(struct xml *xml, const char *element, const char **attribut
 	return true;
 }
 
+static void end_thread(struct xctrace *trace)
+{
+	trace->row.labels = intmap_get(&trace->threads, trace->open_thread);
+	if (trace->row.labels != INTMAP_NONE)
+		return;
+	trace->row.labels =
+		profile_labels(trace->reader->profile,
+			       (struct labels){.tid = (uint32_t)trace->tid,
+					       .thread = buffer_string(&trace->thread_name)});
+	intmap_put(&trace->threads, trace->open_thread, trace->row.labels);
+}
+
 static bool on_end(struct xml *xml, const char *element, struct span text, void *context)
 {
 	struct xctrace *trace = context;
@@ -82,6 +101,10 @@ static bool on_end(struct xml *xml, const char *element, struct span text, void 
 	(void)xml;
 	if (strcmp(element, "sample-time") == 0) {
 		span_to_u64(span_trim(text), &trace->row.time_ns);
+	} else if (strcmp(element, "tid") == 0) {
+		span_to_u64(span_trim(text), &trace->tid);
+	} else if (strcmp(element, "thread") == 0) {
+		end_thread(trace);
 	} else if (is_backtrace(element)) {
 		if (trace->stack.count)
 			trace->row.node = profile_stack_from_leaf(
@@ -92,9 +115,9 @@ static bool on_end(struct xml *xml, const char *element, struct span text, void 
 			intmap_put(&trace->backtraces, id, trace->row.node);
 	} else if (strcmp(element, "row") == 0) {
 		if (trace->row.node == PROFILE_ROOT)
-			trace->rows_without_stack++;
+			ARRAY_PUSH(&trace->rows_without_stack, trace->row);
 		else
-			profile_add_moment(profile, trace->row);
+			profile_add_sample(profile, trace->row);
 	}
 	return true;
 }
@@ -103,14 +126,18 @@ static bool read_xctrace(struct reader *reader, struct error *err)
 {
 	static const struct xml_handlers handlers = {on_start, on_end};
 	struct profile *profile = reader->profile;
-	struct xctrace trace = {.reader = reader, .row.weight = weight_of(1)};
+	struct xctrace trace = {.reader = reader, .row = {.weight = weight_of(1), .count = 1}};
 	bool ok = xml_read(reader, &handlers, &trace, err);
 	/* Rows without a stack are samples only in a table that has stacks. */
-	if (trace.rows_without_stack && trace.frames.count) {
-		name_id unknown = profile_name(profile, SPAN(FRAME_UNKNOWN));
-		profile_add(profile, profile_child(profile, PROFILE_ROOT, unknown),
-			    weight_of(trace.rows_without_stack));
+	for (size_t i = 0; trace.frames.count && i < trace.rows_without_stack.count; i++) {
+		struct profile_sample row = trace.rows_without_stack.items[i];
+		row.node = profile_child(profile, PROFILE_ROOT,
+					 profile_name(profile, SPAN(FRAME_UNKNOWN)));
+		profile_add_sample(profile, row);
 	}
+	free(trace.rows_without_stack.items);
+	buffer_release(&trace.thread_name);
+	intmap_release(&trace.threads);
 	intmap_release(&trace.frames);
 	intmap_release(&trace.backtraces);
 	free(trace.stack.items);

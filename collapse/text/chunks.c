@@ -115,7 +115,14 @@ static void release_helper(struct worker *helper)
 static bool start_helper(struct worker *helper, const struct worker *first)
 {
 	*helper = (struct worker){.job = first->job, .reader = &helper->own_reader};
-	reader_init(helper->reader, first->reader->input, profile_new(), first->reader->options);
+	const struct profile *model = first->reader->profile;
+	struct profile *profile = profile_new();
+	profile->keep_breakdown = model->keep_breakdown;
+	profile->buckets.exact = model->buckets.exact;
+	/* Every thread's buckets must start at the same times. */
+	if (model->buckets.has_clock)
+		buckets_cover(&profile->buckets, model->buckets.origin_ns);
+	reader_init(helper->reader, first->reader->input, profile, first->reader->options);
 	helper->state = first->job->parser->open(helper->reader, first->state);
 	if (task_start_thread(&helper->task, work, helper))
 		return true;

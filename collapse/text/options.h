@@ -10,12 +10,31 @@ enum folded_columns {
 	COLUMNS_DIFFERENTIAL,
 };
 
+/* A value of --from or --to. */
+struct time_point {
+	enum {
+		TIME_NONE,
+		TIME_OFFSET,
+		TIME_BEFORE_END,
+		TIME_OF_DAY,
+	} kind;
+	int64_t ns;	      /* the offset, or the time since midnight */
+	int year, month, day; /* 0 without a date */
+	bool utc;
+	const char *text;
+};
+
+struct time_range {
+	struct time_point from, to;
+};
+
 /* All zeros is the default. */
 struct collapse_options {
 	const struct format *format; /* NULL to detect it */
 	unsigned threads;	     /* 0 for one per processor */
 	size_t chunk_bytes;	     /* how much text a thread takes at once; 0 for the default */
-	bool keep_timeline;
+	bool keep_timeline, keep_breakdown; /* as in struct profile */
+	struct time_range range;
 	struct naming_options naming;
 
 	/* perf, perf.data */

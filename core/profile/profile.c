@@ -22,6 +22,8 @@ struct profile *profile_new(void)
 	profile->slot_count = 64;
 	profile->slots = mem_zalloc(profile->slot_count, sizeof *profile->slots);
 	ARRAY_PUSH(&profile->nodes, (struct profile_node){NODE_NONE, NAME_NONE});
+	ARRAY_PUSH(&profile->labels, (struct labels){0});
+	ARRAY_PUSH(&profile->sites, (struct profile_site){0});
 	return profile;
 }
 
@@ -33,6 +35,13 @@ void profile_free(struct profile *profile)
 	names_free(profile->strings);
 	free(profile->nodes.items);
 	free(profile->timeline.items);
+	buckets_release(&profile->buckets);
+	free(profile->labels.items);
+	free(profile->sites.items);
+	free(profile->build_ids.items);
+	intmap_release(&profile->label_index);
+	intmap_release(&profile->site_index);
+	intmap_release(&profile->build_id_index);
 	free(profile->notes.items);
 	free(profile->before.items);
 	free(profile->frames.items);
@@ -188,11 +197,10 @@ node_id profile_stack_from_leaf(struct profile *profile, node_id parent, const n
 
 void profile_add(struct profile *profile, node_id node, struct weight weight)
 {
-	if (profile->keep_timeline)
-		profile_add_moment(profile,
-				   (struct profile_moment){.weight = weight, .node = node});
-	else
-		profile_add_untimed(profile, node, weight);
+	profile_add_untimed(profile, node, weight);
+	if (profile->keep_timeline && !weight_is_zero(weight))
+		ARRAY_PUSH(&profile->timeline,
+			   (struct profile_moment){.weight = weight, .node = node});
 }
 
 void profile_add_untimed(struct profile *profile, node_id node, struct weight weight)
@@ -201,13 +209,6 @@ void profile_add_untimed(struct profile *profile, node_id node, struct weight we
 		weight_add(&profile->nodes.items[node].self, weight);
 	else
 		profile->overflowed = true;
-}
-
-void profile_add_moment(struct profile *profile, struct profile_moment moment)
-{
-	profile_add_untimed(profile, moment.node, moment.weight);
-	if (profile->keep_timeline && !weight_is_zero(moment.weight))
-		ARRAY_PUSH(&profile->timeline, moment);
 }
 
 void profile_add_before(struct profile *profile, node_id node, struct weight weight)

@@ -1,4 +1,5 @@
 /* The profile stored in SVGs, behind its checksum; and drawing whatever that turns out to hold. */
+#include "collapse/analysis/hot_lines.h"
 #include "collapse/export/embedded.h"
 #include "core/base/base64.h"
 #include "flamegraph/picture/render.h"
@@ -33,11 +34,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	base64_encode(&text, buffer_span(&bytes));
 
 	struct profile *profile = profile_new();
-	profile->keep_timeline = true;
+	profile->keep_timeline = profile->keep_breakdown = true;
 	struct error err;
-	if (embedded_read(buffer_span(&text), profile, &err))
+	if (embedded_read(buffer_span(&text), profile, &err)) {
+		profile_settle(profile);
+		hot_lines_mark(profile);
 		for (size_t choice = 0; choice < 4; choice++)
 			draw(profile, choice);
+	}
 	profile_free(profile);
 	buffer_release(&text);
 	buffer_release(&bytes);

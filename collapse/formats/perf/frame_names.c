@@ -34,20 +34,14 @@ static bool is_jit(struct span module)
 	       (span_starts(file, "jitted-") && span_ends(file, ".so"));
 }
 
-/* "file.c:31" or "file.c:31 (inlined)"; without debug info, "??:0" or "module[12e0]". */
 static void parse_location(struct frame_names *names, struct span location, struct frame_info *info)
 {
-	location = span_trim(location);
-	span_eat_end(&location, " (inlined)");
-	size_t colon = span_find_last_char(location, ':');
-	uint64_t line;
-	if (colon == SPAN_NONE || !span_to_u64(span_drop(location, colon + 1), &line) || !line ||
-	    span_starts(location, "??"))
+	struct span file;
+	if (!perf_parse_location(location, &file, &info->line))
 		return;
 	names->file.len = 0;
-	buffer_add(&names->file, span_take(location, colon));
+	buffer_add(&names->file, file);
 	info->file = buffer_string(&names->file);
-	info->line = (uint32_t)line;
 }
 
 static void add_placeholder(struct buffer *text, const struct perf_frame *frame, struct span module,

@@ -2,6 +2,7 @@
  */
 #include "collapse/formats/format.h"
 #include "collapse/formats/perf/frame_names.h"
+#include "collapse/formats/perf/perf_breakdown.h"
 #include "collapse/formats/perf/perf_cut.h"
 #include "collapse/formats/perf/perf_lines.h"
 #include "collapse/formats/perf/perf_tally.h"
@@ -22,6 +23,8 @@ struct perf {
 	struct frame_names names;
 	struct perf_tally tally;
 	struct perf_ending ending;
+	struct perf_breakdown breakdown;
+	bool has_locations;
 	bool lacks_ids; /* a number after a thread's name is part of it */
 	/* The same line reads differently in a thread called "java". */
 	struct perf_lines native_lines, java_lines, *lines;
@@ -59,6 +62,7 @@ static void close_perf(void *state)
 	perf_lines_release(&perf->java_lines);
 	free(perf->stack.items);
 	buffer_release(&perf->key);
+	buffer_release(&perf->breakdown.text);
 	free(perf);
 }
 
@@ -81,6 +85,7 @@ static void push_composed_frame(struct perf *perf, const struct perf_frame *fram
 				struct span location)
 {
 	const struct span parts[] = {frame->address, frame->symbol, frame->module, location};
+	perf->has_locations |= location.len > 0;
 	perf->key.len = 0;
 	for (size_t i = 0; i < COUNT_OF(parts); i++) {
 		buffer_add(&perf->key, parts[i]);
@@ -108,15 +113,18 @@ static void end_sample(struct perf *perf)
 
 		node_id thread = profile_child(profile, PROFILE_ROOT,
 					       frame_names_thread(&perf->names, header));
-		uint64_t tid = 0;
-		span_to_u64(header->tid, &tid);
-		profile_add_moment(profile,
-				   (struct profile_moment){
-					   .time_ns = header->time_ns,
-					   .weight = sample_weight(perf),
-					   .node = line_stack_node(&perf->stack, profile, thread),
-					   .thread = (uint32_t)tid,
-				   });
+		struct profile_sample sample = {
+			.time_ns = header->time_ns,
+			.weight = sample_weight(perf),
+			.count = 1,
+			.node = line_stack_node(&perf->stack, profile, thread),
+		};
+		if (profile->keep_breakdown || profile->keep_timeline)
+			sample.labels =
+				perf_breakdown_labels(&perf->breakdown, profile, header, thread);
+		if (profile->keep_breakdown && perf->has_locations)
+			sample.site = perf_breakdown_site(&perf->breakdown, profile, &perf->stack);
+		profile_add_sample(profile, sample);
 	}
 	perf->state = BETWEEN_SAMPLES;
 	perf->stack.count = 0;

@@ -74,6 +74,20 @@ static bool parse_time(struct span word, uint64_t *time_ns)
 	return true;
 }
 
+bool perf_parse_location(struct span location, struct span *file, uint32_t *line)
+{
+	location = span_trim(location);
+	span_eat_end(&location, " (inlined)");
+	size_t colon = span_find_last_char(location, ':');
+	uint64_t number;
+	if (colon == SPAN_NONE || !span_to_u64(span_drop(location, colon + 1), &number) ||
+	    !number || span_starts(location, "??"))
+		return false;
+	*file = span_take(location, colon);
+	*line = (uint32_t)number;
+	return true;
+}
+
 static bool is_id(struct span word)
 {
 	return span_is_digits(word) || span_is(word, "-1");
@@ -111,7 +125,7 @@ static size_t last_width(struct span text)
 }
 
 /* Removes "[CPU] MISC DATE", or those of them that are there. */
-static struct span drop_fields_after_ids(struct span text)
+static struct span drop_fields_after_ids(struct span text, struct span *cpu)
 {
 	struct span rest = text, word = span_cut_last_word(&rest);
 	if (only_of(word, "0123456789:.") && span_contains(word, ":") &&
@@ -123,7 +137,10 @@ static struct span drop_fields_after_ids(struct span text)
 		text = rest;
 		word = span_cut_last_word(&rest);
 	}
-	return is_cpu(word) ? rest : text;
+	if (!is_cpu(word))
+		return text;
+	*cpu = span_take(span_drop(word, 1), word.len - 2);
+	return rest;
 }
 
 /* Reads "COMM PID/TID [CPU] MISC DATE" from the right, since a name may hold anything. */
@@ -131,7 +148,7 @@ static void parse_thread(struct span text, struct perf_header *header)
 {
 	struct span rest = text, word = span_cut_last_word(&rest);
 	if (!span_is_digits(word)) {
-		text = drop_fields_after_ids(text);
+		text = drop_fields_after_ids(text, &header->cpu);
 		rest = text;
 		word = span_cut_last_word(&rest);
 	}

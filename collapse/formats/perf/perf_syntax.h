@@ -12,6 +12,10 @@ struct perf_frame {
 /* False unless the line starts with an address. */
 bool perf_parse_frame(struct span line, struct perf_frame *frame);
 
+/* What -F +srcline prints: "file.c:31" or "file.c:31 (inlined)". False for "??:0" and
+ * "module[12e0]", which stand for no debug info. */
+bool perf_parse_location(struct span location, struct span *file, uint32_t *line);
+
 enum perf_header_kind {
 	PERF_HEADER_NONE,     /* at most a thread's name alone, if frames follow */
 	PERF_HEADER_POSSIBLE, /* a header if frames follow */
@@ -21,7 +25,7 @@ enum perf_header_kind {
 
 /* "COMM PID/TID [CPU] MISC DATE TIME: PERIOD EVENT: ...". What is absent is empty, or 0. */
 struct perf_header {
-	struct span comm, pid, tid, event;
+	struct span comm, pid, tid, cpu, event;
 	uint64_t time_ns, period;
 	bool has_period;
 	/* What follows these: tracepoint arguments, and the sampled function if there is no call

@@ -66,8 +66,24 @@ void perf_tally_side_band(struct perf_tally *tally, const struct perf_header *he
 		tally->lost += count;
 }
 
+static uint64_t cut_seconds(struct span *rest)
+{
+	span_cut(rest, '=');
+	struct weight seconds;
+	if (weight_parse(span_cut_word(rest), &seconds) != WEIGHT_VALID)
+		return 0;
+	return seconds.whole * 1000000000 + seconds.fraction / (WEIGHT_ONE / 1000000000);
+}
+
 bool perf_tally_comment(struct perf_tally *tally, struct span line)
 {
+	/* "2025-06-30 03:15:20.5 = 1751253320.5 (TOD) = 9845.25 (monotonic)", from perf record -k.
+	 */
+	if (span_eat(&line, "# reference time: ")) {
+		tally->reference_unix_ns = cut_seconds(&line);
+		tally->reference_clock_ns = cut_seconds(&line);
+		return true;
+	}
 	struct names *kind = span_eat(&line, "# command : ") ? tally->commands
 			     : span_eat(&line, "# note : ")  ? tally->notes
 							     : NULL;
@@ -89,6 +105,10 @@ void perf_tally_merge(struct perf_tally *into, const struct perf_tally *from)
 	for (name_id id = 0; id < from->events.count; id++)
 		find_event(into, names_text(from->event_names, id))->samples +=
 			from->events.items[id].samples;
+	if (from->reference_unix_ns > into->reference_unix_ns) {
+		into->reference_unix_ns = from->reference_unix_ns;
+		into->reference_clock_ns = from->reference_clock_ns;
+	}
 	into->samples += from->samples;
 	into->with_period += from->with_period;
 	into->with_frames += from->with_frames;
@@ -166,6 +186,9 @@ void perf_tally_describe(const struct perf_tally *tally, struct profile *profile
 	profile->sample_count = tally->samples + tally->without_header;
 	profile->duration_ns =
 		tally->last_ns > tally->first_ns ? tally->last_ns - tally->first_ns : 0;
+	if (tally->reference_unix_ns && tally->reference_clock_ns && tally->first_ns)
+		profile_set_time_of_day(profile, tally->reference_clock_ns,
+					tally->reference_unix_ns);
 
 	if (names_count(tally->commands) == 1)
 		profile->command = profile_keep(profile, names_text(tally->commands, 0));
