@@ -1,7 +1,10 @@
-/* Finds the modules that a program has mapped, and owns them. Equal requests give the same
- * module, so its tables are built once however many processes map it. A module that cannot be
- * read is a result and not a failure: see module_status(). Files are mapped and closed at once,
- * so modules cost no descriptors. Everything but catalogue_free() is safe from any thread. */
+/* Finds the modules that a program has mapped. Equal requests give the same module, so its tables
+ * are built once however many processes map it. A module that cannot be read is a result and not a
+ * failure: see module_status(). Files are mapped and closed at once, so modules cost no
+ * descriptors. Everything but catalogue_free() is safe from any thread.
+ *
+ * Whoever is given a module counts as a user of it until module_unref(). Modules without users go
+ * in catalogue_sweep(), and all others in catalogue_free(). */
 #pragma once
 
 #include "symbols/module/module.h"
@@ -19,12 +22,19 @@ struct module *catalogue_open(struct catalogue *catalogue, const struct module_r
 /* The kernel with its loadable modules, as one module whose addresses are the runtime ones. */
 struct module *catalogue_kernel(struct catalogue *catalogue, const struct kernel_request *request);
 
-/* The generated code of a process, named by its perf-PID.map; addresses are the runtime ones.
- * If `live`, ask while the process runs, to find its owner and its container's /tmp. The file is
- * read on use and again when it has grown. Some runtimes write it late, so look these addresses
- * up after the recording. */
+/* A new module for the generated code of a process; see generated/jit.h. If `live`, ask while the
+ * process runs, and call module_process_ended() when it no longer does. Some runtimes name their
+ * code late, so look these addresses up after that, or after the recording. */
 struct module *catalogue_jit(struct catalogue *catalogue, int pid, bool live);
 
-/* Modules by module_index(). */
+/* Frees the modules that have no users, but for the few files that were used last. `forget` may be
+ * NULL; it is told of each beforehand, and must not call the catalogue. */
+void catalogue_sweep(struct catalogue *catalogue,
+		     void (*forget)(void *context, struct module *module), void *context);
+
+/* Where the names go that a saved recording brings with it. */
+struct carried *catalogue_carried(struct catalogue *catalogue);
+
+/* Modules by module_index(), with NULL for an index that is free. This makes nobody a user. */
 size_t catalogue_count(struct catalogue *catalogue);
 struct module *catalogue_module(struct catalogue *catalogue, size_t index);

@@ -27,8 +27,8 @@ static void visit_inlined(void *context, const struct code_range *stored)
 void listing_functions(struct module *module, bool inlined,
 		       void (*visit)(void *context, const struct code_range *range), void *context)
 {
-	pthread_mutex_lock(&module->names_lock);
-	module->methods->find(module, 0);
+	module_lock_names(module);
+	module_find(module, 0);
 	for (size_t i = 0; i < module->symbols.ranges.count; i++) {
 		struct code_range range = range_of_symbol(module, &module->symbols.ranges.items[i]);
 		visit(context, &range);
@@ -43,7 +43,7 @@ void listing_functions(struct module *module, bool inlined,
 void listing_lines(struct module *module, uint64_t start, uint64_t end,
 		   void (*visit)(void *context, const struct line_range *row), void *context)
 {
-	pthread_mutex_lock(&module->names_lock);
+	module_lock_names(module);
 	struct debug_info *info = module_debug_info(module);
 	if (info)
 		debug_info_list_lines(info, start, end, visit, context);
@@ -52,8 +52,8 @@ void listing_lines(struct module *module, uint64_t start, uint64_t end,
 
 bool listing_function_at(struct module *module, uint64_t elf_vaddr, struct code_range *range)
 {
-	pthread_mutex_lock(&module->names_lock);
-	const struct range *symbol = module->methods->find(module, elf_vaddr);
+	module_lock_names(module);
+	const struct range *symbol = module_find(module, elf_vaddr);
 	if (symbol)
 		*range = range_of_symbol(module, symbol);
 	pthread_mutex_unlock(&module->names_lock);

@@ -23,13 +23,11 @@ struct debug_info {
 	size_t hit_count, miss_count;
 };
 
-static void open_shared_file(struct debug_info *info, struct search *search)
+static void adopt_shared_file(struct debug_info *info, struct elf_image *image)
 {
-	if (!elf_image_section(info->file.image, ".gnu_debugaltlink") &&
-	    !elf_image_section(info->file.image, ".debug_sup"))
-		return;
-	struct elf_image *image = search_shared_debug_file(search, info->file.image);
-	info->lacks_shared_file = !image;
+	info->lacks_shared_file =
+		!image && (elf_image_section(info->file.image, ".gnu_debugaltlink") ||
+			   elf_image_section(info->file.image, ".debug_sup"));
 	if (!image)
 		return;
 	info->file.shared = mem_alloc(1, sizeof *info->file.shared);
@@ -37,15 +35,18 @@ static void open_shared_file(struct debug_info *info, struct search *search)
 	debug_file_add_all_units(info->file.shared);
 }
 
-struct debug_info *debug_info_new(struct elf_image *image, struct search *search)
+struct debug_info *debug_info_new(struct elf_image *image, struct elf_image *shared,
+				  struct search *search)
 {
-	if (!elf_image_section(image, ".debug_info"))
+	if (!elf_image_section(image, ".debug_info")) {
+		elf_image_free(shared);
 		return NULL;
+	}
 	struct debug_info *info = mem_zalloc(1, sizeof *info);
 	info->file = (struct debug_file){image, false, &info->arena, &info->damaged};
 	info->splits.search = search;
 	info->rust_paths.search = search;
-	open_shared_file(info, search);
+	adopt_shared_file(info, shared);
 
 	/* Not from .debug_aranges, which clang leaves out and rustc leaves incomplete. */
 	debug_file_add_all_units(&info->file);

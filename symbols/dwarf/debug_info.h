@@ -8,8 +8,10 @@
 
 struct debug_info;
 
-/* Borrows both. NULL if the file has no DWARF. */
-struct debug_info *debug_info_new(struct elf_image *image, struct search *search);
+/* Takes over `shared`, which search_shared_debug_file() gave, and borrows the others. NULL if the
+ * file has no DWARF. */
+struct debug_info *debug_info_new(struct elf_image *image, struct elf_image *shared,
+				  struct search *search);
 void debug_info_free(struct debug_info *info);
 
 /* Appends the frames at an address as module_frames() orders them, or none if it knows nothing.

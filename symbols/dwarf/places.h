@@ -12,6 +12,8 @@ struct symbol_frame {
 	uint32_t line;	  /* at the address, or of the call that was inlined; 0 if unknown */
 	bool inlined;
 	uint64_t symbol_start; /* of the function that holds the code; 0 if unknown */
+	const char
+		*stored; /* the name as the file has it, perhaps mangled; set by module_frames() */
 };
 
 /* Release with free(frames.items). */

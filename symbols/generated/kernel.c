@@ -3,12 +3,14 @@
 
 #include "core/io/lines.h"
 
+#include <fcntl.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #define OUR_KALLSYMS "/proc/kallsyms"
 /* kallsyms has no sizes. This keeps the last function before a gap from naming all of it. */
 #define MAX_FUNCTION_BYTES (256u << 10)
+#define READ_STEP (64u << 10)
 
 struct kernel {
 	struct module module;
@@ -16,6 +18,7 @@ struct kernel {
 	char *other_release; /* if that is all that tells it from ours */
 	uint64_t anchor_addr;
 	uint64_t shift; /* from the recording's addresses to the table's */
+	int names_fd;	/* from a privileged part; or -1 */
 	bool is_read;
 	enum module_status status;
 	char *problem;
@@ -68,10 +71,22 @@ static void fail(struct kernel *kernel, enum module_status status, char *problem
 	kernel->problem = problem;
 }
 
+/* Opening it anew, even through /proc/self/fd, would lose the rights that it was opened with. */
+static struct input *open_handed_over(int fd, struct buffer *text, struct error *err)
+{
+	for (ssize_t got; (got = read(fd, buffer_reserve(text, READ_STEP), READ_STEP)) > 0;)
+		text->len += got;
+	return input_from_memory(OUR_KALLSYMS, buffer_span(text), err);
+}
+
 static void read_kallsyms(struct kernel *kernel, const char *path)
 {
 	struct error err;
-	struct lines lines = {.input = input_open(path, &err)};
+	struct buffer handed_over = {0};
+	struct lines lines = {
+		.input = kernel->names_fd >= 0 && strcmp(path, OUR_KALLSYMS) == 0
+				 ? open_handed_over(kernel->names_fd, &handed_over, &err)
+				 : input_open(path, &err)};
 	bool is_hidden = false, was_read = lines.input;
 	for (struct span text; lines.input && lines_next(&lines, &text);) {
 		struct kallsyms_line line;
@@ -86,6 +101,7 @@ static void read_kallsyms(struct kernel *kernel, const char *path)
 	}
 	was_read = was_read && lines_finish(&lines, &err);
 	input_close(lines.input);
+	buffer_release(&handed_over);
 	symbol_table_finish(&kernel->module.symbols);
 
 	if (!was_read)
@@ -152,12 +168,15 @@ static enum module_status assess(struct module *module, struct buffer *out)
 	struct kernel *kernel = (struct kernel *)module;
 	find(module, 0);
 	buffer_add(out, span_of(kernel->problem));
+	module->is_doubtful = kernel->status == MODULE_MISMATCH;
 	return kernel->status;
 }
 
 static void release(struct module *module)
 {
 	struct kernel *kernel = (struct kernel *)module;
+	if (kernel->names_fd >= 0)
+		close(kernel->names_fd);
 	free(kernel->anchor);
 	free(kernel->other_release);
 	free(kernel->problem);
@@ -166,7 +185,8 @@ static void release(struct module *module)
 struct module *kernel_new(const struct kernel_request *request,
 			  const struct symbol_options *options)
 {
-	static const struct module_methods methods = {find, assess, release};
+	static const struct module_methods methods = {
+		.find = find, .assess = assess, .release = release};
 	struct module *module = module_new(sizeof(struct kernel), &methods, MODULE_KERNEL,
 					   "[kernel.kallsyms]", options);
 	struct kernel *kernel = (struct kernel *)module;
@@ -181,5 +201,7 @@ struct module *kernel_new(const struct kernel_request *request,
 	if (request->anchor && request->anchor_addr)
 		kernel->anchor = mem_strdup(request->anchor);
 	kernel->anchor_addr = request->anchor_addr;
+	kernel->names_fd = request->has_fd ? fcntl(request->fd, F_DUPFD_CLOEXEC, 0) : -1;
+	module->is_proven = options->kallsyms;
 	return module;
 }

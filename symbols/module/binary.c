@@ -3,6 +3,7 @@
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/elf/plt.h"
 #include "symbols/elf/unpack.h"
+#include "symbols/search/debuginfod.h"
 
 static struct binary *as_binary(struct module *module)
 {
@@ -40,7 +41,8 @@ static void build_symbols(struct binary *binary)
 		complete = elf_symbols_add(table, binary->debug_file, SHT_SYMTAB);
 	}
 	if (!complete) {
-		binary->mini_debug_file = unpack_mini_debug_file(image);
+		if (!binary->mini_debug_file)
+			binary->mini_debug_file = unpack_mini_debug_file(image);
 		complete = elf_symbols_add(table, binary->mini_debug_file, SHT_SYMTAB);
 		elf_symbols_add(table, image, SHT_DYNSYM);
 	}
@@ -63,19 +65,89 @@ static const struct range *binary_find(struct module *module, uint64_t elf_vaddr
 	return range_index_find(&module->symbols.ranges, elf_vaddr);
 }
 
+static void find_stand_in(struct binary *binary)
+{
+	struct module *module = &binary->module;
+	if (module->kind == MODULE_FILE && binary->search.pid && module->build_id.size &&
+	    debuginfod_is_enabled())
+		binary->stand_in =
+			binary_new(&(struct module_request){module->path, module->build_id},
+				   module->path, module->options);
+	if (binary->stand_in)
+		binary->stand_in->methods->gather(binary->stand_in);
+}
+
+/* The unwinder has no more use for the search once it has looked on this machine. */
+static void find_remote_files(struct binary *binary)
+{
+	struct elf_image *image = binary->module.image;
+	if (!binary->debug_file && !elf_image_section(image, ".debug_info")) {
+		struct elf_image *fetched = search_servers_for_debug_file(&binary->search, image);
+		pthread_mutex_lock(&binary->tables_lock);
+		binary->debug_file = fetched;
+		if (fetched && !binary->has_symbol_table) {
+			binary->module.symbols.ranges.count = binary->module.symbols.symbols.count =
+				0;
+			binary->has_symbols = false;
+		}
+		pthread_mutex_unlock(&binary->tables_lock);
+	}
+	binary->shared_debug_file = search_shared_debug_file(
+		&binary->search, binary->debug_file ? binary->debug_file : image);
+}
+
+static void gather(struct module *module)
+{
+	struct binary *binary = (struct binary *)module;
+	if (binary->gathering == GATHERED)
+		return;
+	pthread_mutex_lock(&binary->tables_lock);
+	if (binary->gathering == NOT_GATHERED) {
+		binary->gathering = GATHERING;
+		if (module->image)
+			find_debug_file(binary);
+		pthread_mutex_unlock(&binary->tables_lock);
+		(module->image ? find_remote_files : find_stand_in)(binary);
+		pthread_mutex_lock(&binary->tables_lock);
+		binary->gathering = GATHERED;
+		pthread_cond_broadcast(&binary->gathered);
+	}
+	while (binary->gathering != GATHERED)
+		pthread_cond_wait(&binary->gathered, &binary->tables_lock);
+	pthread_mutex_unlock(&binary->tables_lock);
+}
+
+/* Samples would be lost while the unwinder of a live process waited for a download. */
+static struct binary *lock_tables(struct module *module)
+{
+	struct binary *binary = as_binary(module);
+	if (binary && !binary->search.pid && debuginfod_is_enabled())
+		gather(module);
+	if (binary)
+		pthread_mutex_lock(&binary->tables_lock);
+	return binary;
+}
+
 const char *module_symbol_at(struct module *module, uint64_t elf_vaddr, uint64_t *start)
 {
-	const struct range *symbol = binary_find(module, elf_vaddr);
+	struct binary *binary = lock_tables(module);
+	*start = 0;
+	if (!binary)
+		return NULL;
+	if (!binary->has_symbols)
+		build_symbols(binary);
+	const struct range *symbol = range_index_find(&module->symbols.ranges, elf_vaddr);
+	const char *name = symbol ? symbol_table_name(&module->symbols, symbol) : NULL;
 	*start = symbol ? symbol->start : 0;
-	return symbol ? symbol_table_name(&module->symbols, symbol) : NULL;
+	pthread_mutex_unlock(&binary->tables_lock);
+	return name;
 }
 
 struct span module_debug_frame(struct module *module)
 {
-	struct binary *binary = as_binary(module);
+	struct binary *binary = lock_tables(module);
 	if (!binary)
 		return SPAN("");
-	pthread_mutex_lock(&binary->tables_lock);
 	struct elf_image *image = module->image;
 	if (!elf_image_section(image, ".debug_frame")) {
 		find_debug_file(binary);
@@ -90,15 +162,30 @@ static struct debug_info *read_debug_info(struct module *module)
 {
 	struct binary *binary = as_binary(module);
 	if (binary && !binary->has_read_debug_info) {
-		/* After this the unwinder has no more use for the search, and debug info may. */
-		pthread_mutex_lock(&binary->tables_lock);
-		find_debug_file(binary);
-		pthread_mutex_unlock(&binary->tables_lock);
 		struct elf_image *image = binary->debug_file ? binary->debug_file : module->image;
-		binary->debug_info = debug_info_new(image, &binary->search);
+		binary->debug_info =
+			debug_info_new(image, binary->shared_debug_file, &binary->search);
+		binary->shared_debug_file = NULL;
 		binary->has_read_debug_info = true;
 	}
 	return binary ? binary->debug_info : NULL;
+}
+
+static void add_frames(struct module *module, uint64_t elf_vaddr, struct symbol_frames *frames)
+{
+	struct module *stand_in = ((struct binary *)module)->stand_in;
+	if (stand_in) {
+		uint64_t there = module_elf_vaddr(stand_in, elf_vaddr);
+		module_frames(stand_in, there, frames);
+		for (size_t i = 0; i < frames->count; i++) {
+			frames->items[i].name = frames->items[i].stored;
+			if (frames->items[i].symbol_start)
+				frames->items[i].symbol_start += elf_vaddr - there;
+		}
+	}
+	struct debug_info *info = read_debug_info(module);
+	if (info && !plt_section_at(module->image, elf_vaddr))
+		debug_info_frames(info, elf_vaddr, !binary_find(module, elf_vaddr), frames);
 }
 
 const struct stat *binary_file_status(const struct module *module)
@@ -110,21 +197,32 @@ static void release(struct module *module)
 {
 	struct binary *binary = (struct binary *)module;
 	debug_info_free(binary->debug_info);
+	if (binary->stand_in)
+		module_free(binary->stand_in);
+	elf_image_free(binary->shared_debug_file);
 	elf_image_free(binary->debug_file);
 	elf_image_free(binary->mini_debug_file);
 	search_release(&binary->search);
+	pthread_cond_destroy(&binary->gathered);
 	pthread_mutex_destroy(&binary->tables_lock);
 }
 
 struct module *binary_new(const struct module_request *request, const char *path,
 			  const struct symbol_options *options)
 {
-	static const struct module_methods methods = {binary_find, binary_assess, release,
-						      read_debug_info};
+	static const struct module_methods methods = {
+		.find = binary_find,
+		.add_frames = add_frames,
+		.assess = binary_assess,
+		.debug_info = read_debug_info,
+		.gather = gather,
+		.release = release,
+	};
 	enum module_kind kind = strcmp(path, "[vdso]") == 0 ? MODULE_VDSO : MODULE_FILE;
 	struct module *module = module_new(sizeof(struct binary), &methods, kind, path, options);
 	struct binary *binary = (struct binary *)module;
 	pthread_mutex_init(&binary->tables_lock, NULL);
+	pthread_cond_init(&binary->gathered, NULL);
 	binary->search = (struct search){options, module->path, request->build_id, request->pid};
 	if (kind == MODULE_VDSO)
 		module->image = search_vdso(&binary->search);
@@ -132,5 +230,7 @@ struct module *binary_new(const struct module_request *request, const char *path
 		module->image =
 			search_binary(&binary->search, request, strcmp(path, request->path) != 0);
 	module->build_id = binary->search.build_id;
+	module->identity = carried_identity(&request->build_id, span_of(path));
+	module->is_proven = request->build_id.size;
 	return module;
 }

@@ -6,6 +6,17 @@
 struct binary {
 	struct module module;
 
+	/* Set once by whoever gathers the files, which others who need names wait for. */
+	enum {
+		NOT_GATHERED,
+		GATHERING,
+		GATHERED
+	} _Atomic gathering;
+	pthread_cond_t gathered;	     /* goes with `tables_lock` */
+	struct elf_image *shared_debug_file; /* until the debug info takes it over */
+	/* The file from debuginfod, if a live process showed us none. Our addresses are offsets. */
+	struct module *stand_in;
+
 	/* Guards what follows, and `module.symbols` until it is built. The unwinder takes it too,
 	 * so it is not held while DWARF is read. It is taken after the names' lock. */
 	pthread_mutex_t tables_lock;

@@ -115,10 +115,15 @@ static enum module_status assess_present(struct binary *binary, struct buffer *o
 enum module_status binary_assess(struct module *module, struct buffer *out)
 {
 	struct binary *binary = (struct binary *)module;
-	if (!module->image)
-		return assess_absent(binary, out);
-	enum module_status status = assess_present(binary, out);
-	if (status == MODULE_COMPLETE)
+	if (binary->stand_in && binary->stand_in->image) {
+		module_explain(binary->stand_in, out);
+		return module_status(binary->stand_in);
+	}
+	enum module_status status = (module->image ? assess_present : assess_absent)(binary, out);
+	module->is_doubtful = status != MODULE_COMPLETE && binary->search.refusal;
+	if (status != MODULE_COMPLETE && binary->search.fetch_failure)
+		buffer_printf(out, " %s", binary->search.fetch_failure);
+	if (status == MODULE_COMPLETE || !module->image)
 		return status;
 	if (binary->search.refusal)
 		buffer_printf(out, " %s", binary->search.refusal);
@@ -128,16 +133,4 @@ enum module_status binary_assess(struct module *module, struct buffer *out)
 		buffer_add_string(out,
 				  " DEBUGINFOD_URLS is set, but libdebuginfod is not installed.");
 	return status;
-}
-
-bool module_refused_a_file(struct module *module)
-{
-	enum module_status status = module_status(module);
-	if (!module->image)
-		return status == MODULE_MISMATCH;
-	struct binary *binary = (struct binary *)module;
-	pthread_mutex_lock(&module->names_lock);
-	bool refused = status != MODULE_COMPLETE && binary->search.refusal;
-	pthread_mutex_unlock(&module->names_lock);
-	return refused;
 }

@@ -14,6 +14,7 @@ struct module *module_new(size_t size, const struct module_methods *methods, enu
 	module->path = mem_strdup(path);
 	module->options = options;
 	module->strings = names_new();
+	module->identity = carried_identity(&module->build_id, span_of(path));
 	pthread_mutex_init(&module->names_lock, NULL);
 	return module;
 }
@@ -29,6 +30,24 @@ void module_free(struct module *module)
 	buffer_release(&module->scratch);
 	free(module->path);
 	free(module);
+}
+
+struct module *module_ref(struct module *module)
+{
+	if (module)
+		module->user_count++;
+	return module;
+}
+
+void module_unref(struct module *module)
+{
+	if (module)
+		module->user_count--;
+}
+
+uint64_t module_serial(const struct module *module)
+{
+	return module->serial;
 }
 
 enum module_kind module_kind(const struct module *module)
@@ -109,8 +128,9 @@ const char *module_readable_name(struct module *module, const char *stored)
 	name_id id = intmap_get(&module->readable_names, (uintptr_t)stored);
 	if (id == INTMAP_NONE) {
 		struct span symbol = span_of(stored);
-		bool is_stub = module->image && span_ends(symbol, "@plt");
-		if (module->image && stored[0] != '@')
+		bool is_elf = module->kind == MODULE_FILE || module->kind == MODULE_VDSO;
+		bool is_stub = is_elf && span_ends(symbol, "@plt");
+		if (is_elf && stored[0] != '@')
 			symbol = span_cut(&symbol, '@');
 		module->scratch.len = 0;
 		function_name_add_frame(&module->scratch, symbol, !module->options->no_demangle);
@@ -127,6 +147,93 @@ struct debug_info *module_debug_info(struct module *module)
 	return module->methods->debug_info ? module->methods->debug_info(module) : NULL;
 }
 
+void module_lock_names(struct module *module)
+{
+	if (module->methods->gather)
+		module->methods->gather(module);
+	pthread_mutex_lock(&module->names_lock);
+}
+
+const struct range *module_find(struct module *module, uint64_t elf_vaddr)
+{
+	return module->methods->find ? module->methods->find(module, elf_vaddr) : NULL;
+}
+
+void module_process_ended(struct module *module)
+{
+	if (module && module->methods->end)
+		module->methods->end(module);
+}
+
+/* Undoes module_elf_vaddr(), also for an address that a rebuilt file has no code at. */
+static uint64_t file_offset_of(const struct elf_image *image, uint64_t elf_vaddr)
+{
+	const struct elf_segment *segment = image ? elf_image_code_segment(image, elf_vaddr) : NULL;
+	for (size_t i = 0; image && !segment && i < image->segments.count; i++)
+		if (image->segments.items[i].executable)
+			segment = &image->segments.items[i];
+	return segment ? elf_vaddr - segment->vaddr + segment->file_offset : elf_vaddr;
+}
+
+static struct carried_key key_of(struct module *module, uint64_t elf_vaddr)
+{
+	if (module->methods->carried_key)
+		return module->methods->carried_key(module, elf_vaddr);
+	return (struct carried_key){file_offset_of(module->image, elf_vaddr)};
+}
+
+struct carried_key module_carried_key(struct module *module, uint64_t elf_vaddr)
+{
+	bool locks = module->methods->carried_key;
+	if (locks)
+		pthread_mutex_lock(&module->names_lock);
+	struct carried_key key = key_of(module, elf_vaddr);
+	if (locks)
+		pthread_mutex_unlock(&module->names_lock);
+	return key;
+}
+
+static int detail_of(const struct symbol_frame *frames, size_t count)
+{
+	return count && frames[count - 1].name ? 1 + (frames[0].line > 0) : 0;
+}
+
+/* The files at hand win where they know as much, unless they may be those of another build. */
+static bool carried_is_better(const struct module *module, const struct carried_place *place,
+			      const struct symbol_frames *ours)
+{
+	if (!place->count)
+		return false;
+	if (detail_of(place->frames, place->count) > detail_of(ours->items, ours->count))
+		return true;
+	if (module->is_proven)
+		return false;
+	return place->frames[0].line ||
+	       string_compare(place->frames[place->count - 1].name,
+			      ours->count ? ours->items[ours->count - 1].name : NULL) != 0;
+}
+
+static void consult_carried(struct module *module, uint64_t elf_vaddr, struct symbol_frames *frames)
+{
+	struct carried_key key = key_of(module, elf_vaddr);
+	struct carried_place place;
+	if (!carried_find(module->carried, module->identity, key.offset, key.from_ns, &place)) {
+		module->from_carried.missed = true;
+		return;
+	}
+	module->from_carried.used = true;
+	module->from_carried.had_gaps |= !place.count;
+	module->from_carried.had_lines |= place.count && place.frames[0].line;
+	if (!carried_is_better(module, &place, frames))
+		return;
+	frames->count = 0;
+	for (size_t i = 0; i < place.count; i++) {
+		struct symbol_frame frame = place.frames[i];
+		frame.symbol_start = frame.symbol_start ? elf_vaddr + 1 - frame.symbol_start : 0;
+		ARRAY_PUSH(frames, frame);
+	}
+}
+
 /* Shows code that was inlined as its real function's, at the line of the outermost call. */
 static void drop_inlined_frames(struct symbol_frames *frames)
 {
@@ -136,28 +243,28 @@ static void drop_inlined_frames(struct symbol_frames *frames)
 
 void module_frames(struct module *module, uint64_t elf_vaddr, struct symbol_frames *frames)
 {
-	pthread_mutex_lock(&module->names_lock);
-	const struct range *symbol = module->methods->find(module, elf_vaddr);
-	struct debug_info *info = module_debug_info(module);
+	module_lock_names(module);
 	frames->count = 0;
-	if (info && !plt_section_at(module->image, elf_vaddr))
-		debug_info_frames(info, elf_vaddr, !symbol, frames);
+	if (module->methods->add_frames)
+		module->methods->add_frames(module, elf_vaddr, frames);
+	const struct range *symbol = module_find(module, elf_vaddr);
+	if (symbol) {
+		if (!frames->count)
+			ARRAY_PUSH(frames, (struct symbol_frame){0});
+		frames->items[frames->count - 1].name = symbol_table_name(&module->symbols, symbol);
+		frames->items[frames->count - 1].symbol_start = symbol->start;
+	}
+	consult_carried(module, elf_vaddr, frames);
 	if (!frames->count)
 		ARRAY_PUSH(frames, (struct symbol_frame){0});
 	if (module->options->no_inline)
 		drop_inlined_frames(frames);
 
-	struct symbol_frame *function = &frames->items[frames->count - 1];
-	if (symbol) {
-		function->name = symbol_table_name(&module->symbols, symbol);
-		function->symbol_start = symbol->start;
-	}
 	for (size_t i = 0; i < frames->count; i++) {
 		struct symbol_frame *frame = &frames->items[i];
-		frame->symbol_start = function->symbol_start;
-		if (frame->name)
-			frame->name =
-				*frame->name ? module_readable_name(module, frame->name) : NULL;
+		frame->symbol_start = frames->items[frames->count - 1].symbol_start;
+		frame->stored = frame->name && *frame->name ? frame->name : NULL;
+		frame->name = frame->stored ? module_readable_name(module, frame->stored) : NULL;
 	}
 	pthread_mutex_unlock(&module->names_lock);
 }
@@ -178,30 +285,64 @@ void module_add_frame_name(struct buffer *out, const struct module *module,
 
 void module_prepare(struct module *module)
 {
-	pthread_mutex_lock(&module->names_lock);
-	if (module->kind != MODULE_JIT)
-		module->methods->find(module, 0);
+	module_lock_names(module);
+	module_find(module, 0);
 	module_debug_info(module);
 	pthread_mutex_unlock(&module->names_lock);
 }
 
-static enum module_status assess(struct module *module, struct buffer *out)
+/* What is wrong with the files at hand does not matter where the recording makes up for it. */
+static enum module_status assess_carried(struct module *module, enum module_status own,
+					 struct buffer *out, size_t start)
 {
-	pthread_mutex_lock(&module->names_lock);
-	enum module_status status = module->methods->assess(module, out);
+	enum module_status status = module->from_carried.had_gaps ? MODULE_STRIPPED
+				    : module->from_carried.had_lines || module->kind != MODULE_FILE
+					    ? MODULE_COMPLETE
+					    : MODULE_NO_DEBUG_INFO;
+	if (module->from_carried.had_gaps && module->from_carried.had_lines)
+		status = MODULE_COMPLETE;
+	if (!module->from_carried.used || module->from_carried.missed || own <= status ||
+	    (status == MODULE_STRIPPED && module->kind == MODULE_JIT))
+		return own;
+	out->len = start;
+	module->is_doubtful = false;
+	if (status != MODULE_COMPLETE && module->kind == MODULE_FILE)
+		buffer_printf(out,
+			      "%s is named from the recording, for which it had no %s. Name a "
+			      "folder with the debug info of that build with --debug-dir.",
+			      module->path, status == MODULE_STRIPPED ? "symbols" : "debug info");
+	return status;
+}
+
+static enum module_status assess(struct module *module, struct buffer *out, bool *is_doubtful)
+{
+	module_lock_names(module);
+	size_t start = out->len;
+	enum module_status status =
+		assess_carried(module, module->methods->assess(module, out), out, start);
+	*is_doubtful = module->is_doubtful;
 	pthread_mutex_unlock(&module->names_lock);
 	return status;
+}
+
+bool module_is_doubtful(struct module *module)
+{
+	struct buffer unused = {0};
+	bool is_doubtful;
+	assess(module, &unused, &is_doubtful);
+	buffer_release(&unused);
+	return is_doubtful;
 }
 
 enum module_status module_status(struct module *module)
 {
 	struct buffer unused = {0};
-	enum module_status status = assess(module, &unused);
+	enum module_status status = assess(module, &unused, &(bool){0});
 	buffer_release(&unused);
 	return status;
 }
 
 void module_explain(struct module *module, struct buffer *out)
 {
-	assess(module, out);
+	assess(module, out, &(bool){0});
 }

@@ -1,14 +1,15 @@
 /* One binary, the kernel, or a process's generated code: its addresses and their names.
  *
- * Modules and every string that they give live until catalogue_free(). All functions are safe
- * from any thread. Each module has one lock for names and another for unwind tables, so a thread
- * that symbolises never holds up one that unwinds. The first group of functions takes no lock. */
+ * Every string that a module gives lives as long as it does. All functions are safe from any
+ * thread. Each module has one lock for names and another for unwind tables, so a thread that
+ * symbolises never holds up one that unwinds. The first group of functions takes no lock. */
 #pragma once
 
 #include "core/base/buffer.h"
 #include "core/base/memory.h"
 #include "symbols/dwarf/places.h"
 #include "symbols/elf/build_id.h"
+#include "symbols/module/carried.h"
 
 struct module;
 
@@ -19,9 +20,15 @@ enum module_kind {
 	MODULE_JIT,
 };
 
+/* One more or one fewer user; see catalogue_sweep(). Both accept NULL, and the first returns it. */
+struct module *module_ref(struct module *module);
+void module_unref(struct module *module);
+
 enum module_kind module_kind(const struct module *module);
-/* Dense, from 0, in order of opening. */
+/* Dense, from 0. It goes to another module once this one has been swept. */
 uint32_t module_index(const struct module *module);
+/* From 1, in order of opening, and never given twice. */
+uint64_t module_serial(const struct module *module);
 /* As requested, without " (deleted)"; or "[kernel.kallsyms]", or "/tmp/perf-PID.map". */
 const char *module_path(const struct module *module);
 /* Whether it lies where a distribution installs its packages. */
@@ -44,7 +51,8 @@ uint64_t module_entry_vaddr(const struct module *module);
 /* The section of PLT stubs that holds an address, and the offset in it; empty if there is none. */
 struct span module_plt_at(const struct module *module, uint64_t elf_vaddr, size_t *offset);
 
-/* For the unwinder. Both may look for a debug file, but neither waits for the names' lock. */
+/* For the unwinder. Both may look for a debug file, but neither waits for the names' lock, nor
+ * for debuginfod while the process is live. */
 
 /* The content of .debug_frame; empty if there is none. */
 struct span module_debug_frame(struct module *module);
@@ -59,6 +67,10 @@ void module_frames(struct module *module, uint64_t elf_vaddr, struct symbol_fram
  * "name:file.c:12". */
 void module_add_frame_name(struct buffer *out, const struct module *module,
 			   const struct symbol_frame *frame);
+/* Where a recording files the names of this address. */
+struct carried_key module_carried_key(struct module *module, uint64_t elf_vaddr);
+/* The process whose generated code this is has exited or called exec. Accepts NULL. */
+void module_process_ended(struct module *module);
 /* Does the slow part of the first module_frames() ahead of time, such as reading kallsyms. */
 void module_prepare(struct module *module);
 
@@ -78,7 +90,9 @@ enum module_status module_status(struct module *module);
 /* Appends what is wrong and how to fix it, as whole sentences on one line that name the module.
  * Appends nothing for MODULE_COMPLETE. */
 void module_explain(struct module *module, struct buffer *out);
-/* Whether a binary or a debug file was refused for belonging to another build, and nothing made up
- * for it. The user should hear of that, through module_explain(), even if every frame has a name.
- */
-bool module_refused_a_file(struct module *module);
+/* Whether a file was refused for belonging to another build and nothing made up for it, or names
+ * may be wrong. The user should hear of that, through module_explain(), even if every frame has a
+ * name. */
+bool module_is_doubtful(struct module *module);
+/* The former name of module_is_doubtful(). */
+#define module_refused_a_file module_is_doubtful

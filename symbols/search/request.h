@@ -13,7 +13,8 @@ struct symbol_options {
 	const char *kallsyms;
 	bool no_inline;
 	bool lines;
-	bool no_demangle; /* set by the program */
+	bool no_demangle;		    /* set by the program */
+	struct build_id_index *debug_files; /* of `debug_dirs`; set by the catalogue in its copy */
 };
 
 /* A file mapping, as the kernel reported it. Only `path` is required; the rest may be zero. */
@@ -26,6 +27,9 @@ struct module_request {
 	int pid;
 	uint64_t start, end;
 	int former_pid; /* of a saved recording; it may still run, or be another process by now */
+	/* The file itself, from module_open_for(). Borrowed for the call. */
+	bool has_fd;
+	int fd;
 };
 
 /* The recorded kernel. All zeros is the one that we run on. */
@@ -36,4 +40,7 @@ struct kernel_request {
 	uint64_t anchor_addr;
 	/* Its release, if there is no build id; NULL if that is not known either. */
 	const char *release;
+	/* From module_kernel_names_fd(). Borrowed for the call. */
+	bool has_fd;
+	int fd;
 };

@@ -1,6 +1,7 @@
 #include "symbols/search/search.h"
 
 #include "symbols/elf/process_image.h"
+#include "symbols/search/by_build_id.h"
 #include "symbols/search/debuginfod.h"
 #include "symbols/search/trusted_open.h"
 
@@ -165,6 +166,22 @@ static void look_by_build_id(struct hunt *hunt, const char *suffix)
 	free(name);
 }
 
+static void look_under_any_name(struct hunt *hunt)
+{
+	struct build_id_index *index = hunt->search->options->debug_files;
+	const char *path;
+	for (size_t position = 0; index && hunt->build_id.size && !hunt->found &&
+				  (path = build_id_index_next(index, &hunt->build_id, &position));)
+		look(hunt, "", "%s", path);
+}
+
+static void look_on_servers(struct hunt *hunt, enum debuginfod_part part)
+{
+	if (!hunt->found)
+		look_at(hunt,
+			debuginfod_fetch(&hunt->build_id, part, &hunt->search->fetch_failure));
+}
+
 static bool has_build_id(struct hunt *hunt, const struct elf_image *image)
 {
 	if (build_id_equal(&hunt->build_id, &image->build_id))
@@ -257,6 +274,7 @@ static void look_on_disk(struct hunt *hunt, bool deleted)
 	look_by_name(hunt, search->path, "");
 	look_by_build_id(hunt, "");
 	look_in_perf_cache(hunt, "elf");
+	look_under_any_name(hunt);
 }
 
 static struct elf_image *settle(const struct hunt *hunt)
@@ -275,6 +293,14 @@ struct elf_image *search_binary(struct search *search, const struct module_reque
 			    .inode = request->inode, .needs_code = true};
 	struct elf_image *in_memory = NULL;
 	search->owner = OWNER_UNKNOWN;
+	struct stat status;
+	if (request->has_fd && fstat(request->fd, &status) == 0) {
+		hunt.is_guess = true;
+		offer_file(&hunt, search->path, fcntl(request->fd, F_DUPFD_CLOEXEC, 0), &status);
+		hunt.is_guess = false;
+	}
+	if (hunt.found)
+		return settle(&hunt);
 	if (search->pid) {
 		look_in_process(&hunt, request, deleted);
 		if (hunt.found)
@@ -298,9 +324,9 @@ struct elf_image *search_binary(struct search *search, const struct module_reque
 		look_by_build_id(&hunt, ".debug");
 		look_by_name(&hunt, search->path, ".debug");
 		look_by_name(&hunt, search->path, "");
-		if (!hunt.found)
-			look_at(&hunt, debuginfod_fetch(&hunt.build_id, pass ? DEBUGINFOD_DEBUG_FILE
-									     : DEBUGINFOD_BINARY));
+		look_under_any_name(&hunt);
+		if (!search->pid)
+			look_on_servers(&hunt, pass ? DEBUGINFOD_DEBUG_FILE : DEBUGINFOD_BINARY);
 	}
 	return settle(&hunt);
 }
@@ -312,6 +338,7 @@ struct elf_image *search_vdso(struct search *search)
 	offer(&hunt, process_image_of_vdso());
 	look_by_name(&hunt, "vdso.so", "");
 	look_in_perf_cache(&hunt, "vdso");
+	look_under_any_name(&hunt);
 	look_by_build_id(&hunt, ".debug");
 	return settle(&hunt);
 }
@@ -375,9 +402,15 @@ struct elf_image *search_debug_file(struct search *search, struct elf_image *bin
 	hunt.is_guess = true;
 	look(&hunt, "", "%s.debug", search->path);
 	look_in_perf_cache(&hunt, "debug");
-	hunt.is_guess = false;
-	if (!hunt.found)
-		look_at(&hunt, debuginfod_fetch(&hunt.build_id, DEBUGINFOD_DEBUG_FILE));
+	look_under_any_name(&hunt);
+	return hunt.found;
+}
+
+struct elf_image *search_servers_for_debug_file(struct search *search, struct elf_image *binary)
+{
+	struct hunt hunt = {search, judge_debug_file, .build_id = binary->build_id,
+			    .needs_dwarf = elf_image_section_of_type(binary, SHT_SYMTAB)};
+	look_on_servers(&hunt, DEBUGINFOD_DEBUG_FILE);
 	return hunt.found;
 }
 
@@ -408,8 +441,8 @@ struct elf_image *search_shared_debug_file(struct search *search, struct elf_ima
 	look_in_roots(&hunt, span_folder(span_of(image->path)), name);
 	look_by_build_id(&hunt, ".debug");
 	look_by_name(&hunt, name, "");
-	if (!hunt.found)
-		look_at(&hunt, debuginfod_fetch(&hunt.build_id, DEBUGINFOD_DEBUG_FILE));
+	look_under_any_name(&hunt);
+	look_on_servers(&hunt, DEBUGINFOD_DEBUG_FILE);
 	return hunt.found;
 }
 

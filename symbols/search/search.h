@@ -15,8 +15,9 @@ struct search {
 	int pid;		  /* 0 unless the process is live */
 
 	/* What went wrong on the way, each as a sentence; NULL if nothing did. */
-	char *refusal;	  /* about the first file of another build */
-	char *unreadable; /* about the first file that could not be used */
+	char *refusal;		   /* about the first file of another build */
+	char *unreadable;	   /* about the first file that could not be used */
+	const char *fetch_failure; /* why debuginfod was given up; not ours to free */
 	bool saw_corrupt_file;
 	/* Of the file that search_binary() gave; zeros if it came from memory. */
 	struct stat binary_status;
@@ -27,12 +28,15 @@ void search_release(struct search *search);
 
 /* Each gives a file for the caller to free, or NULL. Call one of the first two first. */
 
-/* May give a debug file, if there is nothing better. */
+/* May give a debug file, if there is nothing better. Asks debuginfod unless the process is live. */
 struct elf_image *search_binary(struct search *search, const struct module_request *request,
 				bool deleted);
 struct elf_image *search_vdso(struct search *search);
 /* A file that has the DWARF, or failing that the symbol table, that the binary lacks. */
 struct elf_image *search_debug_file(struct search *search, struct elf_image *binary);
+
+/* These two may wait for debuginfod, so hold no lock. The first is for when the last has failed. */
+struct elf_image *search_servers_for_debug_file(struct search *search, struct elf_image *binary);
 /* The file in which dwz has put the DWARF that `image` shares with others. */
 struct elf_image *search_shared_debug_file(struct search *search, struct elf_image *image);
 

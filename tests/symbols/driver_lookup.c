@@ -86,7 +86,7 @@ static void print_status(struct module *module)
 	struct buffer text = {0};
 	module_explain(module, &text);
 	printf("%s%s: %s\n", names[module_status(module)],
-	       module_refused_a_file(module) ? " refused" : "", buffer_string(&text));
+	       module_is_doubtful(module) ? " refused" : "", buffer_string(&text));
 	buffer_release(&text);
 }
 
