@@ -72,6 +72,7 @@ int main(int argc, char **argv)
 		options_fail(&program, "the %s format is binary; write it to a file with -o",
 			     exporter->name);
 	tool.reading.keep_timeline = settings.time_order;
+	tool.reading.keep_breakdown = true;
 	return tool_finish(&tool, tool_open(&tool) && tool_read(&tool, arguments) &&
 					  write_export(&tool, exporter));
 }

@@ -1,4 +1,5 @@
 #include "collapse/analysis/origin.h"
+#include "collapse/analysis/time_range.h"
 #include "collapse/formats/perf/perf_data.h"
 #include "collapse/tool.h"
 #include "core/base/diag.h"
@@ -42,9 +43,9 @@ static const struct option_spec options[] = {
 	{"depth", 0, OPTION_UNSIGNED, FIELD(depth), "LEVELS",
 	 "follow callers and callees this far (default 1)"},
 	{"annotate", 0, OPTION_TEXT, FIELD(source.function), "FUNCTION",
-	 "show the source lines of FUNCTION with their shares; needs a perf.data file"},
+	 "show the source lines of FUNCTION with their shares"},
 	{"asm", 0, OPTION_FLAG, FIELD(source.instructions), NULL,
-	 "with --annotate, show each line's instructions too"},
+	 "with --annotate, show each line's instructions too; needs a perf.data file"},
 	{"context", 0, OPTION_UNSIGNED, FIELD(source.context), "COUNT",
 	 "show this many lines and instructions around the sampled ones (default 4)"},
 	{"source-dir", 0, OPTION_LIST, FIELD(source.folders), "DIR",
@@ -61,7 +62,8 @@ static const struct option_spec options[] = {
 static const struct program_example examples[] = {
 	{"stackreport perf.data", "list the heaviest functions"},
 	{"stackreport --callers malloc --own-code --depth 2 app.folded", "see who allocates"},
-	{"stackreport --annotate parse --asm perf.data", "find the hot lines and instructions"},
+	{"stackreport --annotate parse flamegraph.svg", "find the hot lines"},
+	{"stackreport --from 1m30s --to 1m31s flamegraph.svg", "see what ran in that second"},
 	{"stackdiff -n old.data new.data | stackreport", "see what changed"},
 	{0},
 };
@@ -101,9 +103,9 @@ static bool write_report(struct tool *tool, const struct settings *settings,
 	if (ok && settings->callees)
 		ok = report_calls(&report, settings->callees, TO_CALLEES, settings->depth,
 				  &tool->err);
-	if (ok && recording)
+	if (ok && settings->source.function)
 		ok = report_source(&report, recording, &settings->source, &tool->err);
-	if (!calls && !recording)
+	if (!calls && !settings->source.function)
 		report_top(&report, settings->order);
 	report_finish(&report);
 	if (ok)
@@ -119,20 +121,39 @@ static bool check_is_perf_data(struct input *input, struct error *err)
 	       (perf_data_recognise(head) ||
 		error_set(err,
 			  "%s is not a perf.data file, and only those have the addresses that "
-			  "--annotate needs. Make one with: stackrecord -- ./app",
+			  "--asm needs. Make one with: stackrecord -- ./app",
 			  input_name(input)));
 }
 
-static bool annotate(struct tool *tool, const struct settings *settings, const char *path)
+/* Leaves in the recording only the samples of the profile that it returns. */
+static struct profile *profile_of_range(struct recording *recording, const struct time_range *range,
+					struct error *err)
+{
+	struct profile *profile = record_profile(recording, err);
+	if (!profile || !time_range_is_set(range))
+		return profile;
+	profile = time_range_apply(profile, range, err);
+	if (!profile)
+		return NULL;
+	for (size_t i = 0; i < recording->samples.count; i++) {
+		const struct recording_sample *sample = &recording->samples.items[i];
+		if (sample->time_ns - profile->buckets.origin_ns >
+		    (uint64_t)profile->buckets.last_ns)
+			recording->stacks.items[sample->stack].weight -= sample->weight;
+	}
+	return profile;
+}
+
+static bool disassemble(struct tool *tool, const struct settings *settings, const char *path)
 {
 	struct error *err = &tool->err;
 	struct input *input = input_open(path, err);
 	struct record_options naming;
 	struct recording *recording = NULL;
-	tool->reading.naming.symbols.lines = false;
 	if (input && check_is_perf_data(input, err))
 		recording = perf_data_load(input, &tool->reading, &naming, err);
-	bool ok = recording && tool_accept(tool, record_profile(recording, err)) &&
+	bool ok = recording &&
+		  tool_accept(tool, profile_of_range(recording, &tool->reading.range, err)) &&
 		  write_report(tool, settings, recording);
 	recording_free(recording);
 	input_close(input);
@@ -147,10 +168,10 @@ static void check_usage(const struct program *program, const struct tool *tool,
 		options_fail(program, "--depth goes from 1 to %u", REPORT_MAX_DEPTH);
 	if (source->instructions && !source->function)
 		options_fail(program, "--asm goes with --annotate FUNCTION");
-	if (source->function && arguments.operand_count > 1)
-		options_fail(program, "--annotate reads one perf.data file");
-	if (source->function && filter_reshapes(&tool->filter))
-		options_fail(program, "--annotate works on addresses, to which no filter applies");
+	if (source->instructions && arguments.operand_count > 1)
+		options_fail(program, "--asm reads one perf.data file");
+	if (source->instructions && filter_reshapes(&tool->filter))
+		options_fail(program, "--asm works on addresses, to which no filter applies");
 }
 
 static void warn_of_idle_flags(const struct tool *tool, const struct settings *settings)
@@ -195,10 +216,13 @@ int main(int argc, char **argv)
 	check_usage(&program, &tool, &settings, arguments);
 	warn_of_idle_flags(&tool, &settings);
 
+	tool.reading.keep_breakdown = true;
+	if (settings.source.function)
+		tool.reading.naming.symbols.lines = false;
 	bool ok = tool_open(&tool);
-	if (ok && settings.source.function)
-		ok = annotate(&tool, &settings,
-			      arguments.operand_count ? arguments.operands[0] : "-");
+	if (ok && settings.source.instructions)
+		ok = disassemble(&tool, &settings,
+				 arguments.operand_count ? arguments.operands[0] : "-");
 	else if (ok)
 		ok = tool_read(&tool, arguments) && write_report(&tool, &settings, NULL);
 	free(settings.source.folders.items);

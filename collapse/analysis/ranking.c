@@ -1,5 +1,6 @@
 #include "collapse/analysis/ranking.h"
 
+#include "collapse/analysis/hot_lines.h"
 #include "collapse/analysis/walk.h"
 
 struct subtree {
@@ -113,6 +114,21 @@ static void add_total_weights(struct ranking *ranking, const struct profile *pro
 	free(of_name);
 }
 
+static void add_places(struct ranking *ranking, const struct profile *profile)
+{
+	struct hot_lines lines = hot_lines_of(profile, ranking->functions.of_frame);
+	for (name_id function = 0; function < ranking->rows.count; function++) {
+		struct ranking_row *row = &ranking->rows.items[function];
+		const struct hot_line *hottest = hot_lines_hottest(&lines, function);
+		row->place = profile_frame(profile, row->frame);
+		if (hottest) {
+			row->place.file = hottest->file;
+			row->place.line = hottest->line;
+		}
+	}
+	free(lines.items);
+}
+
 static int compare_by_self(const void *left, const void *right)
 {
 	const struct ranking_row *a = left, *b = right;
@@ -151,6 +167,7 @@ void ranking_init(struct ranking *ranking, const struct profile *profile, enum r
 {
 	ranking_init_self(ranking, profile, scope);
 	add_total_weights(ranking, profile, scope);
+	add_places(ranking, profile);
 
 	size_t count = ranking->rows.count;
 	struct ranking_row *rows = ranking->rows.items;

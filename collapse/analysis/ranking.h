@@ -15,6 +15,8 @@ struct ranking_row {
 	struct span name; /* "app::parse" for "app::parse::<u8>::{{closure}}"; a NUL follows it */
 	name_id frame;	  /* one of its frames, for profile_frame() */
 	enum origin origin;
+	struct frame_info
+		place; /* that frame's, with the function's hottest line; by ranking_init() */
 	struct weight self, total;
 	struct weight self_before, total_before; /* zero unless the profile is differential */
 };
@@ -27,7 +29,7 @@ struct ranking {
 	struct functions functions;
 };
 
-/* Call origin_infer() first. The ranking does not borrow the profile. */
+/* Call origin_infer() first. The ranking borrows only the profile's paths. */
 void ranking_init(struct ranking *ranking, const struct profile *profile, enum ranking_scope scope);
 /* Much quicker: a row for every function, in no order and with self weights only. */
 void ranking_init_self(struct ranking *ranking, const struct profile *profile,

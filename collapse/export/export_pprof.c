@@ -1,9 +1,12 @@
-/* pprof's profile.proto, gzipped. Each name is one function with one location, of the same id.
+/* pprof's profile.proto, gzipped. A name in a file is a function, and each of its lines a location.
  * Fields of a message may come in any order, so each string is written when it is first needed. */
 #include "collapse/export/export.h"
 #include "collapse/export/pprof_fields.h"
 #include "core/base/intmap.h"
 #include "core/base/text.h"
+#include "core/profile/breakdown.h"
+
+#include <stdio.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -22,7 +25,10 @@ struct writer {
 	z_stream zlib;
 	struct buffer top, message, inner; /* one for each level of nesting */
 	struct names *strings;
-	struct intmap mappings; /* from the index of a module's path */
+	struct intmap mappings;	 /* from the index of a module's path */
+	struct intmap functions; /* from a name and the index of a file's path */
+	struct intmap locations; /* from a function and a line */
+	ARRAY(uint32_t) stack;
 };
 
 static void add_varint(struct buffer *out, uint64_t value)
@@ -114,6 +120,7 @@ static void write_description(struct writer *writer)
 	write_value_type(writer, PROFILE_PERIOD_TYPE, writer->job->side_count - 1);
 	add_number(&writer->top, PROFILE_PERIOD,
 		   profile->sample_count ? profile->total.whole / profile->sample_count : 1);
+	add_number(&writer->top, PROFILE_TIME, profile_start_unix_ns(profile));
 	add_number(&writer->top, PROFILE_DURATION, profile->duration_ns);
 	add_number(&writer->top, PROFILE_COMMENT, string_index(writer, span_of(profile->command)));
 	for (size_t i = 0; i < profile->notes.count; i++)
@@ -132,7 +139,12 @@ static uint32_t mapping_id(struct writer *writer, const char *module)
 	intmap_put(&writer->mappings, path, id);
 	add_number(&writer->message, ENTRY_ID, id);
 	add_number(&writer->message, MAPPING_FILE, path);
+	const struct profile *profile = writer->job->profile;
+	add_number(&writer->message, MAPPING_BUILD_ID,
+		   string_index(writer, span_of(profile_build_id(profile, module))));
 	add_number(&writer->message, MAPPING_HAS_FUNCTIONS, 1);
+	add_number(&writer->message, MAPPING_HAS_FILES, profile->sites.count > 1);
+	add_number(&writer->message, MAPPING_HAS_LINES, profile->sites.count > 1);
 	end_message(writer, PROFILE_MAPPING);
 	return id;
 }
@@ -151,37 +163,143 @@ static void write_main_mapping(struct writer *writer)
 }
 
 /* Without a system name, pprof shows the name as it is. */
-static void write_function(struct writer *writer, name_id name)
+static uint32_t function_id(struct writer *writer, name_id name, const char *file)
 {
-	const struct profile *profile = writer->job->profile;
-	struct frame_info info = profile_frame(profile, name);
-	struct buffer *message = &writer->message;
-	uint64_t id = writer->job->place[name] + 1;
-	uint32_t mapping = mapping_id(writer, info.module);
-
-	add_number(message, ENTRY_ID, id);
-	add_number(message, FUNCTION_NAME, string_index(writer, names_text(profile->names, name)));
-	add_number(message, FUNCTION_FILE, string_index(writer, span_of(info.file)));
+	uint32_t path = string_index(writer, span_of(file));
+	uint64_t key = (uint64_t)name << 32 | path;
+	uint32_t id = intmap_get(&writer->functions, key);
+	if (id != INTMAP_NONE)
+		return id;
+	id = writer->functions.count + 1;
+	intmap_put(&writer->functions, key, id);
+	add_number(&writer->message, ENTRY_ID, id);
+	add_number(&writer->message, FUNCTION_NAME,
+		   string_index(writer, names_text(writer->job->profile->names, name)));
+	add_number(&writer->message, FUNCTION_FILE, path);
 	end_message(writer, PROFILE_FUNCTION);
-
-	add_number(message, ENTRY_ID, id);
-	add_number(message, LOCATION_MAPPING, mapping);
-	add_number(&writer->inner, LINE_FUNCTION, id);
-	move_into(message, LOCATION_LINE, &writer->inner);
-	end_message(writer, PROFILE_LOCATION);
+	return id;
 }
 
-static void write_sample(struct writer *writer, node_id leaf)
+/* `site` is NULL for a frame without a line. */
+static uint32_t location_id(struct writer *writer, node_id node, const struct profile_site *site)
+{
+	const struct profile *profile = writer->job->profile;
+	name_id name = profile->nodes.items[node].name;
+	struct frame_info info = profile_frame(profile, name);
+	uint32_t function = function_id(writer, name, site ? site->file : info.file);
+	uint32_t line = site ? site->line : 0;
+	uint64_t key = (uint64_t)function << 32 | line;
+	uint32_t id = intmap_get(&writer->locations, key);
+	if (id != INTMAP_NONE)
+		return id;
+	uint32_t mapping = mapping_id(writer, info.module);
+	id = writer->locations.count + 1;
+	intmap_put(&writer->locations, key, id);
+	add_number(&writer->message, ENTRY_ID, id);
+	add_number(&writer->message, LOCATION_MAPPING, mapping);
+	add_number(&writer->inner, LINE_FUNCTION, function);
+	add_number(&writer->inner, LINE_NUMBER, line);
+	move_into(&writer->message, LOCATION_LINE, &writer->inner);
+	end_message(writer, PROFILE_LOCATION);
+	return id;
+}
+
+/* The locations that have been written, or 0: by node for frames without a line, and by site. */
+struct stacks {
+	struct breakdown breakdown;
+	uint32_t *of_node, *of_site;
+};
+
+static void start_sample(struct writer *writer, struct stacks *stacks, node_id leaf, site_id id)
 {
 	const struct export_job *job = writer->job;
-	const struct profile_node *nodes = job->profile->nodes.items;
-	for (node_id node = leaf; node != PROFILE_ROOT; node = nodes[node].parent)
-		add_varint(&writer->inner, job->place[nodes[node].name] + 1);
+	writer->stack.count = 0;
+	for (node_id node = leaf; node != PROFILE_ROOT;
+	     node = job->profile->nodes.items[node].parent) {
+		const struct profile_site *site = &stacks->breakdown.sites.items[id];
+		bool has_line = job->tree.preorder[site->node] == node;
+		uint32_t *location = has_line ? &stacks->of_site[id] : &stacks->of_node[node];
+		if (!*location)
+			*location = location_id(writer, node, has_line ? site : NULL);
+		ARRAY_PUSH(&writer->stack, *location);
+		id = has_line ? site->caller : id;
+	}
+	for (size_t i = 0; i < writer->stack.count; i++)
+		add_varint(&writer->inner, writer->stack.items[i]);
 	move_into(&writer->message, SAMPLE_LOCATION, &writer->inner);
-	for (unsigned side = 0; side < job->side_count; side++)
-		add_varint(&writer->inner, export_whole(job, export_self(job, leaf, side)));
-	move_into(&writer->message, SAMPLE_VALUE, &writer->inner);
-	end_message(writer, PROFILE_SAMPLE);
+}
+
+static void add_label(struct writer *writer, const char *key, const char *text, uint32_t number)
+{
+	if (!text && !number)
+		return;
+	add_number(&writer->inner, LABEL_KEY, string_index(writer, span_of(key)));
+	add_number(&writer->inner, LABEL_TEXT, string_index(writer, span_of(text)));
+	add_number(&writer->inner, LABEL_NUMBER, number);
+	move_into(&writer->message, SAMPLE_LABEL, &writer->inner);
+}
+
+static void add_labels(struct writer *writer, const struct labels *labels)
+{
+	add_label(writer, "thread", labels->thread, 0);
+	add_label(writer, "process", labels->process, 0);
+	add_label(writer, "cgroup", labels->cgroup, 0);
+	add_label(writer, "pid", NULL, labels->pid);
+	add_label(writer, "tid", NULL, labels->tid);
+	add_label(writer, "run", NULL, labels->run);
+	/* As text, since a number that is 0 counts as absent. */
+	char cpu[16];
+	snprintf(cpu, sizeof cpu, "%u", labels->cpu - 1);
+	add_label(writer, "cpu", labels->cpu ? cpu : NULL, 0);
+}
+
+static void write_cells(struct writer *writer, struct stacks *stacks)
+{
+	const struct breakdown *breakdown = &stacks->breakdown;
+	for (size_t i = 0; i < breakdown->buckets.cells.count; i++) {
+		const struct cell *cell = &breakdown->buckets.cells.items[i];
+		start_sample(writer, stacks, writer->job->tree.preorder[cell->node], cell->site);
+		add_varint(&writer->inner, export_whole(writer->job, cell->weight));
+		move_into(&writer->message, SAMPLE_VALUE, &writer->inner);
+		add_labels(writer, &breakdown->labels.items[cell->labels]);
+		end_message(writer, PROFILE_SAMPLE);
+	}
+}
+
+static void write_nodes(struct writer *writer, struct stacks *stacks)
+{
+	const struct export_job *job = writer->job;
+	for (size_t i = 0; i < job->tree.count; i++) {
+		node_id leaf = job->tree.preorder[i];
+		if (!export_has_self(job, leaf))
+			continue;
+		start_sample(writer, stacks, leaf, SITE_NONE);
+		for (unsigned side = 0; side < job->side_count; side++)
+			add_varint(&writer->inner, export_whole(job, export_self(job, leaf, side)));
+		move_into(&writer->message, SAMPLE_VALUE, &writer->inner);
+		end_message(writer, PROFILE_SAMPLE);
+	}
+}
+
+static bool has_whole_cells(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->buckets.cells.count; i++)
+		if (profile->buckets.cells.items[i].weight.fraction)
+			return false;
+	return profile->buckets.cells.count && !profile->differential;
+}
+
+static void write_samples(struct writer *writer)
+{
+	const struct profile *profile = writer->job->profile;
+	struct stacks stacks;
+	breakdown_init(&stacks.breakdown, &writer->job->tree, false);
+	stacks.of_node = mem_zalloc(profile->nodes.count, sizeof *stacks.of_node);
+	stacks.of_site = mem_zalloc(stacks.breakdown.sites.count, sizeof *stacks.of_site);
+	(has_whole_cells(profile) ? write_cells : write_nodes)(writer, &stacks);
+	free(stacks.of_node);
+	free(stacks.of_site);
+	breakdown_release(&stacks.breakdown);
 }
 
 static void write_pprof(const struct export_job *job)
@@ -193,15 +311,14 @@ static void write_pprof(const struct export_job *job)
 	string_index(&writer, SPAN(""));
 	write_description(&writer);
 	write_main_mapping(&writer);
-	for (size_t i = 0; i < job->names.count; i++)
-		write_function(&writer, job->names.items[i]);
-	for (size_t i = 0; i < job->tree.count; i++)
-		if (export_has_self(job, job->tree.preorder[i]))
-			write_sample(&writer, job->tree.preorder[i]);
+	write_samples(&writer);
 	compress_top(&writer, Z_FINISH);
 
 	deflateEnd(&writer.zlib);
 	intmap_release(&writer.mappings);
+	intmap_release(&writer.functions);
+	intmap_release(&writer.locations);
+	free(writer.stack.items);
 	names_free(writer.strings);
 	buffer_release(&writer.top);
 	buffer_release(&writer.message);

@@ -12,7 +12,14 @@ struct entry {
 	struct span bytes;
 	bool decoded;
 	name_id name;		       /* of a function */
+	const char *file;	       /* of a function; or NULL */
 	size_t first_name, name_count; /* a location's run of `names`, innermost first */
+};
+
+struct frame {
+	name_id name;
+	uint32_t line;
+	const char *file;
 };
 
 struct table {
@@ -28,8 +35,8 @@ struct pprof {
 	struct table mappings, locations, functions;
 	uint64_t default_type;
 	size_t value_index;
-	ARRAY(name_id) names;
-	ARRAY(name_id) stack;
+	ARRAY(struct frame) names;
+	ARRAY(struct frame) stack;
 	uint64_t negative_count;
 	bool damaged;
 };
@@ -92,6 +99,8 @@ static void index_profile(struct pprof *pprof, struct span bytes)
 			add_entry(pprof, &pprof->functions, field.bytes);
 		else if (field.number == PROFILE_DURATION)
 			pprof->reader->profile->duration_ns = field.value;
+		else if (field.number == PROFILE_TIME && field.value)
+			profile_set_time_of_day(pprof->reader->profile, 0, field.value);
 		else if (field.number == PROFILE_DEFAULT_TYPE)
 			pprof->default_type = field.value;
 	}
@@ -160,6 +169,7 @@ static name_id name_function(struct pprof *pprof, struct entry *function, struct
 		.file = file.len ? profile_keep(profile, file) : NULL,
 		.line = (uint32_t)number_field(pprof, function->bytes, FUNCTION_LINE),
 	};
+	function->file = info.file;
 	if (info.module || info.file)
 		profile_offer_frame(profile, name, info);
 	return name;
@@ -170,6 +180,12 @@ static void decode_location(struct pprof *pprof, struct entry *location)
 	const struct entry *mapping = find_entry(
 		&pprof->mappings, number_field(pprof, location->bytes, LOCATION_MAPPING));
 	struct span module = mapping ? string_field(pprof, mapping->bytes, MAPPING_FILE) : SPAN("");
+	struct profile *profile = pprof->reader->profile;
+	struct span build_id =
+		mapping ? string_field(pprof, mapping->bytes, MAPPING_BUILD_ID) : SPAN("");
+	if (module.len && build_id.len)
+		profile_set_build_id(profile, profile_keep(profile, module),
+				     profile_keep(profile, build_id));
 	location->first_name = pprof->names.count;
 	struct protobuf message = {location->bytes};
 	for (struct protobuf_field field; protobuf_next(&message, &field);) {
@@ -182,11 +198,14 @@ static void decode_location(struct pprof *pprof, struct entry *location)
 			function->name = name_function(pprof, function, module);
 			function->decoded = true;
 		}
+		uint64_t line = number_field(pprof, field.bytes, LINE_NUMBER);
 		if (function && function->name != NAME_NONE)
-			ARRAY_PUSH(&pprof->names, function->name);
+			ARRAY_PUSH(&pprof->names,
+				   (struct frame){function->name, line <= UINT32_MAX ? line : 0,
+						  function->file});
 	}
 	if (pprof->names.count == location->first_name)
-		ARRAY_PUSH(&pprof->names, frame_for_module(pprof->reader->profile, module));
+		ARRAY_PUSH(&pprof->names, (struct frame){frame_for_module(profile, module)});
 	location->name_count = pprof->names.count - location->first_name;
 	location->decoded = true;
 }
@@ -213,14 +232,43 @@ static bool push_location(struct pprof *pprof, uint64_t id)
 	return true;
 }
 
+/* Those that we write, and pprof-rs's. */
+static void take_label(struct pprof *pprof, struct span bytes, struct labels *labels)
+{
+	struct profile *profile = pprof->reader->profile;
+	struct span key = string_field(pprof, bytes, LABEL_KEY);
+	struct span text = string_field(pprof, bytes, LABEL_TEXT);
+	uint64_t number = number_field(pprof, bytes, LABEL_NUMBER);
+	bool is_number = !text.len || span_to_u64(text, &number);
+	if (span_is(key, "thread"))
+		labels->thread = profile_keep(profile, text);
+	else if (span_is(key, "process"))
+		labels->process = profile_keep(profile, text);
+	else if (span_is(key, "cgroup"))
+		labels->cgroup = profile_keep(profile, text);
+	else if (is_number && span_is(key, "pid"))
+		labels->pid = (uint32_t)number;
+	else if (is_number && span_is(key, "tid"))
+		labels->tid = (uint32_t)number;
+	else if (is_number && span_is(key, "cpu"))
+		labels->cpu = (uint32_t)number + 1;
+	else if (is_number && span_is(key, "run") && number <= MAX_RUNS)
+		labels->run = (uint32_t)number;
+	if (labels->run > profile->run_count)
+		profile->run_count = labels->run;
+}
+
 static bool add_sample(struct pprof *pprof, struct span bytes)
 {
 	struct profile *profile = pprof->reader->profile;
 	struct protobuf message = {bytes};
 	size_t value_count = 0;
 	uint64_t weight = 0;
+	struct labels labels = {0};
 	pprof->stack.count = 0;
 	for (struct protobuf_field field; protobuf_next(&message, &field);) {
+		if (field.number == SAMPLE_LABEL && profile->keep_breakdown)
+			take_label(pprof, field.bytes, &labels);
 		if (field.number != SAMPLE_LOCATION && field.number != SAMPLE_VALUE)
 			continue;
 		struct protobuf run = {field.bytes};
@@ -237,10 +285,17 @@ static bool add_sample(struct pprof *pprof, struct span bytes)
 	if (!weight || weight > INT64_MAX)
 		return true;
 	if (!pprof->stack.count)
-		ARRAY_PUSH(&pprof->stack, profile_name(profile, SPAN(FRAME_UNKNOWN)));
-	node_id node = profile_stack_from_leaf(profile, PROFILE_ROOT, pprof->stack.items,
-					       pprof->stack.count);
-	profile_add_untimed(profile, node, weight_of(weight));
+		ARRAY_PUSH(&pprof->stack,
+			   (struct frame){profile_name(profile, SPAN(FRAME_UNKNOWN))});
+	struct profile_sample sample = {.weight = weight_of(weight),
+					.labels = profile_labels(profile, labels)};
+	while (pprof->stack.count) {
+		struct frame frame = pprof->stack.items[--pprof->stack.count];
+		sample.node = profile_child(profile, sample.node, frame.name);
+		sample.site =
+			profile_site(profile, sample.site, sample.node, frame.file, frame.line);
+	}
+	profile_add_sample(profile, sample);
 	return true;
 }
 
@@ -267,6 +322,8 @@ static bool read_pprof(struct reader *reader, struct error *err)
 {
 	struct buffer bytes = {0};
 	struct pprof pprof = {reader, err};
+	/* The samples are sums, in no order. */
+	reader->profile->keep_timeline = false;
 	bool ok = input_read_all(reader->input, &bytes, err) &&
 		  add_profile(&pprof, buffer_span(&bytes));
 	release_table(&pprof.mappings);

@@ -1,7 +1,6 @@
 #include "flamegraph/report/annotation.h"
 
 #include "collapse/analysis/frame_parts.h"
-#include "collapse/analysis/functions.h"
 #include "core/base/text.h"
 #include "flamegraph/report/disassembly.h"
 
@@ -35,6 +34,8 @@ static int compare_numbers(uint64_t a, uint64_t b)
 static int compare_by_address(const void *left, const void *right)
 {
 	const struct annotation_spot *a = left, *b = right;
+	if (!a->module || !b->module)
+		return 0;
 	int order = compare_numbers(module_index(a->module), module_index(b->module));
 	return order ? order : compare_numbers(a->elf_vaddr, b->elf_vaddr);
 }
@@ -141,6 +142,54 @@ void annotation_init(struct annotation *annotation, const struct recording *reco
 			annotation->spots.items[kept++] = annotation->spots.items[i];
 	annotation->spots.count = kept;
 	sort_spots(annotation, compare_by_line);
+}
+
+/* For each node, the innermost frame of the function on its stack; or else the root. */
+static node_id *find_innermost(struct annotation *annotation, const struct profile *profile,
+			       const name_id *of_frame, name_id function)
+{
+	node_id *innermost = mem_zalloc(profile->nodes.count, sizeof *innermost);
+	for (node_id id = 1; id < profile->nodes.count; id++) {
+		const struct profile_node *node = &profile->nodes.items[id];
+		bool is_thread = profile->rooted_at_threads && node->parent == PROFILE_ROOT;
+		bool matches = !is_thread && of_frame[node->name] == function;
+		innermost[id] = matches ? id : innermost[node->parent];
+		const char *binary = profile_frame(profile, node->name).module;
+		if (matches && string_compare(binary, annotation->binary) < 0)
+			annotation->binary = binary;
+		if (innermost[id] != PROFILE_ROOT)
+			annotation->total += node->self.whole;
+		annotation->self += matches ? node->self.whole : 0;
+	}
+	return innermost;
+}
+
+void annotation_init_lines(struct annotation *annotation, const struct profile *profile,
+			   const struct functions *functions, name_id function)
+{
+	*annotation = (struct annotation){.function = names_text(functions->names, function)};
+	node_id *innermost = find_innermost(annotation, profile, functions->of_frame, function);
+	struct annotation_spot *by_site = mem_zalloc(profile->sites.count, sizeof *by_site);
+	for (size_t i = 0; i < profile->buckets.cells.count; i++) {
+		const struct cell *cell = &profile->buckets.cells.items[i];
+		node_id frame = innermost[cell->node];
+		if (frame == PROFILE_ROOT || profile->labels.items[cell->labels].earlier)
+			continue;
+		site_id site = profile_site_on_stack(profile, cell->site, frame);
+		struct annotation_spot *spot =
+			&by_site[profile->sites.items[site].node == frame ? site : SITE_NONE];
+		spot->total += cell->weight.whole;
+		spot->self += frame == cell->node ? cell->weight.whole : 0;
+	}
+	for (site_id site = 0; site < profile->sites.count; site++) {
+		by_site[site].file = profile->sites.items[site].file;
+		by_site[site].line = profile->sites.items[site].line;
+		if (by_site[site].total)
+			ARRAY_PUSH(&annotation->spots, by_site[site]);
+	}
+	sort_spots(annotation, compare_by_line);
+	free(by_site);
+	free(innermost);
 }
 
 /* Goes through the instructions and the sampled addresses together, both in address order. */

@@ -1,17 +1,17 @@
-/* Where within one function a recording's samples fell: by source line, and by instruction.
+/* Where within one function the samples fell: by source line, and by instruction.
  *
  * A sample counts once, at the innermost place where its stack is in the function, inlined copies
  * included. So a line carries what it calls, and the lines add up to the function's total. */
 #pragma once
 
-#include "core/base/error.h"
+#include "collapse/analysis/functions.h"
 #include "record/model/recording.h"
 
-/* A sampled address, or after annotation_add_instructions() an instruction. */
+/* A line, a sampled address, or after annotation_add_instructions() an instruction. */
 struct annotation_spot {
-	const char *file; /* NULL if unknown; lives as long as the recording */
+	const char *file; /* NULL if unknown; lives as long as the recording or profile */
 	uint32_t line;
-	struct module *module;
+	struct module *module; /* NULL for a line */
 	uint64_t elf_vaddr;
 	uint64_t total, self;
 	const char *callee; /* the function that samples were in a call to; or NULL */
@@ -23,6 +23,7 @@ struct annotation_spot {
 
 struct annotation {
 	struct span function; /* borrowed; as collapse/analysis/functions.h names it */
+	const char *binary;   /* of a function that was taken from a profile; or NULL */
 	uint64_t total, self;
 	ARRAY(struct annotation_spot) spots; /* by file, line, module and address */
 
@@ -34,6 +35,9 @@ struct annotation {
 
 void annotation_init(struct annotation *annotation, const struct recording *recording,
 		     struct span function);
+/* The same with a spot for each line, and so without instructions. */
+void annotation_init_lines(struct annotation *annotation, const struct profile *profile,
+			   const struct functions *functions, name_id function);
 /* Adds the instructions that lie within `context` of a sampled one. */
 bool annotation_add_instructions(struct annotation *annotation, unsigned context,
 				 struct error *err);

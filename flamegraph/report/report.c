@@ -3,11 +3,13 @@
 #include "collapse/analysis/origin.h"
 #include "collapse/analysis/ranking.h"
 #include "core/base/diag.h"
+#include "flamegraph/report/source_file.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
 #define HEAVIEST_COUNT 5
+#define LONGEST_QUOTE 200
 #define OWN_TITLE "Your functions (self includes the libraries that they call)"
 
 static struct weight change_of(const struct ranking_row *row)
@@ -67,7 +69,7 @@ static void put_table(struct report *report, const char *title, const struct ran
 		put_weight(report, row->self, row->self_before);
 		put_weight(report, row->total, row->total_before);
 		page_put(page, INK_PLAIN, SPAN("  "));
-		report_put_function(report, row->name, profile_frame(report->profile, row->frame));
+		report_put_function(report, row->name, row->place);
 	}
 }
 
@@ -98,7 +100,7 @@ static void write_json(struct report *report, const char *key, const struct rank
 	for (size_t i = 0; i < ranking->rows.count && i < report->limit; i++) {
 		const struct ranking_row *row = &ranking->rows.items[i];
 		report_json_open(report, NULL, '{');
-		report_json_function(report, row->name, profile_frame(profile, row->frame));
+		report_json_function(report, row->name, row->place);
 		report_json_weight(report, "self", row->self);
 		report_json_share(report, "self_percent", row->self, profile->total);
 		report_json_weight(report, "total", row->total);
@@ -135,6 +137,25 @@ void report_top(struct report *report, enum report_order order)
 	ranking_release(&own);
 }
 
+static void quote_hottest_line(struct report *report, const struct ranking_row *row)
+{
+	if (!row->place.file || !row->place.line)
+		return;
+	struct source_file file;
+	source_file_init(&file, row->place.file, &(struct string_list){0});
+	struct span text = span_trim(source_file_line(&file, row->place.line));
+	if (text.len && !source_file_is_newer(&file, row->place.module)) {
+		struct page *page = &report->page;
+		page_printf(page, INK_TITLE, "The hottest line of the first, %s:%u:",
+			    span_base_name(span_of(row->place.file)).ptr, row->place.line);
+		page_end_line(page);
+		page_put(page, INK_PLAIN, SPAN("    "));
+		page_put(page, INK_HOT, span_take(text, LONGEST_QUOTE));
+		page_end_line(page);
+	}
+	source_file_release(&file);
+}
+
 void report_print_heaviest(struct profile *profile)
 {
 	if (diag_level() == DIAG_QUIET)
@@ -148,6 +169,7 @@ void report_print_heaviest(struct profile *profile)
 			  "Your heaviest functions (self includes the libraries that they call):",
 			  &ranking);
 		put_outside(&report, &ranking);
+		quote_hottest_line(&report, &ranking.rows.items[0]);
 	} else {
 		ranking_release(&ranking);
 		rank(&ranking, profile, RANKING_ALL, ORDER_USUAL);

@@ -3,6 +3,7 @@
 #include "flamegraph/report/report_calls.h"
 
 #include "collapse/analysis/functions.h"
+#include "collapse/analysis/hot_lines.h"
 #include "collapse/analysis/reshape.h"
 #include "collapse/analysis/walk.h"
 #include "core/base/intmap.h"
@@ -32,7 +33,9 @@ struct calls {
 
 struct profile *report_calls_prepare(struct profile *profile)
 {
-	return reshape_recursion(reshape_names(profile, functions_add_name), false);
+	profile = reshape_recursion(reshape_names(profile, functions_add_name), false);
+	hot_lines_mark(profile);
+	return profile;
 }
 
 static uint32_t extend(struct calls *calls, uint32_t chain, name_id name)

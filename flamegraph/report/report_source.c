@@ -8,7 +8,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #define HOT_PERCENT 5
 #define NUMBER_COLUMNS 5
@@ -43,18 +42,27 @@ static struct spots cut_spots(struct spots *rest, bool one_line)
 	return run;
 }
 
+static const char *binary_of(const struct listing *listing, const struct annotation_spot *spot)
+{
+	return spot->module ? module_path(spot->module) : listing->annotation.binary;
+}
+
 static void open_source(struct listing *listing, const struct annotation_spot *spot)
 {
 	struct source_file *file = &listing->file;
 	source_file_init(file, spot->file, &listing->options->folders);
-	struct stat binary;
+	const char *binary = binary_of(listing, spot);
+	time_t recorded = (time_t)(profile_start_unix_ns(listing->report->profile) / 1000000000);
 	if (spot->file && !file->path)
 		diag_warn("The source file %s was not found; say where it is with --source-dir.",
 			  spot->file);
-	else if (file->path && span_is(span_of(file->path), spot->file) &&
-		 stat(module_path(spot->module), &binary) == 0 && file->modified > binary.st_mtime)
-		diag_warn("%s is newer than %s, so its lines may have moved.", file->path,
-			  module_path(spot->module));
+	if (!file->path || !span_is(span_of(file->path), spot->file))
+		return;
+	if (source_file_is_newer(file, binary))
+		diag_warn("%s is newer than %s, so its lines may have moved.", file->path, binary);
+	else if (recorded && file->modified > recorded)
+		diag_warn("%s is newer than the recording, so its lines may have moved.",
+			  file->path);
 }
 
 /* Returns the ink for the rest of the row. */
@@ -120,7 +128,7 @@ static void put_file(struct listing *listing, struct spots spots)
 	struct page *page = &listing->report->page;
 	const char *path = listing->file.path ? listing->file.path : spots.items->file;
 	page_end_line(page);
-	page_put_name(page, INK_TITLE, span_of(path ? path : module_path(spots.items->module)));
+	page_put_name(page, INK_TITLE, span_of(path ? path : binary_of(listing, spots.items)));
 	page_end_line(page);
 	page_put_cell(page, INK_FAINT, SPAN("of it"), REPORT_SHARE_COLUMNS);
 	page_put_cell(page, INK_FAINT, SPAN("of all"), REPORT_SHARE_COLUMNS);
@@ -234,18 +242,24 @@ static void write_listing(struct listing *listing)
 	report_json_close(report, '}');
 }
 
-static bool check_has_lines(const struct annotation *annotation, struct error *err)
+static bool check_has_lines(const struct listing *listing, struct error *err)
 {
+	const struct annotation *annotation = &listing->annotation;
 	for (size_t i = 0; i < annotation->spots.count; i++)
 		if (annotation->spots.items[i].line)
 			return true;
-	struct buffer reason = {0};
-	module_explain(annotation->spots.items[0].module, &reason);
-	error_format(err, 0, "no source lines are known for %.*s; --asm shows its instructions\n%s",
-		     SPAN_ARG(annotation->function),
-		     reason.len ? buffer_string(&reason) : "Build it with debug info.");
-	buffer_release(&reason);
-	return false;
+	if (listing->report->profile->sites.count > 1)
+		return error_set(err,
+				 "no source lines are known for %.*s; build %s with debug info. "
+				 "Given a perf.data file, --asm shows its instructions",
+				 SPAN_ARG(annotation->function),
+				 annotation->binary ? annotation->binary : "it");
+	return error_set(err,
+			 "the input has no source lines for %.*s, or for any other function. They "
+			 "are in the perf.data or SVG of a program with debug info, as from: "
+			 "flamegraph -- ./app\nGiven a perf.data file, --asm shows instructions "
+			 "without it.",
+			 SPAN_ARG(annotation->function));
 }
 
 static bool prepare(struct listing *listing, struct error *err)
@@ -256,7 +270,7 @@ static bool prepare(struct listing *listing, struct error *err)
 				 SPAN_ARG(annotation->function));
 	if (listing->options->instructions)
 		return annotation_add_instructions(annotation, listing->options->context, err);
-	return check_has_lines(annotation, err);
+	return check_has_lines(listing, err);
 }
 
 bool report_source(struct report *report, const struct recording *recording,
@@ -268,8 +282,12 @@ bool report_source(struct report *report, const struct recording *recording,
 	bool ok = function != NAME_NONE;
 	if (ok) {
 		struct listing listing = {.report = report, .options = options};
-		annotation_init(&listing.annotation, recording,
-				names_text(functions.names, function));
+		if (recording)
+			annotation_init(&listing.annotation, recording,
+					names_text(functions.names, function));
+		else
+			annotation_init_lines(&listing.annotation, report->profile, &functions,
+					      function);
 		ok = prepare(&listing, err);
 		if (ok && report->json)
 			write_listing(&listing);

@@ -11,6 +11,6 @@ struct source_options {
 	struct string_list folders;
 };
 
-/* The report's profile is the recording's. */
+/* Only instructions need the recording, which the report's profile was made from. */
 bool report_source(struct report *report, const struct recording *recording,
 		   const struct source_options *options, struct error *err);

@@ -68,3 +68,9 @@ struct span source_file_line(const struct source_file *file, uint64_t number)
 	return span_drop(span_take(buffer_span(&file->text), file->ends.items[number - 1]),
 			 number > 1 ? file->ends.items[number - 2] : 0);
 }
+
+bool source_file_is_newer(const struct source_file *file, const char *binary)
+{
+	struct stat status;
+	return binary && stat(binary, &status) == 0 && file->modified > status.st_mtime;
+}

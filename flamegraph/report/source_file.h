@@ -21,5 +21,8 @@ void source_file_init(struct source_file *file, const char *path,
 		      const struct string_list *folders);
 void source_file_release(struct source_file *file);
 
+/* Whether it has changed since the binary, which may be NULL, was built. */
+bool source_file_is_newer(const struct source_file *file, const char *binary);
+
 /* Counted from 1, with tabs as spaces. Empty if there is no such line. */
 struct span source_file_line(const struct source_file *file, uint64_t number);

@@ -109,8 +109,12 @@ def test_sources_that_moved_or_changed(tmp_path):
 def test_mistakes(data, monkeypatch):
     assert "perf.data" in run("stackreport", "--annotate=a", stdin="a 1\n", status=1).err
     assert "--annotate" in run("stackreport", "--asm", data, status=2).err
-    assert "one perf.data" in run("stackreport", "--annotate=work", data, data, status=2).err
-    assert "filter" in run("stackreport", "--annotate=work", "--drop=x", data, status=2).err
+    assert (
+        "one perf.data" in run("stackreport", "--annotate=work", "--asm", data, data, status=2).err
+    )
+    assert (
+        "filter" in run("stackreport", "--annotate=work", "--asm", "--drop=x", data, status=2).err
+    )
     assert "'nope'" in run("stackreport", "--annotate=nope", data, status=1).err
     monkeypatch.setenv("OBJDUMP", "no-such-objdump")
     assert "binutils" in run("stackreport", "--annotate=work", "--asm", data, status=1).err

@@ -1,6 +1,7 @@
 /* perf.data files, which record/ unwinds and names. */
 #include "collapse/formats/perf/perf_data.h"
 
+#include "collapse/analysis/time_range.h"
 #include "collapse/formats/format.h"
 #include "record/perfdata/perf_data.h"
 
@@ -15,6 +16,7 @@ struct recording *perf_data_load(struct input *input, const struct collapse_opti
 	*naming = (struct record_options){
 		.naming = options->naming,
 		.keep_timeline = options->keep_timeline,
+		.keep_samples = time_range_is_set(&options->range),
 	};
 	struct perf_data_choice choice = {options->event_filter, options->count_samples};
 	struct recording *recording = recording_new(naming, err);
