@@ -301,6 +301,12 @@ static bool cut(struct profile *profile, const struct time_range *range, struct 
 		return refuse(range, &covered, "that is outside the recording", err);
 	if (bounds.from >= bounds.to)
 		return refuse(range, &covered, "the range ends before it starts", err);
+	/* A time in another zone would otherwise pass unnoticed. */
+	if (bounds.from <= 0 && bounds.to > covered.last_ns &&
+	    (range->from.kind == TIME_OF_DAY || range->to.kind == TIME_OF_DAY)) {
+		refuse(range, &covered, "that leaves nothing out", err);
+		profile_note(profile, "%s.", err->message);
+	}
 	keep_samples(profile, bounds);
 	if (weight_is_zero(profile->total))
 		return refuse(range, &covered, "no sample falls in that range", err);

@@ -1,7 +1,7 @@
 #include "core/profile/breakdown.h"
 
 #define MOST_BUCKETS 10000
-#define MOST_CELLS 200000
+#define MOST_CELLS 300000
 /* Beyond these, the lightest lose their ids: a churn of processes has no end of them. */
 #define MOST_LABEL_SETS 2000
 #define FEW_CELLS 12

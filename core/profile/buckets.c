@@ -7,8 +7,10 @@
 #define FARTHEST_NS ((int64_t)1 << 60)
 #define EXACT_CELLS (1u << 19)
 #define MOST_BUCKETS_IN_MEMORY (1u << 20)
-/* With fewer, time would say too little to be worth the saving. */
-#define FEWEST_BUCKETS 200
+/* Twice the cells are worth it to keep this many, such as the seconds of ten minutes. */
+#define USEFUL_BUCKETS 640
+/* Fewer would save little, since the cells are then hardly more than the stacks. */
+#define FEWEST_BUCKETS 8
 /* Samples without a time go to the start, unless they are more than this share of all. */
 #define MOST_UNTIMED 0.01
 
@@ -105,8 +107,9 @@ void buckets_fit(struct buckets *buckets, uint64_t most_buckets, size_t most_cel
 		buckets->width_ns = next_width(buckets->width_ns);
 	while (buckets->cells.count > most_cells) {
 		add_up_alike(buckets);
-		if (!buckets->has_clock || buckets->cells.count <= most_cells ||
-		    bucket_count(buckets) <= FEWEST_BUCKETS)
+		if (!buckets->has_clock || bucket_count(buckets) <= FEWEST_BUCKETS ||
+		    buckets->cells.count <=
+			    (bucket_count(buckets) <= USEFUL_BUCKETS ? 2 : 1) * most_cells)
 			break;
 		buckets->width_ns = next_width(buckets->width_ns);
 	}
@@ -114,8 +117,8 @@ void buckets_fit(struct buckets *buckets, uint64_t most_buckets, size_t most_cel
 
 static void shrink(struct buckets *buckets)
 {
-	buckets_fit(buckets, MOST_BUCKETS_IN_MEMORY, EXACT_CELLS / 2);
-	buckets->limit = 2 * buckets->cells.count;
+	buckets_fit(buckets, MOST_BUCKETS_IN_MEMORY, EXACT_CELLS * 2 / 3);
+	buckets->limit = buckets->cells.count * 3 / 2;
 }
 
 static void push(struct buckets *buckets, struct cell cell)

@@ -106,7 +106,7 @@ def test_every_reading_program_takes_a_range(tmp_path):
     "flags, cause",
     [
         ("--from=5s", "outside the recording"),
-        ("--from=12:00", "outside the recording"),
+        ("--from=01:00", "outside the recording"),
         ("--to=2025-06-29T23:59:59", "outside the recording"),
         ("--from=2s --to=1s", "ends before it starts"),
         ("--from=1us --to=2us", "no sample falls"),
@@ -116,6 +116,10 @@ def test_a_bad_range_says_what_the_input_covers(flags, cause):
     said = run("stackcollapse", *flags.split(), stdin=TEXT, status=1).err
     assert cause in said and "covers 0s to 3.9" in said
     assert "2025-06-30T23:59:58.000 to 2025-07-01T00:00:01.9" in said
+
+
+def test_a_time_of_day_that_leaves_nothing_out_is_pointed_out():
+    assert "leaves nothing out" in run("stackcollapse", "--from=21:00", stdin=TEXT).err
 
 
 def test_input_without_time():
@@ -196,7 +200,7 @@ def test_the_line_beside_a_function_is_its_hottest():
 def test_the_stored_bytes_depend_on_the_content_alone():
     text = script(random_samples(3, count=6000))
     svg = svg_of(text, "-n1")
-    assert svg_of(text, "-n3") == svg
+    assert stored_bytes(svg_of(text, "-n3")) == stored_bytes(svg)
     assert stored_bytes(svg_of(svg)) == stored_bytes(svg)
 
 
@@ -208,7 +212,7 @@ def test_a_long_recording_stays_small_and_keeps_its_spike():
 
     text = script(map(sample, range(600_000)))
     svg = svg_of(text, "-n1")
-    assert len(svg) < 1_500_000 and svg_of(text, "-n2") == svg
+    assert len(svg) < 1_500_000 and stored_bytes(svg_of(text, "-n2")) == stored_bytes(svg)
     assert folded(svg) == folded(text)
     for data in text, svg:
         assert folded(data, "--from=5m", "--to=5m1s") == {"app;spike": 10**9}

@@ -123,7 +123,8 @@ static void end_sample(struct perf *perf)
 			sample.labels =
 				perf_breakdown_labels(&perf->breakdown, profile, header, thread);
 		if (profile->keep_breakdown && perf->has_locations)
-			sample.site = perf_breakdown_site(&perf->breakdown, profile, &perf->stack);
+			sample.site = perf_breakdown_site(&perf->breakdown, profile, &perf->stack,
+							  thread);
 		profile_add_sample(profile, sample);
 	}
 	perf->state = BETWEEN_SAMPLES;

@@ -34,19 +34,20 @@ label_id perf_breakdown_labels(struct perf_breakdown *breakdown, struct profile 
 }
 
 site_id perf_breakdown_site(struct perf_breakdown *breakdown, struct profile *profile,
-			    const struct line_stack *stack)
+			    const struct line_stack *stack, node_id node)
 {
 	site_id site = SITE_NONE;
 	for (size_t i = stack->count; i > 0; i--) {
 		const struct cached_line *frame = stack->items[i - 1];
+		node = line_stack_node(&(struct line_stack){&stack->items[i - 1], 1}, profile,
+				       node);
 		if (frame->ends_stack)
 			site = SITE_NONE;
 		struct span key = {frame->text, frame->len}, file;
 		struct span location = span_cut_last_line(&key);
 		uint32_t line;
 		if (key.len && perf_parse_location(location, &file, &line))
-			site = profile_site(profile, site, frame->node, terminated(breakdown, file),
-					    line);
+			site = profile_site(profile, site, node, terminated(breakdown, file), line);
 	}
 	return site;
 }

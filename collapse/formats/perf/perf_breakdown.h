@@ -17,7 +17,7 @@ struct perf_breakdown {
 /* `thread` is the node that the header's name gave. */
 label_id perf_breakdown_labels(struct perf_breakdown *breakdown, struct profile *profile,
 			       const struct perf_header *header, node_id thread);
-/* For a stack that line_stack_node() has just placed. A frame has a line if its key is an address,
+/* For the stack below `node`. A frame has a line if its key is an address,
  * a symbol, a module and a location, a line each. */
 site_id perf_breakdown_site(struct perf_breakdown *breakdown, struct profile *profile,
-			    const struct line_stack *stack);
+			    const struct line_stack *stack, node_id node);
