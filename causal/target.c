@@ -76,7 +76,8 @@ static bool fork_program(struct target *target, struct error *err)
 	if (!preload)
 		return false;
 	char *memory = mem_format(SHARED_VARIABLE "=/proc/%d/fd/%d", getpid(), target->shared_fd);
-	const char *variables[] = {preload, memory};
+	char *sanitizer = self_sanitizer_setting();
+	const char *variables[] = {preload, memory, sanitizer};
 	struct launch_request request = {
 		.command = target->settings->command,
 		.environment = {variables, COUNT_OF(variables)},
@@ -85,6 +86,7 @@ static bool fork_program(struct target *target, struct error *err)
 	bool ok = launch_fork(&target->launch, &request, err);
 	free(preload);
 	free(memory);
+	free(sanitizer);
 	return ok;
 }
 

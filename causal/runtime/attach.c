@@ -95,6 +95,14 @@ static void leave_to_parent(void)
 	errno = saved_errno;
 }
 
+/* Linking with pthread_atfork() would ask for a function that only glibc has. */
+static void call_in_children(void (*handler)(void))
+{
+	static void *_Atomic slot;
+	if (real_find(&slot, "__register_atfork") || real_find(&slot, "pthread_atfork"))
+		((int (*)(void *, void *, void (*)(void), void *))slot)(NULL, NULL, handler, NULL);
+}
+
 static void attach(void)
 {
 	struct shared *shared = map_shared();
@@ -107,7 +115,7 @@ static void attach(void)
 		return;
 	}
 	shared->generation++;
-	pthread_atfork(NULL, NULL, leave_to_parent);
+	call_in_children(leave_to_parent);
 	signals_install();
 	runtime_shared = shared;
 	threads_start();

@@ -39,8 +39,10 @@ static void *open_event(uint32_t period_ns)
 		return NULL;
 	struct f_owner_ex owner = {F_OWNER_TID, gettid()};
 	void *page = MAP_FAILED;
-	if (fcntl(fd, F_SETOWN_EX, &owner) == 0 && fcntl(fd, F_SETSIG, SAMPLE_SIGNAL) == 0 &&
-	    fcntl(fd, F_SETFL, O_ASYNC) == 0)
+	/* glibc's name for fcntl() is unknown to musl. */
+	if (real_call(SYS_fcntl, fd, F_SETOWN_EX, (long)&owner, 0, 0, 0) == 0 &&
+	    real_call(SYS_fcntl, fd, F_SETSIG, SAMPLE_SIGNAL, 0, 0, 0) == 0 &&
+	    real_call(SYS_fcntl, fd, F_SETFL, O_ASYNC, 0, 0, 0) == 0)
 		page = mmap(NULL, (size_t)getpagesize(), PROT_READ, MAP_SHARED, fd, 0);
 	real_call(SYS_close, fd, 0, 0, 0, 0, 0);
 	return page == MAP_FAILED ? NULL : page;

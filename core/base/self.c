@@ -55,6 +55,13 @@ char *self_preload_setting(const char *file_name, struct error *err)
 	return setting;
 }
 
+char *self_sanitizer_setting(void)
+{
+	struct span others = span_of(getenv("ASAN_OPTIONS"));
+	return mem_format("ASAN_OPTIONS=%.*s%sverify_asan_link_order=0", SPAN_ARG(others),
+			  others.len ? ":" : "");
+}
+
 const char *self_temporary_folder(void)
 {
 	const char *folder = getenv("TMPDIR");

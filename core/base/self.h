@@ -14,6 +14,9 @@ const char *self_temporary_folder(void);
 /* "LD_PRELOAD=..." with that module before any others, for the caller to free; or NULL. It holds
  * for as long as we run, and may keep a descriptor open for that. */
 char *self_preload_setting(const char *file_name, struct error *err);
+/* "ASAN_OPTIONS=...", for the caller to free. Without it, a program that is built with gcc's
+ * AddressSanitizer refuses to start behind a preloaded module. */
+char *self_sanitizer_setting(void);
 /* The processors that we may run on; at least 1. */
 unsigned self_processor_count(void);
 /* CLOCK_MONOTONIC. */

@@ -1,16 +1,25 @@
 /* The calling thread's registers and stack, for the recorder to unwind. */
 #pragma once
 
-#include "record/runtime/heap_channel.h"
+#include "record/runtime/writer.h"
 
-#include <stddef.h>
-
-/* What a thread knows of its stack: [low, top) is readable. */
+/* What a thread knows of its stacks. Set `top`, and the rest to zeros. */
 struct own_stack {
-	uintptr_t low, top;
+	uintptr_t top;			  /* above its outermost frame */
+	uintptr_t signal_low, signal_top; /* optional: its alternate stack */
+
+	/* Private. */
+	uintptr_t low;	    /* from here to `top` is readable */
+	bool low_is_final;  /* and the page below is not */
+	uintptr_t plain_at; /* a stack that had no guard page above it */
 };
 
-void own_stack_init(struct own_stack *stack);
-/* Fills in the allocation's registers, and copies the stack to the HEAP_MAX_STACK_BYTES after it.
- */
-void own_stack_capture(struct own_stack *stack, struct heap_allocation *allocation);
+/* The `top` of the first thread, which is the caller. `environment` may have been replaced. */
+uintptr_t own_stack_main_top(char *const *environment);
+/* Adds the stack from `sp` up to the message, and the stacks that the thread has switched from,
+ * `max_bytes` in all. Fills in all of `into` but its registers. */
+void own_stack_copy(struct own_stack *stack, uintptr_t sp, size_t max_bytes,
+		    struct message *message, struct channel_stack *into);
+/* The same from the caller's own frame, with its registers. */
+void own_stack_capture(struct own_stack *stack, size_t max_bytes, struct message *message,
+		       struct channel_stack *into);

@@ -1,181 +1,352 @@
 #include "record/runtime/writer.h"
 
-#include <errno.h>
+#include "record/runtime/raw.h"
+
 #include <fcntl.h>
-#include <stdlib.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <time.h>
-#include <unistd.h>
 
-#define TEXT_PIECE_BYTES 8192
 #define WAIT_FOR_ROOM_NS 500000
+/* A recorder whose heart has not beaten for so many waits is taken to be stopped. */
+#define MAX_WAITS 2000
+#define MAX_PATH_BYTES 64
 
 /* It lies in a page that the kernel clears in a child, however that was forked. */
 struct identity {
-	uint32_t pid;
+	_Atomic uint64_t number_and_pid;
 };
 
-static struct heap_channel *channel;
+static struct channel *channel;
 static struct identity *identity;
-static enum heap_origin next_origin = HEAP_EXECUTED;
-static _Atomic bool mappings_are_stale;
-static uint32_t mappings_wanted;
+static bool identity_is_inherited; /* before Linux 4.14 */
+static uint32_t last_number;
+static _Atomic uint32_t mapping_changes, sent_changes;
+static _Atomic uint32_t mappings_wanted;
+static struct {
+	uint64_t fd;
+	char path[MAX_PATH_BYTES];
+} way;
 
-static void forget_identity(void)
+/* Connecting */
+
+static bool is_channel_file(long directory, const char *path, int flags)
 {
-	identity->pid = 0;
+	struct stat status = {0};
+	return RAW(SYS_newfstatat, directory, path, &status, flags) == 0 &&
+	       S_ISREG(status.st_mode) && status.st_size == sizeof *channel;
 }
 
-static void *map_channel(const char *path, uint64_t key)
+static long open_path(void)
 {
-	struct stat status;
-	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-	    status.st_size != sizeof *channel)
-		return MAP_FAILED;
-	int fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
-	if (fd < 0)
-		return MAP_FAILED;
-	struct heap_channel *found =
-		mmap(NULL, sizeof *found, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	syscall(SYS_close, fd);
-	if (found == MAP_FAILED ||
-	    (found->header.version == HEAP_CHANNEL_VERSION && found->header.key == key))
+	return is_channel_file(AT_FDCWD, way.path, 0)
+		       ? RAW(SYS_openat, AT_FDCWD, way.path, O_RDWR | O_CLOEXEC)
+		       : -1;
+}
+
+static struct channel *map_channel(long fd, uint64_t key)
+{
+	long at =
+		fd >= 0 && is_channel_file(fd, "", AT_EMPTY_PATH)
+			? RAW(SYS_mmap, 0, sizeof *channel, PROT_READ | PROT_WRITE, MAP_SHARED, fd)
+			: -1;
+	if (raw_failed(at))
+		return NULL;
+	struct channel *found = (struct channel *)at;
+	if (found->key == key)
 		return found;
-	munmap(found, sizeof *found);
-	return MAP_FAILED;
+	RAW(SYS_munmap, at, sizeof *channel);
+	return NULL;
 }
 
-struct heap_channel *writer_open(void)
+static uint64_t cut_number(const char **text)
 {
-	const char *setting = secure_getenv(HEAP_CHANNEL_VARIABLE);
-	char *rest;
-	uint64_t key = strtoull(setting ? setting : "", &rest, 16);
-	void *shared = *rest == ':' ? map_channel(rest + 1, key) : MAP_FAILED;
-	if (shared == MAP_FAILED)
-		return NULL;
-	identity = mmap(NULL, sizeof *identity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-			-1, 0);
-	if (identity == MAP_FAILED)
-		return NULL;
-	/* Kernels before 4.14 lack it. */
-	if (madvise(identity, sizeof *identity, MADV_WIPEONFORK) != 0)
-		pthread_atfork(NULL, NULL, forget_identity);
-	return channel = shared;
+	uint64_t number = 0;
+	for (; **text && **text != ':'; ++*text)
+		number = number * 16 + (uint64_t)(**text <= '9' ? **text - '0' : **text - 'a' + 10);
+	*text += **text == ':';
+	return number;
 }
 
-bool writer_lock(void)
+struct channel *writer_connect(char *const *environment)
 {
-	if (!channel || channel->closed)
-		return false;
-	/* A writer that died left at most a record that it had not committed. */
-	int failure = pthread_mutex_lock(&channel->writer_lock);
-	if (failure == EOWNERDEAD)
-		failure = pthread_mutex_consistent(&channel->writer_lock);
-	if (failure)
-		return false;
-	if (!identity->pid) {
-		identity->pid = (uint32_t)getpid();
-		writer_send(HEAP_START, next_origin);
-		next_origin = HEAP_FORKED;
-		mappings_are_stale = true;
+	static const char prefix[] = CHANNEL_VARIABLE "=";
+	const char *text = environment ? environment[raw_find_setting(environment, prefix)] : NULL;
+	if (!text)
+		return NULL;
+	text += sizeof prefix - 1;
+	uint64_t key = cut_number(&text);
+	way.fd = cut_number(&text);
+	if (strlen(text) >= sizeof way.path)
+		return NULL;
+	memcpy(way.path, text, strlen(text) + 1);
+	long fd = open_path();
+	struct channel *found = map_channel(fd, key);
+	if (fd >= 0)
+		RAW(SYS_close, fd);
+	if (!found)
+		found = map_channel((long)way.fd, key);
+	return found ? writer_adopt(found) : NULL;
+}
+
+struct channel *writer_adopt(struct channel *mapped)
+{
+	if (!identity)
+		identity = raw_allocate(RAW_PAGE_BYTES);
+	if (!identity || mapped->version != CHANNEL_VERSION)
+		return NULL;
+	identity_is_inherited = RAW(SYS_madvise, identity, RAW_PAGE_BYTES, MADV_WIPEONFORK) != 0;
+	RAW(SYS_madvise, mapped, sizeof *mapped, MADV_DONTDUMP);
+	identity->number_and_pid = last_number = 0;
+	mappings_wanted = mapped->mappings_wanted;
+	return channel = mapped;
+}
+
+bool writer_is_open(void)
+{
+	return channel && channel->listener & FUTEX_TID_MASK;
+}
+
+void writer_keep_way_open(void)
+{
+	long fd = writer_is_open() && RAW(SYS_fcntl, way.fd, F_GETFD) < 0 ? open_path() : -1;
+	if (fd < 0)
+		return;
+	long copy = RAW(SYS_fcntl, fd, F_DUPFD, way.fd);
+	if (copy >= 0 && copy != (long)way.fd)
+		RAW(SYS_close, copy);
+	RAW(SYS_close, fd);
+}
+
+/* Blocks */
+
+static struct channel_link *link_of(uint32_t block)
+{
+	return &channel->links[(block - 1) % CHANNEL_BLOCK_COUNT];
+}
+
+static void wake_recorder(void)
+{
+	channel->doorbell++;
+	RAW(SYS_futex, &channel->doorbell, FUTEX_WAKE, 1);
+}
+
+static bool wait_for_room(uint32_t limit)
+{
+	uint32_t heartbeat = channel->heartbeat;
+	wake_recorder();
+	for (int i = 0; writer_is_open() && channel->last_stall != heartbeat; i++) {
+		RAW(SYS_nanosleep, (&(struct timespec){0, WAIT_FOR_ROOM_NS}));
+		if (channel->heartbeat != heartbeat || channel->claimed_count < limit)
+			return true;
+		if (i == MAX_WAITS)
+			channel->last_stall = heartbeat;
 	}
+	return false;
+}
+
+/* A writer waits only while it holds no block, so writers cannot keep each other waiting. Records
+ * that have been begun may therefore go some way into the reserve. */
+static bool reserve_block(const struct message *message)
+{
+	uint32_t limit = CHANNEL_BLOCK_COUNT;
+	if (message->urgency != MESSAGE_VITAL)
+		limit -= message->first ? CHANNEL_RESERVED_BLOCKS : 2 * CHANNEL_RESERVED_BLOCKS;
+	for (;;) {
+		uint32_t count = ++channel->claimed_count;
+		if (count == CHANNEL_WAKING_BLOCKS)
+			wake_recorder();
+		if (count <= limit)
+			return true;
+		channel->claimed_count--;
+		if (message->first || message->urgency == MESSAGE_SAMPLE || !wait_for_room(limit))
+			return false;
+	}
+}
+
+static bool add_block(struct message *message)
+{
+	if (message->has_failed || (message->has_failed = !reserve_block(message)))
+		return false;
+	for (uint32_t tries = 0; tries < 4 * CHANNEL_BLOCK_COUNT; tries++) {
+		uint32_t block = channel->cursor++ % CHANNEL_BLOCK_COUNT + 1;
+		if (link_of(block)->is_claimed || atomic_exchange(&link_of(block)->is_claimed, 1))
+			continue;
+		if (message->first)
+			atomic_store_explicit(&link_of(message->last)->next, block,
+					      memory_order_relaxed);
+		else
+			message->first = block;
+		message->last = block;
+		message->block_count++;
+		return true;
+	}
+	channel->claimed_count--;
+	message->has_failed = true;
+	return false;
+}
+
+/* Records */
+
+static void *begin_as(struct message *message, struct channel_record record, size_t fixed_bytes,
+		      enum message_urgency urgency)
+{
+	*message = (struct message){.urgency = urgency, .size = (uint32_t)fixed_bytes};
+	if (!add_block(message)) {
+		channel->lost_count++;
+		return NULL;
+	}
+	message->record = (struct channel_record *)channel->blocks[message->first - 1];
+	record.time_ns = raw_now_ns();
+	*message->record = record;
+	return message->record;
+}
+
+static bool send_start(uint32_t number, uint32_t pid)
+{
+	struct stat status = {0};
+	RAW(SYS_newfstatat, AT_FDCWD, "/proc/self/ns/pid", &status);
+	struct message message;
+	struct channel_record record = {CHANNEL_START, .writer = number, pid, .value = last_number};
+	struct channel_start *start = begin_as(&message, record, sizeof *start, MESSAGE_VITAL);
+	if (start)
+		start->pid_namespace = status.st_ino;
+	return start && message_send(&message);
+}
+
+/* 0 if there is none. */
+static uint64_t find_identity(void)
+{
+	if (!writer_is_open())
+		return 0;
+	uint64_t known = identity->number_and_pid;
+	if (known && (!identity_is_inherited || (uint32_t)known == RAW(SYS_getpid)))
+		return known;
+	uint32_t number = ++channel->writer_count, pid = (uint32_t)RAW(SYS_getpid);
+	uint64_t fresh = (uint64_t)number << 32 | pid;
+	if (!atomic_compare_exchange_strong(&identity->number_and_pid, &known, fresh))
+		return known;
+	if (!send_start(number, pid))
+		return identity->number_and_pid = 0;
+	last_number = number;
+	mapping_changes++;
+	return fresh;
+}
+
+uint32_t writer_number(void)
+{
+	return (uint32_t)(find_identity() >> 32);
+}
+
+bool writer_is_borrowed(void)
+{
+	uint64_t known = identity ? identity->number_and_pid : 0;
+	return known && (uint32_t)known != RAW(SYS_getpid);
+}
+
+void *message_begin(struct message *message, uint32_t kind, uint64_t value, size_t fixed_bytes,
+		    enum message_urgency urgency)
+{
+	uint64_t known = find_identity();
+	struct channel_record record = {kind, .writer = (uint32_t)(known >> 32), (uint32_t)known,
+					.value = value};
+	return known ? begin_as(message, record, fixed_bytes, urgency) : NULL;
+}
+
+char *message_room(struct message *message, size_t *size)
+{
+	if (message->size == message->block_count * CHANNEL_BLOCK_BYTES && !add_block(message))
+		return NULL;
+	*size = message->block_count * CHANNEL_BLOCK_BYTES - message->size;
+	return channel->blocks[message->last - 1] + (CHANNEL_BLOCK_BYTES - *size);
+}
+
+void message_advance(struct message *message, size_t size)
+{
+	message->size += (uint32_t)size;
+}
+
+void message_add(struct message *message, const void *bytes, size_t size)
+{
+	size_t room;
+	for (char *to; size && (to = message_room(message, &room)); size -= room) {
+		room = room < size ? room : size;
+		memcpy(to, bytes, room);
+		bytes = (const char *)bytes + room;
+		message_advance(message, room);
+	}
+}
+
+bool message_send(struct message *message)
+{
+	if (message->has_failed) {
+		for (uint32_t i = 0, block = message->first; i < message->block_count; i++) {
+			struct channel_link *link = link_of(block);
+			block = link->next;
+			link->is_claimed = 0;
+		}
+		channel->claimed_count -= message->block_count;
+		channel->lost_count++;
+		return false;
+	}
+	message->record->size = message->size;
+	link_of(message->last)->next = 0;
+	uint32_t newest = channel->newest;
+	do
+		atomic_store_explicit(&link_of(message->first)->earlier, newest,
+				      memory_order_relaxed);
+	while (!atomic_compare_exchange_weak(&channel->newest, &newest, message->first));
 	return true;
 }
 
-void writer_unlock(void)
+void writer_send(uint32_t kind, uint64_t value, const char *text)
 {
-	pthread_mutex_unlock(&channel->writer_lock);
+	struct message message;
+	if (!message_begin(&message, kind, value, sizeof *message.record, MESSAGE_VITAL))
+		return;
+	if (text)
+		message_add(&message, text, strlen(text));
+	message_send(&message);
 }
 
-static bool wait_for_room(size_t size)
+void writer_send_file(uint32_t kind, const char *path)
 {
-	while (channel->written + size - channel->read > HEAP_RING_BYTES && !channel->closed) {
-		if (pthread_mutex_trylock(&channel->recorder_lock) == EBUSY) {
-			syscall(SYS_nanosleep, &(struct timespec){0, WAIT_FOR_ROOM_NS}, NULL);
-		} else {
-			channel->closed = true;
-			pthread_mutex_unlock(&channel->recorder_lock);
-		}
-	}
-	return !channel->closed;
-}
-
-static size_t aligned(size_t size)
-{
-	return (size + HEAP_RECORD_ALIGNMENT - 1) & ~(size_t)(HEAP_RECORD_ALIGNMENT - 1);
-}
-
-void writer_commit(struct heap_record *record, size_t size)
-{
-	record->size = (uint32_t)aligned(size);
-	atomic_store_explicit(&channel->written, channel->written + record->size,
-			      memory_order_release);
-}
-
-static struct heap_record *next_record(void)
-{
-	return (struct heap_record *)(channel->ring + channel->written % HEAP_RING_BYTES);
-}
-
-struct heap_record *writer_begin(enum heap_record_kind kind, uint64_t value, size_t size)
-{
-	size_t until_end = HEAP_RING_BYTES - channel->written % HEAP_RING_BYTES;
-	size_t padding = aligned(size) > until_end ? until_end : 0;
-	if (!wait_for_room(padding + aligned(size)))
-		return NULL;
-	if (padding) {
-		next_record()->kind = HEAP_PADDING;
-		writer_commit(next_record(), padding);
-	}
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	struct heap_record *record = next_record();
-	*record = (struct heap_record){
-		.kind = kind,
-		.pid = identity->pid,
-		.time_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec,
-		.value = value,
-	};
-	return record;
-}
-
-void writer_send(enum heap_record_kind kind, uint64_t value)
-{
-	struct heap_record *record = writer_begin(kind, value, sizeof *record);
-	if (record)
-		writer_commit(record, sizeof *record);
-}
-
-void writer_send_file(enum heap_record_kind kind, const char *path)
-{
-	int fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-	struct heap_record *record;
-	while (fd >= 0 &&
-	       (record = writer_begin(HEAP_TEXT, 0, sizeof *record + TEXT_PIECE_BYTES))) {
-		long got = syscall(SYS_read, fd, record + 1, TEXT_PIECE_BYTES);
-		if (got <= 0)
-			break;
-		record->value = (uint64_t)got;
-		writer_commit(record, sizeof *record + (size_t)got);
-	}
+	struct message message;
+	if (!message_begin(&message, kind, 0, sizeof *message.record, MESSAGE_VITAL))
+		return;
+	long fd = RAW(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC), got;
+	size_t room;
+	char *to;
+	while (fd >= 0 && (to = message_room(&message, &room)) &&
+	       (got = RAW(SYS_read, fd, to, room)) > 0)
+		message_advance(&message, (size_t)got);
 	if (fd >= 0)
-		syscall(SYS_close, fd);
-	writer_send(kind, 0);
+		RAW(SYS_close, fd);
+	message_send(&message);
 }
 
 void writer_mappings_changed(void)
 {
-	mappings_are_stale = true;
+	mapping_changes++;
 }
 
+/* They count as sent only afterwards, so that no other thread's sample overtakes them. */
 void writer_send_mappings(void)
 {
-	if (!mappings_are_stale && mappings_wanted == channel->mappings_wanted)
+	if (!find_identity())
 		return;
-	mappings_are_stale = false;
-	mappings_wanted = channel->mappings_wanted;
+	uint32_t wanted = channel->mappings_wanted, changes = mapping_changes;
+	if (changes == sent_changes && mappings_wanted == wanted)
+		return;
+	mappings_wanted = wanted;
 	/* /proc/self/maps is empty once the first thread has exited. */
-	writer_send_file(HEAP_MAPPINGS, "/proc/thread-self/maps");
+	writer_send_file(CHANNEL_MAPPINGS, "/proc/thread-self/maps");
+	sent_changes = changes;
+}
+
+void writer_send_wanted_mappings(void)
+{
+	if (channel && mappings_wanted != channel->mappings_wanted)
+		writer_send_mappings();
 }

@@ -138,7 +138,7 @@ static void count_bytes(struct heap_ledger *ledger, struct heap_account *account
 void heap_ledger_add(struct heap_ledger *ledger, struct heap_account *account,
 		     const struct heap_allocation *allocation)
 {
-	const struct heap_record *record = &allocation->record;
+	const struct channel_record *record = &allocation->record;
 	struct block block = {estimate_bytes(allocation), allocation->site % HEAP_SITE_COUNT,
 			      RECORDING_NONE, allocation};
 	heap_ledger_remove(ledger, account, record->value);

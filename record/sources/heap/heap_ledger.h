@@ -8,7 +8,7 @@
 #include "core/base/intmap.h"
 #include "record/model/options.h"
 #include "record/model/recording.h"
-#include "record/runtime/heap_channel.h"
+#include "record/runtime/heap/heap_channel.h"
 
 /* One process's blocks. All zeros is empty. */
 struct heap_account {

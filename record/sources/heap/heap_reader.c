@@ -1,14 +1,6 @@
 #include "record/sources/heap/heap_reader.h"
 
-#include "core/base/hash.h"
-#include "core/base/self.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
+#define LARGE_ROUND_BYTES (8u << 20)
 #define FIRST_INTERVAL_BYTES 64u
 #define FINAL_INTERVAL_BYTES (16u << 10)
 
@@ -31,12 +23,12 @@ static const struct {
 
 struct heap_reader {
 	const struct record_options *options;
-	struct heap_channel *channel;
-	int channel_fd;
-	char *preload_setting, *channel_setting;
-	uint64_t read, position, limit;
+	struct channel_reader *channel;
+	struct heap_settings *settings;
+	struct roster *roster;
+	struct channel_batch batch, unread; /* the first is empty between rounds */
+	struct buffer held;		    /* holds the batch of a round that was begun again */
 	uint64_t round, round_bytes;
-	bool damaged;
 
 	/* The sites that were sampled lately, or are thinned. */
 	ARRAY(uint32_t) busy_sites;
@@ -44,99 +36,59 @@ struct heap_reader {
 	uint32_t site_samples[HEAP_SITE_COUNT];
 };
 
-static void init_shared_lock(pthread_mutex_t *lock)
-{
-	pthread_mutexattr_t how;
-	pthread_mutexattr_init(&how);
-	pthread_mutexattr_setpshared(&how, PTHREAD_PROCESS_SHARED);
-	pthread_mutexattr_setrobust(&how, PTHREAD_MUTEX_ROBUST);
-	pthread_mutex_init(lock, &how);
-	pthread_mutexattr_destroy(&how);
-}
-
-/* Processes open it through our /proc entry, so it survives their exec() and their closing every
- * descriptor, and leaves no file behind. */
-static bool create_channel(struct heap_reader *reader, struct error *err)
-{
-	int fd = reader->channel_fd =
-		memfd_create("flamekit-heap", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	struct heap_channel *channel = MAP_FAILED;
-	if (fd >= 0 && ftruncate(fd, sizeof *channel) == 0 &&
-	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
-		channel = mmap(NULL, sizeof *channel, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (channel == MAP_FAILED)
-		return error_set_errno(err, errno, "cannot create the shared memory for --heap");
-
-	uint64_t chosen = reader->options->heap_sample_bytes;
-	channel->header =
-		(struct heap_channel_header){HEAP_CHANNEL_VERSION, hash_u64(self_now_ns())};
-	channel->wants_releases = reader->options->heap != HEAP_TOTAL;
-	channel->interval = chosen ? chosen : FIRST_INTERVAL_BYTES;
-	channel->final_interval = chosen ? chosen : FINAL_INTERVAL_BYTES;
-	init_shared_lock(&channel->writer_lock);
-	init_shared_lock(&channel->recorder_lock);
-	pthread_mutex_lock(&channel->recorder_lock);
-	reader->channel = channel;
-	reader->channel_setting = mem_format(HEAP_CHANNEL_VARIABLE "=%" PRIx64 ":/proc/%d/fd/%d",
-					     channel->header.key, getpid(), fd);
-	return true;
-}
-
-struct heap_reader *heap_reader_open(const struct record_options *options, struct error *err)
+struct heap_reader *heap_reader_open(const struct record_options *options,
+				     struct string_list *environment, struct error *err)
 {
 	struct heap_reader *reader = mem_zalloc(1, sizeof *reader);
 	reader->options = options;
-	reader->channel_fd = -1;
-	reader->preload_setting = self_preload_setting(HEAP_LIBRARY, err);
-	if (reader->preload_setting && create_channel(reader, err))
-		return reader;
-	heap_reader_close(reader);
-	return NULL;
+	reader->roster = roster_new();
+	reader->channel = channel_reader_open(-1, err);
+	if (!reader->channel ||
+	    !channel_reader_add_environment(reader->channel, HEAP_LIBRARY, environment, err)) {
+		heap_reader_close(reader);
+		return NULL;
+	}
+	uint64_t chosen = options->heap_sample_bytes;
+	reader->settings = (struct heap_settings *)channel_reader_memory(reader->channel)->settings;
+	reader->settings->wants_releases = options->heap != HEAP_TOTAL;
+	reader->settings->interval = chosen ? chosen : FIRST_INTERVAL_BYTES;
+	reader->settings->final_interval = chosen ? chosen : FINAL_INTERVAL_BYTES;
+	return reader;
 }
 
 void heap_reader_close(struct heap_reader *reader)
 {
 	if (!reader)
 		return;
-	if (reader->channel) {
-		reader->channel->closed = true;
-		pthread_mutex_unlock(&reader->channel->recorder_lock);
-		munmap(reader->channel, sizeof *reader->channel);
-	}
-	if (reader->channel_fd >= 0)
-		close(reader->channel_fd);
-	free(reader->preload_setting);
-	free(reader->channel_setting);
+	channel_reader_close(reader->channel);
+	roster_free(reader->roster);
+	buffer_release(&reader->held);
 	free(reader->busy_sites.items);
 	free(reader);
 }
 
-void heap_reader_add_environment(const struct heap_reader *reader, struct string_list *settings)
+struct roster *heap_reader_roster(const struct heap_reader *reader)
 {
-	ARRAY_PUSH(settings, reader->preload_setting);
-	ARRAY_PUSH(settings, reader->channel_setting);
+	return reader->roster;
+}
+
+static void add_batch(struct buffer *buffer, struct channel_batch batch)
+{
+	buffer_add_bytes(buffer, batch.at, batch.at ? (size_t)(batch.end - batch.at) : 0);
 }
 
 void heap_reader_begin(struct heap_reader *reader)
 {
-	reader->position = reader->read;
-	reader->limit = reader->channel->written;
-	reader->damaged |= reader->limit - reader->position > HEAP_RING_BYTES;
-}
-
-static bool is_sound(const struct heap_record *record, uint64_t room)
-{
-	const struct heap_allocation *allocation = (const struct heap_allocation *)record;
-	uint32_t size = record->size;
-	if (!size || size % HEAP_RECORD_ALIGNMENT || size > room)
-		return false;
-	if (record->kind == HEAP_ALLOCATION)
-		return size >= sizeof *allocation &&
-		       allocation->stack_bytes <= size - sizeof *allocation &&
-		       __builtin_popcountll(allocation->register_mask) <= HEAP_MAX_REGISTERS;
-	return record->kind == HEAP_PADDING ||
-	       (size >= sizeof *record &&
-		(record->kind != HEAP_TEXT || record->value <= size - sizeof *record));
+	if (!reader->held.len)
+		add_batch(&reader->held, reader->batch);
+	reader->batch = channel_reader_take(reader->channel);
+	roster_translate(reader->roster, reader->batch);
+	if (reader->held.len) {
+		add_batch(&reader->held, reader->batch);
+		reader->batch = (struct channel_batch){reader->held.data,
+						       reader->held.data + reader->held.len};
+	}
+	reader->unread = reader->batch;
 }
 
 static void count_sample(struct heap_reader *reader, uint32_t site)
@@ -147,41 +99,39 @@ static void count_sample(struct heap_reader *reader, uint32_t site)
 	reader->is_busy[site] = true;
 }
 
-const struct heap_record *heap_reader_next(struct heap_reader *reader)
+const struct channel_record *heap_reader_next(struct heap_reader *reader)
 {
-	while (!reader->damaged && reader->position != reader->limit) {
-		uint64_t offset = reader->position % HEAP_RING_BYTES;
-		uint64_t until_end = HEAP_RING_BYTES - offset,
-			 left = reader->limit - reader->position;
-		const struct heap_record *record = (const void *)(reader->channel->ring + offset);
-		if ((reader->damaged = !is_sound(record, left < until_end ? left : until_end)))
-			break;
-		reader->position += record->size;
-		if (record->kind == HEAP_ALLOCATION)
-			count_sample(reader, ((const struct heap_allocation *)record)->site %
-						     HEAP_SITE_COUNT);
-		if (record->kind != HEAP_PADDING)
+	for (const struct channel_record *record;
+	     (record = channel_next_record(&reader->unread));) {
+		const struct heap_allocation *allocation = (const struct heap_allocation *)record;
+		struct event_sample sample;
+		if (record->kind != HEAP_ALLOCATION)
 			return record;
+		if (channel_record_stack(record, &allocation->stack, &sample)) {
+			count_sample(reader, allocation->site % HEAP_SITE_COUNT);
+			return record;
+		}
 	}
 	return NULL;
 }
 
 void heap_reader_end(struct heap_reader *reader)
 {
-	reader->round_bytes = reader->position - reader->read;
-	reader->channel->read = reader->read = reader->position;
-	if (reader->damaged)
-		reader->channel->closed = true;
+	reader->round_bytes =
+		reader->batch.at ? (uint64_t)(reader->batch.end - reader->batch.at) : 0;
+	reader->batch = (struct channel_batch){0};
+	buffer_release(&reader->held);
 }
 
 bool heap_reader_is_damaged(const struct heap_reader *reader)
 {
-	return reader->damaged;
+	return channel_reader_is_damaged(reader->channel);
 }
 
 bool heap_reader_has_lost(const struct heap_reader *reader)
 {
-	return reader->channel->lost_count;
+	return reader->settings->unmarked_count ||
+	       channel_reader_memory(reader->channel)->lost_count;
 }
 
 /* False once the site needs no more steering. */
@@ -189,7 +139,7 @@ static bool steer_site(struct heap_reader *reader, uint32_t site, bool holds, ui
 {
 	uint64_t wanted = holds ? HOLDING_SITE_SAMPLES : BRIEF_SITE_SAMPLES;
 	uint64_t samples = reader->site_samples[site];
-	uint8_t log2 = reader->channel->thinning_log2[site];
+	uint8_t log2 = reader->settings->thinning_log2[site];
 	for (; samples > wanted && log2 < most_log2; samples /= 2)
 		log2++;
 	if (holds || reader->round % ROUNDS_PER_SPELL == 0) {
@@ -197,7 +147,7 @@ static bool steer_site(struct heap_reader *reader, uint32_t site, bool holds, ui
 			log2--;
 		samples = 0;
 	}
-	reader->channel->thinning_log2[site] = log2;
+	reader->settings->thinning_log2[site] = log2;
 	reader->site_samples[site] = (uint32_t)samples;
 	return log2 || samples;
 }
@@ -209,7 +159,7 @@ void heap_reader_steer(struct heap_reader *reader, const uint32_t *site_blocks, 
 	uint64_t least = thinning_limits[reader->options->heap].least_bytes;
 	uint64_t share = peak_bytes / thinning_limits[reader->options->heap].share;
 	uint64_t limit = share > least ? share : least;
-	reader->channel->max_thinned_bytes = limit;
+	reader->settings->max_thinned_bytes = limit;
 	/* Thinning beyond the limit has no effect, and would only be slow to undo. */
 	uint8_t most_log2 = (uint8_t)(64 - __builtin_clzll(limit / FINAL_INTERVAL_BYTES));
 	most_log2 = most_log2 < HEAP_MAX_THINNING_LOG2 ? most_log2 : HEAP_MAX_THINNING_LOG2;
@@ -228,10 +178,10 @@ void heap_reader_steer(struct heap_reader *reader, const uint32_t *site_blocks, 
 
 bool heap_reader_is_behind(const struct heap_reader *reader)
 {
-	return reader->round_bytes > HEAP_RING_BYTES / 2;
+	return reader->round_bytes > LARGE_ROUND_BYTES;
 }
 
 void heap_reader_ask_for_mappings(struct heap_reader *reader)
 {
-	reader->channel->mappings_wanted++;
+	channel_reader_memory(reader->channel)->mappings_wanted++;
 }

@@ -1,29 +1,30 @@
-/* The recorder's end of the channel: it creates it, reads it, and steers how densely the command
- * samples. All calls come from the thread that opened it. */
+/* The recorder's end of the heap's channel: it reads it, and steers how densely the command
+ * samples. One thread at a time. */
 #pragma once
 
 #include "record/model/options.h"
-#include "record/runtime/heap_channel.h"
+#include "record/runtime/heap/heap_channel.h"
+#include "record/sources/channel/roster.h"
 
 struct heap_reader;
 
-struct heap_reader *heap_reader_open(const struct record_options *options, struct error *err);
+/* Adds the settings that preload the library and lead it here. They last as long as the reader. */
+struct heap_reader *heap_reader_open(const struct record_options *options,
+				     struct string_list *environment, struct error *err);
 /* Writers that are still running stop sampling. */
 void heap_reader_close(struct heap_reader *reader);
-
-/* Adds the settings that preload the library and lead it here. They last as long as the reader. */
-void heap_reader_add_environment(const struct heap_reader *reader, struct string_list *settings);
+struct roster *heap_reader_roster(const struct heap_reader *reader);
 
 /* A round of reading: begin, next until NULL, end. Records are borrowed until the end, and their
  * sizes have been checked. Beginning again instead of ending reads the same records again. */
 void heap_reader_begin(struct heap_reader *reader);
-const struct heap_record *heap_reader_next(struct heap_reader *reader);
+const struct channel_record *heap_reader_next(struct heap_reader *reader);
 void heap_reader_end(struct heap_reader *reader);
 /* Whether the last round was so large that writers may have had to wait. */
 bool heap_reader_is_behind(const struct heap_reader *reader);
 /* Whether something overwrote the channel, which then gives nothing more. */
 bool heap_reader_is_damaged(const struct heap_reader *reader);
-/* Whether a writer had to drop a sample. */
+/* Whether a writer had to drop a record. */
 bool heap_reader_has_lost(const struct heap_reader *reader);
 
 /* After a round: thins the samples of busy sites that keep nothing, so that they cost little and

@@ -19,8 +19,8 @@ struct heap_process {
 	uint32_t pid;
 	bool forked; /* so its resident memory may be its parent's */
 	bool gone;
-	const char *program;	/* from recording_keep(); NULL if unknown */
-	struct names *mappings; /* the lines of its last maps file that are code */
+	const char *program; /* from recording_keep(); NULL if unknown */
+	struct known_mappings mappings;
 	struct heap_account account;
 };
 
@@ -30,7 +30,6 @@ struct heap_source {
 	struct heap_ledger *ledger;
 	ARRAY(struct heap_process) processes;
 	struct intmap by_pid;
-	struct buffer text;
 	uint64_t last_record_ns, last_check_ns, last_request_ns;
 	bool has_heard; /* from any process */
 	unsigned absent_checks;
@@ -54,7 +53,7 @@ static struct heap_process *find_process(struct heap_source *heap, uint32_t pid)
 static void remove_process(struct heap_source *heap, struct heap_process *process)
 {
 	heap_ledger_close(heap->ledger, &process->account);
-	names_free(process->mappings);
+	known_mappings_release(&process->mappings);
 	intmap_remove(&heap->by_pid, process->pid);
 	struct heap_process *last = &heap->processes.items[--heap->processes.count];
 	if (process != last) {
@@ -73,9 +72,9 @@ static void retire_process(struct heap_source *heap, struct heap_process *proces
 }
 
 /* A fork with a known pid means that the number was used again. An exec frees everything. */
-static void on_start(struct heap_source *heap, const struct heap_record *record)
+static void on_start(struct heap_source *heap, const struct channel_record *record)
 {
-	bool forked = record->value == HEAP_FORKED;
+	bool forked = record->value;
 	struct heap_process *earlier = find_process(heap, record->pid);
 	heap_ledger_settle(heap->ledger);
 	if (earlier)
@@ -84,30 +83,23 @@ static void on_start(struct heap_source *heap, const struct heap_record *record)
 	ARRAY_PUSH(&heap->processes, (struct heap_process){record->pid, forked});
 	push_event(heap,
 		   (struct event){EVENT_COMM, record->pid, .comm = {SPAN(FRAME_UNKNOWN), true}});
+	uint32_t parent = (uint32_t)record->value;
+	if (forked)
+		push_event(heap,
+			   (struct event){EVENT_FORK, record->pid, .parent = {parent, parent}});
 	heap->has_heard = true;
 }
 
-static void on_mappings(struct heap_source *heap, struct heap_process *process)
+static void on_mappings(struct heap_source *heap, struct heap_process *process, struct span maps)
 {
-	struct recording *recording = heap->context->recording;
-	if (!heap->text.len)
-		return;
 	heap_ledger_settle(heap->ledger);
-	struct names *lines = names_new();
-	for (struct span rest = buffer_span(&heap->text); rest.len;) {
-		struct span line = span_cut(&rest, '\n'), unparsed = line;
-		struct procfs_mapping mapping;
-		if (!procfs_next_mapping(&unparsed, &mapping) || !mapping.executable)
-			continue;
-		if (!process->program)
-			process->program = recording_keep(recording, mapping.map.path);
-		names_intern(lines, line);
-		if (!process->mappings || names_find(process->mappings, line) == NAME_NONE)
-			procfs_emit_mapping((pid_t)process->pid, mapping.map, heap->last_record_ns,
-					    pipeline_sink(heap->context->pipeline));
-	}
-	names_free(process->mappings);
-	process->mappings = lines;
+	known_mappings_update(&process->mappings, process->pid, maps, heap->last_record_ns,
+			      pipeline_sink(heap->context->pipeline));
+	for (struct procfs_mapping mapping;
+	     !process->program && procfs_next_mapping(&maps, &mapping);)
+		if (mapping.executable)
+			process->program =
+				recording_keep(heap->context->recording, mapping.map.path);
 }
 
 /* Stacks */
@@ -122,7 +114,7 @@ static bool is_in_library(const struct recording *recording, uint32_t frame)
 static uint32_t thread_of(struct heap_source *heap, const struct heap_allocation *allocation)
 {
 	struct recording *recording = heap->context->recording;
-	const struct heap_record *record = &allocation->record;
+	const struct channel_record *record = &allocation->record;
 	struct span name = {allocation->thread_name,
 			    strnlen(allocation->thread_name, sizeof allocation->thread_name)};
 	size_t known = recording->threads.count;
@@ -138,14 +130,9 @@ static uint32_t unwind(void *context, const struct heap_allocation *allocation)
 {
 	struct heap_source *heap = context;
 	struct recording *recording = heap->context->recording;
-	const struct heap_record *record = &allocation->record;
+	const struct channel_record *record = &allocation->record;
 	struct event event = {EVENT_SAMPLE, record->pid, record->pid, record->time_ns};
-	event.sample = (struct event_sample){
-		.register_mask = allocation->register_mask,
-		.registers = allocation->registers,
-		.stack = {(const char *)(allocation + 1), allocation->stack_bytes},
-		.stack_is_cut = allocation->stack_is_cut,
-	};
+	channel_record_stack(record, &allocation->stack, &event.sample);
 	uint32_t thread = thread_of(heap, allocation);
 	uint32_t whole = pipeline_stack_of(heap->context->pipeline, &event);
 	struct recording_stack stack = recording->stacks.items[whole];
@@ -164,37 +151,30 @@ static uint32_t unwind(void *context, const struct heap_allocation *allocation)
 
 /* Reading */
 
-static void on_record(struct heap_source *heap, const struct heap_record *record)
+static void on_record(struct heap_source *heap, const struct channel_record *record)
 {
 	struct recording *recording = heap->context->recording;
 	struct heap_process *process = find_process(heap, record->pid);
 	heap->last_record_ns = record->time_ns;
-	if (record->kind == HEAP_TEXT) {
-		buffer_add_bytes(&heap->text, record + 1, record->value);
-		return;
-	}
-	if (record->kind == HEAP_START) {
+	if (record->kind == CHANNEL_START && record->pid) {
 		on_start(heap, record);
 	} else if (!process) {
-		recording_note(recording,
-			       "Some allocations are missing, because --heap cannot follow "
-			       "a process into another PID namespace.");
+		return;
 	} else if (record->kind == HEAP_ALLOCATION && record->time_ns >= heap->context->start_ns) {
 		heap_ledger_add(heap->ledger, &process->account,
 				(const struct heap_allocation *)record);
 	} else if (record->kind == HEAP_RELEASE) {
 		heap_ledger_remove(heap->ledger, &process->account, record->value);
-	} else if (record->kind == HEAP_MAPPINGS) {
-		on_mappings(heap, process);
+	} else if (record->kind == CHANNEL_MAPPINGS) {
+		on_mappings(heap, process, channel_record_text(record));
 	} else if (record->kind == HEAP_OWN_MALLOC) {
 		heap_advise_own_malloc(recording, process->program);
 	} else if (record->kind == HEAP_EXIT) {
 		if (!process->forked)
 			heap_advise_on_process(recording, &process->account,
-					       buffer_span(&heap->text));
+					       channel_record_text(record));
 		heap_ledger_end(heap->ledger, &process->account);
 	}
-	heap->text.len = 0;
 }
 
 static bool stop_is_pending(void)
@@ -215,13 +195,16 @@ static void read_round(struct heap_source *heap, bool even_if_stopping)
 	/* Ctrl-C reaches the command too, which may already be freeing what we are to show. */
 	if (!even_if_stopping && stop_is_pending())
 		return;
-	for (const struct heap_record *record; (record = heap_reader_next(heap->reader));)
+	for (const struct channel_record *record; (record = heap_reader_next(heap->reader));)
 		on_record(heap, record);
 	heap_ledger_settle(heap->ledger);
 	heap_reader_end(heap->reader);
-	for (size_t i = heap->processes.count; i-- > 0;)
-		if (heap->processes.items[i].gone)
-			retire_process(heap, &heap->processes.items[i]);
+	for (size_t i = heap->processes.count; i-- > 0;) {
+		if (!heap->processes.items[i].gone)
+			continue;
+		roster_forget(heap_reader_roster(heap->reader), heap->processes.items[i].pid);
+		retire_process(heap, &heap->processes.items[i]);
+	}
 }
 
 /* Nobody should learn only after days that nothing was seen. The loader takes a moment to map the
@@ -281,7 +264,7 @@ static void snapshot(void *source)
  * very end are taken for the command's cleaning up, and left out. */
 static void read_until_signal(struct heap_source *heap)
 {
-	const struct heap_record *record;
+	const struct channel_record *record;
 	uint64_t until_ns = 0;
 	heap_reader_begin(heap->reader);
 	while ((record = heap_reader_next(heap->reader)) &&
@@ -295,6 +278,19 @@ static void read_until_signal(struct heap_source *heap)
 	heap_ledger_settle(heap->ledger);
 }
 
+static void note_absent_programs(struct heap_source *heap)
+{
+	struct buffer names = {0};
+	if (roster_list_absent(heap_reader_roster(heap->reader), NULL, NULL, &names))
+		recording_note(
+			heap->context->recording,
+			"Some programs are left out (%s): --heap cannot follow the command into a "
+			"static binary, a setuid or 32-bit one, or a sandbox that hides flamekit's "
+			"files.",
+			buffer_string(&names));
+	buffer_release(&names);
+}
+
 static bool finish(void *source, struct error *err)
 {
 	struct heap_source *heap = source;
@@ -305,14 +301,16 @@ static bool finish(void *source, struct error *err)
 	else
 		read_round(heap, true);
 	if (heap_reader_has_lost(heap->reader))
-		recording_note(recording, "Some allocations are missing, because the program had "
-					  "no address space left for the profiler's tables.");
+		recording_note(recording, "Some allocations or releases are missing, because the "
+					  "recorder was stopped, or the program had no address "
+					  "space left for the profiler's tables.");
 	if (heap_reader_is_damaged(heap->reader))
 		recording_note(recording,
 			       "The program overwrote the profiler's memory, so what it did "
 			       "after that is missing.");
 	if (!heap->has_heard)
 		recording_note(recording, "%s", HEAP_ABSENT_ADVICE);
+	note_absent_programs(heap);
 	advise_on_running(heap);
 	heap_ledger_fill(heap->ledger, true);
 	heap_advise_on_result(recording, heap->ledger);
@@ -333,7 +331,6 @@ static void close_source(void *source)
 	heap_reader_close(heap->reader);
 	heap_ledger_free(heap->ledger);
 	intmap_release(&heap->by_pid);
-	buffer_release(&heap->text);
 	free(heap->processes.items);
 	free(heap);
 }
@@ -353,10 +350,9 @@ static void *open_source(struct source_context *context, struct error *err)
 			     "moment; use --heap=total");
 		return NULL;
 	}
-	struct heap_reader *reader = heap_reader_open(options, err);
+	struct heap_reader *reader = heap_reader_open(options, &context->environment, err);
 	if (!reader)
 		return NULL;
-	heap_reader_add_environment(reader, &context->environment);
 	context->recording->unit = UNIT_BYTES;
 	context->recording->event = events[options->heap];
 	struct heap_source *heap = mem_zalloc(1, sizeof *heap);

@@ -1,16 +1,17 @@
 /* libflamekit-heap.so: stands in front of the C library's allocator, or of any other that is a
  * shared library. C++'s new and Rust's default allocator come through these functions too. */
-#include "record/runtime/marks.h"
-#include "record/runtime/sampler.h"
+#include "record/runtime/heap/marks.h"
+#include "record/runtime/heap/sampler.h"
+#include "record/runtime/preload/lookup.h"
 #include "record/runtime/writer.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <malloc.h>
 #include <stdlib.h>
 
-#define EXPORT __attribute__((visibility("default")))
+#pragma weak _r_debug
+
 #define CALLER __builtin_return_address(0)
 
 static struct {
@@ -23,17 +24,15 @@ static struct {
 	void *(*memalign)(size_t, size_t);
 	void *(*valloc)(size_t);
 	void *(*pvalloc)(size_t);
+	size_t (*malloc_usable_size)(void *);
 } next;
 
-/* Runs before there is a second thread, since starting one allocates. False for an allocation by
- * dlsym() itself, as before glibc 2.34, which copes with getting none. */
+/* Runs before there is a second thread, since starting one allocates. */
 static bool find_next(void)
 {
-	static volatile bool finding;
-	if (next.free || finding)
-		return !finding;
-	finding = true;
-#define FIND(name) next.name = (__typeof__(next.name))dlsym(RTLD_NEXT, #name)
+	if (next.free)
+		return true;
+#define FIND(name) next.name = (__typeof__(next.name))lookup_next(#name)
 	FIND(malloc);
 	FIND(calloc);
 	FIND(realloc);
@@ -42,19 +41,17 @@ static bool find_next(void)
 	FIND(memalign);
 	FIND(valloc);
 	FIND(pvalloc);
+	FIND(malloc_usable_size);
 	FIND(free);
 #undef FIND
-	finding = false;
-	return true;
+	return next.free;
 }
 
 __attribute__((constructor)) static void on_load(void)
 {
-	int saved_errno = errno;
 	find_next();
 	sampler_start();
 	sampler_check_malloc();
-	errno = saved_errno;
 }
 
 __attribute__((destructor)) static void on_unload(void)
@@ -84,7 +81,7 @@ EXPORT void *calloc(size_t nmemb, size_t size)
 	/* The loader calls this for a new library's symbol versions, after it has mapped the
 	 * library. Wrapping dlopen() would change its search path, and dl_iterate_phdr() takes a
 	 * lock that a forked child may never see released. */
-	if (_r_debug.r_state != RT_CONSISTENT)
+	if (&_r_debug && _r_debug.r_state != RT_CONSISTENT)
 		writer_mappings_changed();
 	/* A product that overflows fails, and is not sampled. */
 	return ALLOCATE(nmemb * size, next.calloc(nmemb, size));
@@ -112,7 +109,7 @@ __attribute__((noinline)) static void *realloc_sampled(void *block, size_t size,
 	sampler_release(block);
 	void *moved = next.realloc(block, size);
 	if (!moved && size)
-		sampler_restore(block, malloc_usable_size(block));
+		sampler_restore(block, next.malloc_usable_size(block));
 	return sampler_passes(size) ? moved : sampler_allocated(moved, size, caller);
 }
 

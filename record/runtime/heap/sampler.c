@@ -1,17 +1,18 @@
-#include "record/runtime/sampler.h"
+#include "record/runtime/heap/sampler.h"
 
-#include "record/runtime/marks.h"
+#include "record/runtime/heap/heap_channel.h"
+#include "record/runtime/heap/marks.h"
 #include "record/runtime/own_stack.h"
-#include "record/runtime/writer.h"
+#include "record/runtime/preload/follow.h"
+#include "record/runtime/preload/lookup.h"
+#include "record/runtime/raw.h"
 
-#include <dlfcn.h>
-#include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
+
+#pragma weak environ
 
 #define SAMPLES_PER_DOUBLING 1024u
 #define NAME_LIFE_NS 1000000u
@@ -19,18 +20,18 @@
 #define LN_2 0.6931471805599453
 
 struct thread {
-	bool busy; /* inside the sampler, so a signal handler must keep out */
 	uint32_t pid, tid;
 	uint64_t random;
 	uint64_t interval; /* the mean that sampler_distance was drawn with; 0 in a new thread */
 	struct own_stack stack;
-	char name[HEAP_NAME_BYTES];
+	char name[CHANNEL_NAME_BYTES];
 	uint64_t named_ns;
 };
 
 SAMPLER_TLS uint64_t sampler_distance;
 static _Thread_local struct thread thread __attribute__((tls_model("initial-exec")));
-static struct heap_channel *channel;
+static struct heap_settings *settings;
+static uint64_t key;
 static bool started;
 
 /* splitmix64's output function. */
@@ -58,36 +59,14 @@ static double next_exponential(void)
 
 static void draw_distance(void)
 {
-	thread.interval = channel->interval;
+	thread.interval = settings->interval;
 	sampler_distance = (uint64_t)(next_exponential() * (double)thread.interval) + 1;
 }
 
 static void seed(void)
 {
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	thread.tid = (uint32_t)syscall(SYS_gettid);
-	thread.random =
-		mix(channel->header.key ^ (uint64_t)thread.tid << 32 ^ (uint64_t)now.tv_nsec);
-}
-
-static bool enter(void)
-{
-	if (thread.busy)
-		return false;
-	thread.busy = true;
-	atomic_signal_fence(memory_order_seq_cst);
-	if (writer_lock())
-		return true;
-	thread.busy = false;
-	return false;
-}
-
-static void leave(void)
-{
-	writer_unlock();
-	atomic_signal_fence(memory_order_seq_cst);
-	thread.busy = false;
+	thread.tid = (uint32_t)RAW(SYS_gettid);
+	thread.random = mix(key ^ (uint64_t)thread.tid << 32 ^ raw_now_ns());
 }
 
 /* Asking for the name costs as much as all the rest of a sample, so small blocks share an answer.
@@ -96,7 +75,7 @@ static void copy_name(struct heap_allocation *allocation)
 {
 	uint64_t now_ns = allocation->record.time_ns;
 	if (now_ns - thread.named_ns > NAME_LIFE_NS || allocation->bytes >= LARGE_BLOCK_BYTES) {
-		prctl(PR_GET_NAME, thread.name);
+		RAW(SYS_prctl, PR_GET_NAME, thread.name);
 		thread.named_ns = now_ns;
 	}
 	memcpy(allocation->thread_name, thread.name, sizeof thread.name);
@@ -104,15 +83,17 @@ static void copy_name(struct heap_allocation *allocation)
 
 static void send_allocation(const void *block, size_t size, uint32_t site, uint32_t thinning)
 {
-	writer_send_mappings();
-	struct heap_allocation *allocation = (struct heap_allocation *)writer_begin(
-		HEAP_ALLOCATION, (uintptr_t)block, sizeof *allocation + HEAP_MAX_STACK_BYTES);
-	if (!allocation)
-		return;
-	if (channel->wants_releases && !marks_add(block)) {
-		channel->lost_count++;
+	if (settings->wants_releases && !marks_add(block)) {
+		settings->unmarked_count++;
 		return;
 	}
+	writer_send_mappings();
+	struct message message;
+	struct heap_allocation *allocation =
+		message_begin(&message, HEAP_ALLOCATION, (uintptr_t)block, sizeof *allocation,
+			      MESSAGE_PATIENT_SAMPLE);
+	if (!allocation)
+		return;
 	if (thread.pid != allocation->record.pid) {
 		thread.pid = allocation->record.pid;
 		seed();
@@ -123,12 +104,21 @@ static void send_allocation(const void *block, size_t size, uint32_t site, uint3
 	allocation->thinning = thinning;
 	allocation->site = site;
 	copy_name(allocation);
-	own_stack_capture(&thread.stack, allocation);
-	writer_commit(&allocation->record, sizeof *allocation + allocation->stack_bytes);
+	own_stack_capture(&thread.stack, HEAP_MAX_STACK_BYTES, &message, &allocation->stack);
+	message_send(&message);
 
-	if (++channel->allocation_count % SAMPLES_PER_DOUBLING == 0 &&
-	    channel->interval < channel->final_interval)
-		channel->interval *= 2;
+	if (++settings->allocation_count % SAMPLES_PER_DOUBLING == 0 &&
+	    settings->interval < settings->final_interval)
+		settings->interval = 2 * settings->interval;
+}
+
+/* The C libraries keep a thread's descriptor at the top of its stack. pthread_getattr_np() would
+ * tell too, but it allocates, and deadlocks if that allocation is the one being sampled. */
+static uintptr_t find_stack_top(void)
+{
+	if (RAW(SYS_gettid) == RAW(SYS_getpid))
+		return own_stack_main_top(environ);
+	return (uintptr_t)NEXT(pthread_self)();
 }
 
 static uint32_t site_of(const void *caller, size_t size)
@@ -141,62 +131,49 @@ static uint32_t site_of(const void *caller, size_t size)
 /* One in so many of the site's samples is kept. */
 static uint32_t thinning_of(uint32_t site, size_t size)
 {
-	uint64_t wanted = UINT64_C(1) << (channel->thinning_log2[site] & HEAP_MAX_THINNING_LOG2);
+	uint64_t wanted = UINT64_C(1) << (settings->thinning_log2[site] & HEAP_MAX_THINNING_LOG2);
 	uint64_t allowed =
-		channel->max_thinned_bytes / (size > thread.interval ? size : thread.interval);
+		settings->max_thinned_bytes / (size > thread.interval ? size : thread.interval);
 	return (uint32_t)(wanted < allowed ? wanted : allowed ? allowed : 1);
 }
 
 static void consider(const void *block, size_t size, const void *caller)
 {
 	if (!thread.interval) {
-		own_stack_init(&thread.stack);
+		thread.stack.top = find_stack_top();
 		seed();
 		draw_distance();
 		if (sampler_passes(size))
 			return;
 	}
 	uint32_t site = site_of(caller, size), thinning = thinning_of(site, size);
-	if (block && next_random() % thinning == 0 && enter()) {
+	if (block && next_random() % thinning == 0)
 		send_allocation(block, size, site, thinning);
-		leave();
-	}
 	draw_distance();
 }
 
 void *sampler_allocated(void *block, size_t size, const void *caller)
 {
-	int saved_errno = errno;
 	/* Other libraries' constructors run before ours, and may allocate. */
-	if (!started && environ)
+	if (!started && &environ && environ)
 		sampler_start();
-	if (channel && !channel->closed)
+	if (writer_is_open())
 		consider(block, size, caller);
 	else if (started)
 		sampler_distance = UINT64_MAX;
-	errno = saved_errno;
 	return block;
 }
 
 void sampler_release(const void *block)
 {
-	int saved_errno = errno;
 	marks_remove(block);
-	if (enter()) {
-		writer_send(HEAP_RELEASE, (uintptr_t)block);
-		leave();
-	}
-	errno = saved_errno;
+	writer_send(HEAP_RELEASE, (uintptr_t)block, NULL);
 }
 
 void sampler_restore(void *block, size_t size)
 {
-	int saved_errno = errno;
-	if (thread.interval && enter()) {
+	if (thread.interval && writer_is_open())
 		send_allocation(block, size, 0, 1);
-		leave();
-	}
-	errno = saved_errno;
 }
 
 void sampler_start(void)
@@ -204,37 +181,31 @@ void sampler_start(void)
 	if (started)
 		return;
 	started = true;
-	channel = writer_open();
-	/* Connecting may have allocated, and found no channel. */
-	sampler_distance = 0;
+	struct channel *channel = follow_start(NULL);
+	if (!channel)
+		return;
+	settings = (struct heap_settings *)channel->settings;
+	key = channel->key;
 	/* Now, in case the program goes on to chroot() or to use up its descriptors. */
-	if (enter()) {
-		writer_send_mappings();
-		leave();
-	}
+	writer_send_mappings();
 }
 
 void sampler_report_exit(void)
 {
-	if (enter()) {
-		writer_send_file(HEAP_EXIT, "/proc/thread-self/status");
-		leave();
-	}
+	writer_send_file(HEAP_EXIT, "/proc/thread-self/status");
 }
 
 /* The executable's own malloc() takes precedence even over a preloaded one. */
 void sampler_check_malloc(void)
 {
-	void *(*first_malloc)(size_t) = (void *(*)(size_t))dlsym(RTLD_DEFAULT, "malloc");
-	void (*first_free)(void *) = (void (*)(void *))dlsym(RTLD_DEFAULT, "free");
+	void *(*volatile first_malloc)(size_t) = malloc;
+	void (*volatile first_free)(void *) = free;
 	uint64_t distance = sampler_distance;
 	sampler_distance = UINT64_MAX;
 	void *block = first_malloc(1);
 	bool ours = sampler_distance != UINT64_MAX;
 	first_free(block);
 	sampler_distance = distance;
-	if (!ours && enter()) {
-		writer_send(HEAP_OWN_MALLOC, 0);
-		leave();
-	}
+	if (!ours)
+		writer_send(HEAP_OWN_MALLOC, 0, NULL);
 }

@@ -1,4 +1,6 @@
-#include "record/runtime/marks.h"
+#include "record/runtime/heap/marks.h"
+
+#include "record/runtime/raw.h"
 
 #include <sys/mman.h>
 
@@ -9,12 +11,14 @@ bool marks_add(const void *block)
 	marks_word *table = *marks_table_of(block);
 	if (!table) {
 		size_t size = MARKS_TABLE_WORDS * sizeof *table;
-		table = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-		if (table == MAP_FAILED)
+		marks_word *fresh = raw_allocate(size);
+		if (!fresh)
 			return false;
-		madvise(table, size, MADV_NOHUGEPAGE);
-		*marks_table_of(block) = table;
+		RAW(SYS_madvise, fresh, size, MADV_NOHUGEPAGE);
+		if (atomic_compare_exchange_strong(marks_table_of(block), &table, fresh))
+			table = fresh;
+		else
+			RAW(SYS_munmap, fresh, size);
 	}
 	table[marks_word_of(block)] |= marks_bit_of(block);
 	return true;

@@ -40,7 +40,7 @@ static inline bool marks_has(const void *block)
 		       marks_bit_of(block);
 }
 
-/* One thread at a time may add. False if there is no memory for the table. */
+/* False if there is no memory for the table. */
 bool marks_add(const void *block);
 /* The block must have a mark. */
 void marks_remove(const void *block);

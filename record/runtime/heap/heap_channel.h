@@ -1,0 +1,47 @@
+/* What libflamekit-heap.so sends through the channel. The channel keeps the order of events, so a
+ * block's release comes before the next allocation at its address. */
+#pragma once
+
+#include "record/runtime/channel.h"
+
+#define HEAP_LIBRARY "libflamekit-heap.so"
+
+#define HEAP_MAX_STACK_BYTES (256u << 10)
+#define HEAP_SITE_COUNT 65536u
+#define HEAP_MAX_THINNING_LOG2 31
+
+enum heap_record_kind {
+	/* A struct heap_allocation; `value` is the block's address. */
+	HEAP_ALLOCATION = CHANNEL_FIRST_OWN_KIND,
+	HEAP_RELEASE,	 /* `value` is the block's address */
+	HEAP_OWN_MALLOC, /* the program does not call ours */
+	HEAP_EXIT,	 /* the text of /proc/self/status follows; so may releases */
+};
+
+struct heap_allocation {
+	struct channel_record record;
+	uint64_t bytes;
+	/* It was taken with probability (1 - exp(-bytes / interval)) / thinning. */
+	uint64_t interval;
+	uint32_t thinning;
+	uint32_t site; /* a hash of the caller, the stack's depth and the size */
+	char thread_name[CHANNEL_NAME_BYTES];
+	struct channel_stack stack;
+};
+
+struct heap_settings {
+	bool wants_releases;
+	/* The mean distance between samples, in bytes. Writers double it from time to time, until
+	 * it is `final_interval`, so that small programs are seen in detail. */
+	_Atomic uint64_t interval;
+	uint64_t final_interval;
+
+	/* Set by the recorder as it goes. */
+	_Atomic uint64_t max_thinned_bytes; /* what a thinned sample may stand for */
+	_Atomic uint8_t thinning_log2[HEAP_SITE_COUNT];
+
+	_Alignas(64) _Atomic uint64_t allocation_count;
+	_Atomic uint64_t unmarked_count; /* samples for whose mark there was no memory */
+};
+
+_Static_assert(sizeof(struct heap_settings) <= CHANNEL_SETTINGS_BYTES, "the settings must fit");
