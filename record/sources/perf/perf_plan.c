@@ -1,10 +1,12 @@
 #include "record/sources/perf/perf_plan.h"
 
 #include "record/process/procfs.h"
+#include "record/sources/interval.h"
 #include "record/sources/source.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -15,6 +17,8 @@
 /* Switches can come a hundred times as often as samples, and each takes its whole slot. */
 #define SWITCH_STACK_COPY_BYTES 32768
 #define ENOUGH_SAMPLES 50
+#define TRIAL_NS 3000000
+#define TRIAL_PERIOD_CYCLES 200000
 #define FORMAT_LOST (1u << 4)
 
 int perf_counter_open(const struct perf_event_attr *attr, pid_t pid, int cpu)
@@ -167,6 +171,58 @@ static bool happens_in_kernel(const struct perf_named_event *event)
 		 event->config == PERF_COUNT_SW_CPU_MIGRATIONS));
 }
 
+static uint64_t own_cpu_ns(void)
+{
+	struct timespec used;
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+}
+
+/* Samples ourselves for a moment. Gives the cycles in a nanosecond; 0 if the counter never fired,
+ * as in some virtual machines; and a negative number if there is no telling. */
+static double try_cycles(struct perf_placement place)
+{
+	struct perf_event_attr attr = {.type = place.type,
+				       .config = place.config,
+				       .sample_period = TRIAL_PERIOD_CYCLES,
+				       .sample_type = PERF_SAMPLE_IP,
+				       .read_format = PERF_FORMAT_TOTAL_TIME_RUNNING,
+				       .exclude_kernel = 1,
+				       .exclude_hv = 1};
+	size_t size = 2 * (size_t)getpagesize();
+	int fd = perf_counter_open(&attr, 0, -1);
+	if (fd < 0)
+		return -1;
+	struct perf_event_mmap_page *page =
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	for (uint64_t end_ns = own_cpu_ns() + TRIAL_NS; own_cpu_ns() < end_ns;)
+		for (volatile int i = 0; i < TRIAL_PERIOD_CYCLES / 4; i++)
+			continue;
+	/* On a hybrid processor, it does not run while we are on the other kind of core. */
+	uint64_t count_and_ns[2] = {0};
+	bool has_run = read(fd, count_and_ns, sizeof count_and_ns) > 0 &&
+		       count_and_ns[1] > TRIAL_NS / 2 && page != MAP_FAILED;
+	bool has_fired = has_run && page->data_head;
+	if (page != MAP_FAILED)
+		munmap(page, size);
+	close(fd);
+	return has_fired ? (double)count_and_ns[0] / (double)count_and_ns[1] : has_run ? 0 : -1;
+}
+
+/* Left to aim at a rate, the kernel starts each thread at a period of one cycle, and so takes many
+ * samples that stand for no time. False if the counter is of no use. */
+static bool fix_cycles_period(struct perf_plan *plan)
+{
+	double per_ns = -1;
+	for (size_t i = 0; per_ns < 0 && i < plan->placements.count; i++)
+		per_ns = try_cycles(plan->placements.items[i]);
+	if (per_ns > 0) {
+		plan->main.freq = 0;
+		plan->main.sample_period = 1 + (uint64_t)(per_ns * (double)plan->interval_ns);
+	}
+	return per_ns != 0;
+}
+
 static bool plan_event(struct perf_plan *plan, struct recording *recording, const char *name,
 		       bool with_kernel, struct error *err)
 {
@@ -186,8 +242,10 @@ static bool plan_event(struct perf_plan *plan, struct recording *recording, cons
 	 * bursts. Those that are rare enough are all taken, unless a rate is asked for. */
 	bool takes_all =
 		happens_in_kernel(&event) && !event.kernel_only && !recording->options->frequency;
-	plan->main.freq = !takes_all;
-	plan->main.sample_freq = takes_all ? 1 : recording->frequency;
+	plan->main.freq = !takes_all && !is_clock;
+	plan->main.sample_freq = takes_all  ? 1
+				 : is_clock ? plan->interval_ns
+					    : recording->frequency;
 	if (!place_event(plan, &event, err))
 		return false;
 
@@ -223,16 +281,21 @@ bool perf_plan_make(struct perf_plan *plan, struct recording *recording, struct 
 	const struct record_options *options = recording->options;
 	bool with_kernel = !try_clock(true), waits = options->wall || options->off_cpu;
 	recording->frequency = choose_frequency(recording);
-	plan->interval_ns = 1000000000 / recording->frequency;
+	plan->interval_ns = interval_off_beat_ns(recording->frequency);
 	plan->main = sampling_attr(recording, with_kernel);
 	plan->main.mmap = plan->main.mmap2 = plan->main.task = 1;
 	plan->main.comm = plan->main.comm_exec = 1;
 	add_newer_features(&plan->main, options->no_children);
 
-	if (options->event)
-		return plan_event(plan, recording, options->event, with_kernel, err);
-	if (!waits && plan_event(plan, recording, "cycles", with_kernel, err))
-		return true;
+	if (options->event) {
+		if (!plan_event(plan, recording, options->event, with_kernel, err))
+			return false;
+		if (strcmp(recording->event, "cycles") != 0 || fix_cycles_period(plan))
+			return true;
+		recording_note(recording, "This machine's cycle counter never fires, as in some "
+					  "virtual machines, so cpu-clock was sampled instead.");
+		plan->placements.count = 0;
+	}
 	if (!plan_event(plan, recording, "cpu-clock", with_kernel, err))
 		return false;
 	if (waits)
@@ -282,6 +345,18 @@ void perf_plan_note_gaps(const struct perf_plan *plan, struct recording *recordi
 		       "include it.",
 		       recording->frequency ? "Kernel time" : "What the kernel does", share,
 		       procfs_number(PARANOID_FILE, 2));
+}
+
+void perf_plan_fit_rings(struct perf_plan *plan, struct recording *recording, size_t ring_bytes)
+{
+	if (ring_bytes / 2 >= plan->main.sample_stack_user)
+		return;
+	plan->main.sample_stack_user = plan->switches.sample_stack_user = (uint32_t)ring_bytes / 4;
+	recording_note(
+		recording,
+		"Only %zu KiB of each stack are copied, for want of locked memory. End other "
+		"recordings, or raise `ulimit -l`.",
+		ring_bytes / 4 / 1024);
 }
 
 void perf_plan_release(struct perf_plan *plan)

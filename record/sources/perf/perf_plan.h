@@ -20,6 +20,8 @@ struct perf_plan {
 
 /* Also sets the recording's unit, event and frequency. */
 bool perf_plan_make(struct perf_plan *plan, struct recording *recording, struct error *err);
+/* Shortens the copies of stacks, if whole ones would not fit in rings of this size. */
+void perf_plan_fit_rings(struct perf_plan *plan, struct recording *recording, size_t ring_bytes);
 
 struct perf_totals {
 	uint64_t counted; /* the sum of the counters' values; 0 if samples were lost */

@@ -5,10 +5,12 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define MAX_RECORD_BYTES (64u << 10)
-#define MIN_RING_BYTES (2 * MAX_RECORD_BYTES)
+#define ROOMY_RING_BYTES (4 * MAX_RECORD_BYTES)
+#define MIN_RING_BYTES (8u << 10)
 #define MAX_TOTAL_BYTES (256u << 20)
 
 static size_t page_bytes(void)
@@ -59,7 +61,7 @@ bool perf_rings_open(struct perf_rings *rings, const struct perf_placements *pla
 	rings->scratch = mem_alloc(1, MAX_RECORD_BYTES);
 	rings->polled = mem_alloc(placements->count + 1, sizeof *rings->polled);
 	rings->data_bytes = wanted_bytes;
-	while (rings->data_bytes > MIN_RING_BYTES &&
+	while (rings->data_bytes > ROOMY_RING_BYTES &&
 	       rings->data_bytes * placements->count > MAX_TOTAL_BYTES)
 		rings->data_bytes /= 2;
 	while (rings->all.count < placements->count) {
@@ -72,13 +74,28 @@ bool perf_rings_open(struct perf_rings *rings, const struct perf_placements *pla
 					      "raise the limit with `ulimit -n`");
 		if (failure != EPERM && failure != ENOMEM)
 			return error_set_errno(err, failure, "cannot make the sample buffers");
-		if (rings->data_bytes <= MIN_RING_BYTES)
+		if (rings->data_bytes <= MIN_RING_BYTES || rings->data_bytes <= page_bytes())
 			return error_set(err,
 					 "cannot lock memory for the sample buffers; end other "
 					 "recordings, or raise `ulimit -l`");
 		rings->data_bytes /= 2;
 	}
 	return true;
+}
+
+bool perf_rings_would_be_roomy(void)
+{
+	struct rlimit limit;
+	if (geteuid() == 0 || getrlimit(RLIMIT_MEMLOCK, &limit) != 0)
+		return true;
+	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+	struct perf_rings trial = {.data_bytes = ROOMY_RING_BYTES};
+	int failure = 0;
+	for (long left = sysconf(_SC_NPROCESSORS_ONLN); left > 0 && !failure; left--)
+		failure = open_one(&trial, -1);
+	perf_rings_release(&trial);
+	setrlimit(RLIMIT_MEMLOCK, &limit);
+	return failure != EPERM && failure != ENOMEM;
 }
 
 void perf_rings_release(struct perf_rings *rings)

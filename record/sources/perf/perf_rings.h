@@ -24,6 +24,8 @@ struct perf_rings {
 bool perf_rings_open(struct perf_rings *rings, const struct perf_placements *placements,
 		     size_t wanted_bytes, struct error *err);
 void perf_rings_release(struct perf_rings *rings);
+/* Whether that limit leaves each of them room for a few whole samples. */
+bool perf_rings_would_be_roomy(void);
 
 /* Waits until a ring is readable, or `timeout`, which may be NULL, is over. False once `stop_fd` is
  * readable. One thread at a time. */

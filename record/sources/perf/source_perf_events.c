@@ -95,6 +95,18 @@ static void pass_on(void *context, const struct event *queued)
 	pipeline_push(source->context->pipeline, &event);
 }
 
+/* A hardware counter's interrupt comes late, so one that counts user code may find the kernel. */
+static void undo_skid(const struct perf_source *source, struct event_sample *sample)
+{
+	if (source->plan.main.exclude_kernel && !source->plan.samples_switches &&
+	    sample->in_kernel) {
+		sample->in_kernel = false;
+		sample->ip = 0;
+		if (sample->register_mask)
+			sample->chain_length = 0;
+	}
+}
+
 static void take_record(void *context, struct span record)
 {
 	struct perf_source *source = context;
@@ -116,6 +128,7 @@ static void take_record(void *context, struct span record)
 		source->exit_count++;
 	} else if (event.kind == EVENT_SAMPLE) {
 		source->sampled_weight += event.sample.weight;
+		undo_skid(source, &event.sample);
 	}
 	source_enqueue(source->queue, &event);
 }
@@ -382,6 +395,7 @@ static bool attach(void *state, struct error *err)
 	size_t ring_bytes = source->plan.samples_switches ? 2 * RING_BYTES : RING_BYTES;
 	if (!perf_rings_open(&source->rings, &source->plan.placements, ring_bytes, err))
 		return false;
+	perf_plan_fit_rings(&source->plan, context->recording, source->rings.data_bytes);
 	source->stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (source->stop_fd < 0)
 		return error_set_errno(err, errno, "cannot start to record");
