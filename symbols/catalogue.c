@@ -1,5 +1,6 @@
 #include "symbols/catalogue.h"
 
+#include "symbols/generated/listed.h"
 #include "symbols/module/module_kinds.h"
 #include "symbols/search/by_build_id.h"
 
@@ -266,13 +267,22 @@ struct module *catalogue_kernel(struct catalogue *catalogue, const struct kernel
 	return module;
 }
 
-struct module *catalogue_jit(struct catalogue *catalogue, int pid, bool live)
+static struct module *adopt(struct catalogue *catalogue, struct module *module)
 {
-	struct module *module = jit_new(pid, live, &catalogue->options);
 	pthread_mutex_lock(&catalogue->lock);
 	use_new(catalogue, module);
 	pthread_mutex_unlock(&catalogue->lock);
 	return module;
+}
+
+struct module *catalogue_jit(struct catalogue *catalogue, int pid, bool live)
+{
+	return adopt(catalogue, jit_new(pid, live, &catalogue->options));
+}
+
+struct module *catalogue_listed(struct catalogue *catalogue, const char *path)
+{
+	return adopt(catalogue, listed_new(path, &catalogue->options));
 }
 
 struct carried *catalogue_carried(struct catalogue *catalogue)

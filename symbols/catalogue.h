@@ -27,6 +27,9 @@ struct module *catalogue_kernel(struct catalogue *catalogue, const struct kernel
  * code late, so look these addresses up after that, or after the recording. */
 struct module *catalogue_jit(struct catalogue *catalogue, int pid, bool live);
 
+/* A new module for frames that bring their own names; see generated/listed.h. */
+struct module *catalogue_listed(struct catalogue *catalogue, const char *path);
+
 /* Frees the modules that have no users, but for the few files that were used last. `forget` may be
  * NULL; it is told of each beforehand, and must not call the catalogue. */
 void catalogue_sweep(struct catalogue *catalogue,

@@ -234,3 +234,12 @@ struct module *binary_new(const struct module_request *request, const char *path
 	module->is_proven = request->build_id.size;
 	return module;
 }
+
+struct span module_debug_file_bytes(struct module *module)
+{
+	struct binary *binary = as_binary(module);
+	if (!binary)
+		return SPAN("");
+	gather(module);
+	return (binary->debug_file ? binary->debug_file : module->image)->bytes;
+}

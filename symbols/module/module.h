@@ -71,6 +71,8 @@ void module_add_frame_name(struct buffer *out, const struct module *module,
 struct carried_key module_carried_key(struct module *module, uint64_t elf_vaddr);
 /* The process whose generated code this is has exited or called exec. Accepts NULL. */
 void module_process_ended(struct module *module);
+/* The ELF file that holds its debug info, if any does, for reading more of that than names. */
+struct span module_debug_file_bytes(struct module *module);
 /* Does the slow part of the first module_frames() ahead of time, such as reading kallsyms. */
 void module_prepare(struct module *module);
 
