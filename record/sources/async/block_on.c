@@ -1,0 +1,200 @@
+#include "record/sources/async/block_on.h"
+
+#include "record/sources/thread_capture.h"
+
+#include <dwarf.h>
+
+#define MAX_STACK_BYTES (1u << 20)
+#define MAX_NESTING 200
+
+struct block_on_finder {
+	struct async_programs *programs;
+	struct thread_capture capture;
+	struct unwinder *unwinder;
+	ARRAY(struct module *) modules; /* that the unwinder has rules of */
+	struct address_space *space;
+};
+
+struct block_on_finder *block_on_finder_new(struct async_programs *programs)
+{
+	struct block_on_finder *finder = mem_zalloc(1, sizeof *finder);
+	finder->programs = programs;
+	finder->unwinder = unwinder_new(arch_native());
+	return finder;
+}
+
+void block_on_finder_free(struct block_on_finder *finder)
+{
+	if (!finder)
+		return;
+	unwinder_free(finder->unwinder);
+	for (size_t i = 0; i < finder->modules.count; i++)
+		module_unref(finder->modules.items[i]);
+	free(finder->modules.items);
+	thread_capture_release(&finder->capture);
+	free(finder);
+}
+
+static bool locate(void *context, uint64_t runtime_addr, struct unwind_place *place)
+{
+	struct block_on_finder *finder = context;
+	if (!address_space_locate(finder->space, runtime_addr, place))
+		return false;
+	for (size_t i = 0; i < finder->modules.count; i++)
+		if (finder->modules.items[i] == place->module)
+			return true;
+	ARRAY_PUSH(&finder->modules, module_ref(place->module));
+	return true;
+}
+
+/* The frame with the outermost of the block_on() calls in which the thread waits; or NULL if it is
+ * in none, or is polling their future. */
+static const struct unwind_frame *find_call(struct block_on_finder *finder,
+					    struct unwind_result stack)
+{
+	const struct unwind_frame *call = NULL;
+	bool in_future = false;
+	for (const struct unwind_frame *frame = stack.frames; frame < stack.frames + stack.count;
+	     frame++) {
+		struct async_functions functions = async_programs_functions(
+			finder->programs, frame->place.module, frame->place.elf_vaddr);
+		for (size_t i = functions.count; i--;) {
+			const struct async_function *function = &functions.items[i];
+			bool polls = function->future && future_is_shown(span_of(function->future));
+			if (call && (polls || function->role == TOKIO_POLLS_TASK))
+				return call;
+			in_future = (in_future || polls) && function->role != TOKIO_POLLS_TASK;
+			if (function->role != TOKIO_BLOCKS_ON)
+				continue;
+			if (in_future)
+				return NULL;
+			call = frame;
+		}
+	}
+	return call;
+}
+
+/* The type argument F of a function, which may be given where the function is declared. */
+static bool future_argument(Dwarf_Die function, Dwarf_Die *type)
+{
+	for (int hops = 0; hops < MAX_NESTING; hops++) {
+		Dwarf_Die child;
+		FOR_EACH_CHILD (child, &function)
+			if (dwarf_tag(&child) == DW_TAG_template_type_parameter &&
+			    span_is(span_of(dwarf_diename(&child)), "F"))
+				return rust_entry_referred(&child, DW_AT_type, type);
+		if (!rust_entry_referred(&function, DW_AT_abstract_origin, &function) &&
+		    !rust_entry_referred(&function, DW_AT_specification, &function))
+			break;
+	}
+	return false;
+}
+
+/* Without the Pin and the pointer around it. */
+static struct rust_type *unwrap(struct rust_type *type)
+{
+	for (int hops = 0; hops < MAX_NESTING; hops++) {
+		if (rust_type_owns(rust_type_complete(type)) && type->target)
+			type = type->target;
+		else if (span_starts(span_of(type->name), "Pin<") && type->field_count)
+			type = type->fields[0].type;
+		else
+			break;
+	}
+	return type;
+}
+
+static struct rust_type *future_type_at(struct future_walk *walk, uint64_t elf_vaddr)
+{
+	Dwarf_Die scope, child, type;
+	bool goes_on = rust_index_function_at(walk->index, elf_vaddr, &scope);
+	for (int depth = 0; goes_on && depth < MAX_NESTING; depth++) {
+		if (span_starts(span_of(dwarf_diename(&scope)), "block_on<") &&
+		    future_argument(scope, &type))
+			return unwrap(rust_type_of(walk->types, &type));
+		goes_on = false;
+		FOR_EACH_CHILD (child, &scope)
+			if ((goes_on = dwarf_haspc(&child, elf_vaddr) > 0))
+				break;
+		scope = child;
+	}
+	return NULL;
+}
+
+struct best_place {
+	uint64_t address;
+	int evidence;
+	bool is_tied;
+};
+
+static void consider(struct best_place *best, struct future_walk *walk, struct rust_part future)
+{
+	if (future.offset == best->address ||
+	    (future.type->alignment && future.offset % future.type->alignment))
+		return;
+	int evidence = future_walk_evidence(walk, future);
+	if (evidence > best->evidence)
+		*best = (struct best_place){future.offset, evidence};
+	else if (evidence == best->evidence)
+		best->is_tied = true;
+}
+
+/* The copies that moving it left behind are in the state before the first poll, and do not count.
+ */
+static uint64_t search(struct future_walk *walk, struct rust_type *type, uint64_t sp,
+		       struct span stack)
+{
+	struct best_place best = {0};
+	target_memory_forget(walk->memory);
+	target_memory_fetch(walk->memory, sp, stack.len);
+	for (size_t at = 0; at + type->size <= stack.len; at++)
+		consider(&best, walk, (struct rust_part){type, sp + at});
+	for (size_t at = 0; at + sizeof(uint64_t) <= stack.len; at += sizeof(uint64_t)) {
+		uint64_t pointer = hash_load(stack.ptr + at);
+		if (pointer - sp >= stack.len && target_memory_anonymous(walk->memory, pointer))
+			consider(&best, walk, (struct rust_part){type, pointer});
+	}
+	return best.is_tied ? 0 : best.address;
+}
+
+enum block_on_state block_on_examine(struct block_on_finder *finder, struct block_on *thread,
+				     pid_t pid, struct address_space *space,
+				     struct future_walk *walk)
+{
+	struct thread_capture *capture = &finder->capture;
+	enum thread_capture_state state = thread_capture_find_blocked(capture, pid, thread->tid);
+	if (state != CAPTURE_BLOCKED)
+		return state == CAPTURE_RUNNING && thread->future.offset ? BLOCK_ON_BUSY
+									 : BLOCK_ON_NONE;
+	struct span stack = thread_capture_sample(capture, thread->tid, MAX_STACK_BYTES).stack;
+	finder->space = space;
+	struct unwind_result walked = unwinder_walk(
+		finder->unwinder, &(struct unwind_sample){&capture->registers, stack,
+							  .locate = locate, .context = finder});
+	const struct unwind_frame *frame = find_call(finder, walked);
+	if (!frame ||
+	    async_programs_find(finder->programs, frame->place.module)->index != walk->index)
+		return BLOCK_ON_NONE;
+
+	uint64_t call = 0;
+	for (const struct unwind_frame *outer = frame; outer < walked.frames + walked.count;
+	     outer++)
+		call = hash_u64(call ^ outer->runtime_addr);
+	if (call != thread->call)
+		*thread = (struct block_on){
+			thread->tid, {future_type_at(walk, frame->place.elf_vaddr)}, call};
+	struct rust_part *future = &thread->future;
+	if (!future->type)
+		return BLOCK_ON_HIDDEN;
+
+	uint64_t sp = capture->registers.value[arch_native()->sp];
+	target_memory_forget(walk->memory);
+	if (!future->type->is_coroutine && !rust_type_holds_futures(future->type))
+		future->offset = sp; /* nothing of it is read */
+	else if (!future->offset || future_walk_evidence(walk, *future) <= 0)
+		future->offset = search(walk, future->type, sp, stack);
+	if (future->offset)
+		return BLOCK_ON_WAITING;
+	return thread_capture_still_blocked(capture, pid, thread->tid) ? BLOCK_ON_HIDDEN
+								       : BLOCK_ON_NONE;
+}
