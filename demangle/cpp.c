@@ -5,6 +5,7 @@
 
 #include "core/base/bounds.h"
 #include "core/base/memory.h"
+#include "demangle/cpp_outline.h"
 
 #include <libiberty/demangle.h>
 #include <pthread.h>
@@ -112,7 +113,7 @@ static struct cost estimate_cost(struct span symbol)
 			     (packs && substitutions > 24) || conversions > 8};
 }
 
-bool cpp_demangle(struct buffer *out, struct span symbol, bool signature)
+static bool demangle_whole(struct buffer *out, struct span symbol, bool signature)
 {
 	if (symbol.len > MAX_SYMBOL_BYTES || span_find_char(symbol, '\0') != SPAN_NONE)
 		return false;
@@ -130,4 +131,24 @@ bool cpp_demangle(struct buffer *out, struct span symbol, bool signature)
 		run_on_own_thread(&job, cost.stack_bytes + PRINTER_STACK_BYTES);
 	free(terminated);
 	return job.succeeded;
+}
+
+bool cpp_demangle(struct buffer *out, struct span symbol, bool signature)
+{
+	size_t start = out->len;
+	if (demangle_whole(out, symbol, signature))
+		return true;
+	struct buffer outline = {0};
+	bool done = false;
+	for (int tries = 0; tries < 2 && !done; tries++) {
+		out->len = start;
+		outline.len = 0;
+		if (!cpp_outline(&outline, symbol, tries == 0))
+			break;
+		/* A symbol that has nothing new in it was refused for a reason. */
+		if (!span_equal(buffer_span(&outline), symbol))
+			done = demangle_whole(out, buffer_span(&outline), false);
+	}
+	buffer_release(&outline);
+	return done;
 }

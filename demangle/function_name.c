@@ -158,16 +158,37 @@ void function_name_add_without_arguments(struct buffer *out, struct span name)
 	buffer_add(out, name);
 }
 
+/* What a C++ demangler makes of the suffix of a Rust symbol hides the hash before it. */
+static struct span without_clone_note(struct span symbol)
+{
+	symbol = span_take(symbol, span_find(symbol, " [clone ."));
+	return span_take(symbol, span_find(symbol, " (."));
+}
+
 void function_name_add_frame(struct buffer *out, struct span symbol, bool demangle)
 {
 	struct buffer readable = {0};
-	/* What a C++ demangler makes of the suffix of a Rust symbol hides the hash before it. */
-	struct span bare = span_take(symbol, span_find(symbol, " [clone ."));
-	bare = span_take(bare, span_find(bare, " (."));
-	if (demangle && demangle_symbol_briefly(&readable, bare))
+	if (demangle && demangle_symbol_briefly(&readable, without_clone_note(symbol)))
 		symbol = buffer_span(&readable);
 	function_name_add_without_arguments(out, symbol);
 	buffer_release(&readable);
+}
+
+void function_name_add_instance(struct buffer *out, struct span symbol, bool demangle)
+{
+	struct buffer brief = {0}, whole = {0};
+	symbol = without_clone_note(symbol);
+	if (demangle && demangle_symbol_briefly(&brief, symbol)) {
+		/* The whole form of a template starts with its return type. */
+		size_t start = demangle_symbol(&whole, symbol)
+				       ? span_find(buffer_span(&whole), buffer_string(&brief))
+				       : SPAN_NONE;
+		symbol = start == SPAN_NONE ? buffer_span(&brief)
+					    : span_drop(buffer_span(&whole), start);
+	}
+	buffer_add(out, without_clone_note(symbol));
+	buffer_release(&brief);
+	buffer_release(&whole);
 }
 
 /* Whether the `<` at `at` opens arguments, not Rust's `<T as Trait>` or Java's `<init>`. */

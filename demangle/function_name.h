@@ -17,6 +17,8 @@ void function_name_add_without_arguments(struct buffer *out, struct span name);
 /* The name of a frame, from a symbol that has no offset: demangled if `demangle` is set, and
  * without arguments. Readers and the recorder share it, so that their names agree. */
 void function_name_add_frame(struct buffer *out, struct span symbol, bool demangle);
+/* The same for --instances: a C++ function keeps its arguments, which tell overloads apart. */
+void function_name_add_instance(struct buffer *out, struct span symbol, bool demangle);
 
 /* Without generic and template arguments: "Vec<T>::push::<u8>" gives "Vec::push", and
  * "<Tape<T> as Feed>::pull" gives "<Tape as Feed>::pull". `operator<` and its kin stay. */

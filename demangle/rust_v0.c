@@ -446,6 +446,8 @@ static void type(struct parser *p)
 		"usize", NULL,	 "i32",	 "u32", "i128", "u128", "_",   NULL, NULL,
 		"i16",	 "u16",	 "()",	 "...", NULL,	"i64",	"u64", "!",
 	};
+	if (eat(p, 'w'))
+		print(p, "#[splat] ");
 	char tag = peek(p);
 	if (tag == 'N' || tag == 'I' || tag == 'C' || tag == 'M' || tag == 'X' || tag == 'Y') {
 		type_path(p);

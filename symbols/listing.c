@@ -56,6 +56,7 @@ bool listing_function_at(struct module *module, uint64_t elf_vaddr, struct code_
 	const struct range *symbol = module_find(module, elf_vaddr);
 	if (symbol)
 		*range = range_of_symbol(module, symbol);
+	bool found = symbol || module_find_unnamed(module, elf_vaddr, range);
 	pthread_mutex_unlock(&module->names_lock);
-	return symbol;
+	return found;
 }

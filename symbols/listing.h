@@ -15,5 +15,6 @@ void listing_functions(struct module *module, bool inlined,
 void listing_lines(struct module *module, uint64_t start, uint64_t end,
 		   void (*visit)(void *context, const struct line_range *row), void *context);
 
-/* The function in the symbol table that holds an address. */
+/* The function that holds an address. One that only the unwind tables know has a name only with
+ * --split-unnamed. */
 bool listing_function_at(struct module *module, uint64_t elf_vaddr, struct code_range *range);

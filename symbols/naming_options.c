@@ -20,6 +20,10 @@ const struct option_spec symbol_option_table[] = {
 	{"no-inline", 0, OPTION_FLAG, FIELD(no_inline), NULL,
 	 "count inlined functions in their callers"},
 	{"lines", 0, OPTION_FLAG, FIELD(lines), NULL, "add the source file and line to each frame"},
+	{"instances", 0, OPTION_FLAG, FIELD(instances), NULL,
+	 "keep the instances of a generic function apart, and overloads too"},
+	{"split-unnamed", 0, OPTION_FLAG, FIELD(split_unnamed), NULL,
+	 "keep functions that have no name apart, as in [app+0x1c40]"},
 	{0},
 };
 

@@ -137,7 +137,7 @@ void saved_names_add(struct saved_names *names, struct module *module, uint64_t 
 {
 	if (!module)
 		return;
-	if (count == 1 && !frames[0].stored && !frames[0].line)
+	if (count == 1 && !frames[0].stored && !frames[0].line && !frames[0].symbol_start)
 		count = 0;
 	struct carried_key key = module_carried_key(module, elf_vaddr);
 	struct buffer *place = &names->place;

@@ -44,6 +44,7 @@ struct debug_info *debug_info_new(struct elf_image *image, struct elf_image *sha
 	}
 	struct debug_info *info = mem_zalloc(1, sizeof *info);
 	info->file = (struct debug_file){image, false, &info->arena, &info->damaged};
+	info->paths.instances = search->options->instances;
 	info->splits.search = search;
 	info->rust_paths.search = search;
 	adopt_shared_file(info, shared);
@@ -161,7 +162,7 @@ static void add_inlined_frames(struct debug_info *info, struct debug_unit *unit,
 	}
 }
 
-void debug_info_frames(struct debug_info *info, uint64_t elf_vaddr, bool name_function,
+void debug_info_frames(struct debug_info *info, uint64_t elf_vaddr, const char *symbol,
 		       struct symbol_frames *frames)
 {
 	/* Assembly has lines and no functions, and a unit's range may span another's code. */
@@ -185,10 +186,11 @@ void debug_info_frames(struct debug_info *info, uint64_t elf_vaddr, bool name_fu
 	if (code) {
 		struct debug_function *function = debug_functions_read(unit, code->value);
 		add_inlined_frames(info, unit, function, elf_vaddr, &frame, frames);
-		if (name_function)
+		if (debug_names_improve(&info->paths, unit, symbol))
 			frame.name = debug_names_find(&info->paths, unit, function->entry_offset);
 		frame.symbol_start = code->start;
 	}
+	frame.name = frame.name ? frame.name : symbol;
 	ARRAY_PUSH(frames, frame);
 }
 

@@ -15,8 +15,8 @@ struct debug_info *debug_info_new(struct elf_image *image, struct elf_image *sha
 void debug_info_free(struct debug_info *info);
 
 /* Appends the frames at an address as module_frames() orders them, or none if it knows nothing.
- * The real function is named only if `name_function` is set. */
-void debug_info_frames(struct debug_info *info, uint64_t elf_vaddr, bool name_function,
+ * The real function is named `symbol`, unless that is NULL or the debug info knows better. */
+void debug_info_frames(struct debug_info *info, uint64_t elf_vaddr, const char *symbol,
 		       struct symbol_frames *frames);
 
 void debug_info_list_inlined(struct debug_info *info,

@@ -73,16 +73,29 @@ static bool take_package(void *context, struct elf_image *image)
 	return true;
 }
 
+/* It is named after the binary, or after the debug file, with or without that one's ending. */
+static void seek_package(struct request *request)
+{
+	struct debug_splits *splits = request->splits;
+	const struct elf_image *near = request->skeleton->file->image;
+	struct span stems[] = {span_of(splits->search->path), span_of(near->path),
+			       span_of(near->path)};
+	span_eat_end(&stems[2], ".debug");
+	for (size_t i = 0; i < COUNT_OF(stems) && !splits->package; i++) {
+		if (i && span_equal(stems[i], stems[i - 1]))
+			continue;
+		char *name = mem_format("%.*s.dwp", SPAN_ARG(stems[i]));
+		search_split_file(splits->search, name, NULL, near, take_package, request);
+		free(name);
+	}
+	splits->has_sought_package = true;
+}
+
 static void look_in_package(struct request *request)
 {
 	struct debug_splits *splits = request->splits;
-	if (!splits->has_sought_package) {
-		char *name = mem_format("%s.dwp", splits->search->path);
-		search_split_file(splits->search, name, NULL, request->skeleton->file->image,
-				  take_package, request);
-		free(name);
-		splits->has_sought_package = true;
-	}
+	if (!splits->has_sought_package)
+		seek_package(request);
 	uint64_t part[DEBUG_SECTION_COUNT] = {0};
 	if (splits->package &&
 	    find_parts(package_index(splits->package->image), request->skeleton->split_id, part)) {

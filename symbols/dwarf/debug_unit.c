@@ -134,6 +134,9 @@ static enum debug_attribute attribute_of(uint64_t name)
 	case DW_AT_ranges: return AT_RANGES;
 	case DW_AT_call_file: return AT_CALL_FILE;
 	case DW_AT_call_line: return AT_CALL_LINE;
+	case DW_AT_decl_file: return AT_DECL_FILE;
+	case DW_AT_decl_line: return AT_DECL_LINE;
+	case DW_AT_decl_column: return AT_DECL_COLUMN;
 	case DW_AT_language: return AT_LANGUAGE;
 	case DW_AT_stmt_list: return AT_LINE_TABLE;
 	case DW_AT_comp_dir: return AT_FOLDER;

@@ -1,7 +1,6 @@
 /* The sections of a file with DWARF, its units, and the entries in them.
  *
- * libdw is not used for this: it cannot read zstd sections or .dwp files in the versions that
- * distributions ship, it unpacks every section at once, and it opens other files by itself. */
+ * docs/symbols.md says why libdw is not used for this. */
 #pragma once
 
 #include "core/base/arena.h"
@@ -50,6 +49,9 @@ enum debug_attribute {
 	AT_RANGES,
 	AT_CALL_FILE,
 	AT_CALL_LINE,
+	AT_DECL_FILE,
+	AT_DECL_LINE,
+	AT_DECL_COLUMN,
 	/* Of a unit. */
 	AT_LANGUAGE,
 	AT_LINE_TABLE,

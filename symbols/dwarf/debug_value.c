@@ -7,6 +7,21 @@
 #define STR_OFFSETS_HEADER_SIZE 4
 #define RNGLISTS_HEADER_SIZE 8
 
+/* GCC gives each type unit of a .dwo file a section of its own, under the same name. */
+static struct elf_section *find_split_units(struct elf_image *image, struct elf_section *first)
+{
+	struct elf_section *end = image->sections.items + image->sections.count;
+	for (struct elf_section *next = first; next && next < end; next++) {
+		if (strcmp(next->name, first->name) != 0)
+			continue;
+		struct cursor header = cursor_at(elf_image_content(image, next), 0);
+		cursor_enter(&header);
+		if (cursor_number(&header, 2) < 5 || cursor_byte(&header) != DW_UT_split_type)
+			return next;
+	}
+	return first;
+}
+
 struct span debug_file_section(struct debug_file *file, enum debug_section section)
 {
 	static const char *const names[DEBUG_SECTION_COUNT] = {
@@ -17,8 +32,10 @@ struct span debug_file_section(struct debug_file *file, enum debug_section secti
 		char name[32];
 		snprintf(name, sizeof name, ".debug_%s%s", names[section],
 			 file->is_split ? ".dwo" : "");
-		file->sections[section] =
-			elf_image_content(file->image, elf_image_section(file->image, name));
+		struct elf_section *found = elf_image_section(file->image, name);
+		if (file->is_split && section == DEBUG_INFO)
+			found = find_split_units(file->image, found);
+		file->sections[section] = elf_image_content(file->image, found);
 	}
 	return file->sections[section];
 }

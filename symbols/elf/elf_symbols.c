@@ -128,7 +128,9 @@ bool elf_symbols_add(struct symbol_table *table, struct elf_image *image, uint32
 			end = end_of_code(image, &entry);
 		if (end > entry.st_value)
 			symbol_table_add(table, entry.st_value, end,
-					 (struct symbol){name, scope_of(&entry), !entry.st_size});
+					 (struct symbol){name, scope_of(&entry), !entry.st_size,
+							 !is_function && !entry.st_size &&
+								 scope_of(&entry) == SYMBOL_LOCAL});
 	}
 	return table->symbols.count > count_before;
 }

@@ -19,6 +19,7 @@ struct symbol {
 	/* Its size is not known: it runs to the next symbol, or at most to the end that it is
 	 * given. */
 	bool open_ended;
+	bool may_be_label; /* it is local, and nothing says that it is a function */
 };
 
 /* All zeros is empty. */

@@ -1,7 +1,9 @@
 #include "symbols/module/binary.h"
 
 #include "symbols/dwarf/debug_info.h"
+#include "symbols/elf/labels.h"
 #include "symbols/elf/plt.h"
+#include "symbols/elf/unnamed.h"
 #include "symbols/elf/unpack.h"
 #include "symbols/search/debuginfod.h"
 
@@ -44,9 +46,11 @@ static void build_symbols(struct binary *binary)
 		if (!binary->mini_debug_file)
 			binary->mini_debug_file = unpack_mini_debug_file(image);
 		complete = elf_symbols_add(table, binary->mini_debug_file, SHT_SYMTAB);
+		complete |= go_table_add_symbols(&binary->go, table);
 		elf_symbols_add(table, image, SHT_DYNSYM);
 	}
 	symbol_table_finish(table);
+	labels_merge(table, image);
 	plt_add_symbols(table, image);
 	symbol_table_finish(table);
 	binary->has_symbol_table = complete;
@@ -143,6 +147,23 @@ const char *module_symbol_at(struct module *module, uint64_t elf_vaddr, uint64_t
 	return name;
 }
 
+bool module_go_frame_size(const struct module *module, uint64_t elf_vaddr, uint32_t *size)
+{
+	return module->image &&
+	       go_table_frame_size(&((const struct binary *)module)->go, elf_vaddr, size);
+}
+
+static const struct range *find_unnamed(struct module *module, uint64_t elf_vaddr)
+{
+	struct binary *binary = as_binary(module);
+	if (!binary)
+		return NULL;
+	if (!binary->has_read_unnamed)
+		unnamed_add_functions(&binary->unnamed, module->image);
+	binary->has_read_unnamed = true;
+	return range_index_find(&binary->unnamed, elf_vaddr);
+}
+
 struct span module_debug_frame(struct module *module)
 {
 	struct binary *binary = lock_tables(module);
@@ -183,9 +204,16 @@ static void add_frames(struct module *module, uint64_t elf_vaddr, struct symbol_
 				frames->items[i].symbol_start += elf_vaddr - there;
 		}
 	}
+	const struct range *symbol = binary_find(module, elf_vaddr);
+	const char *name = symbol ? symbol_table_name(&module->symbols, symbol) : NULL;
 	struct debug_info *info = read_debug_info(module);
 	if (info && !plt_section_at(module->image, elf_vaddr))
-		debug_info_frames(info, elf_vaddr, !binary_find(module, elf_vaddr), frames);
+		debug_info_frames(info, elf_vaddr, name, frames);
+	if (!name)
+		return;
+	if (!frames->count)
+		ARRAY_PUSH(frames, (struct symbol_frame){name});
+	frames->items[frames->count - 1].symbol_start = symbol->start;
 }
 
 const struct stat *binary_file_status(const struct module *module)
@@ -202,6 +230,7 @@ static void release(struct module *module)
 	elf_image_free(binary->shared_debug_file);
 	elf_image_free(binary->debug_file);
 	elf_image_free(binary->mini_debug_file);
+	free(binary->unnamed.items);
 	search_release(&binary->search);
 	pthread_cond_destroy(&binary->gathered);
 	pthread_mutex_destroy(&binary->tables_lock);
@@ -212,6 +241,7 @@ struct module *binary_new(const struct module_request *request, const char *path
 {
 	static const struct module_methods methods = {
 		.find = binary_find,
+		.find_unnamed = find_unnamed,
 		.add_frames = add_frames,
 		.assess = binary_assess,
 		.debug_info = read_debug_info,
@@ -229,6 +259,7 @@ struct module *binary_new(const struct module_request *request, const char *path
 	else
 		module->image =
 			search_binary(&binary->search, request, strcmp(path, request->path) != 0);
+	binary->go = go_table_of(module->image);
 	module->build_id = binary->search.build_id;
 	module->identity = carried_identity(&request->build_id, span_of(path));
 	module->is_proven = request->build_id.size;

@@ -1,10 +1,12 @@
 /* A module that is an ELF file, as binary.c and binary_status.c see it. */
 #pragma once
 
+#include "symbols/elf/go_table.h"
 #include "symbols/module/module_kinds.h"
 
 struct binary {
 	struct module module;
+	struct go_table go;
 
 	/* Set once by whoever gathers the files, which others who need names wait for. */
 	enum {
@@ -28,6 +30,8 @@ struct binary {
 	/* Guarded by the names' lock. */
 	bool has_read_debug_info;
 	struct debug_info *debug_info;
+	bool has_read_unnamed;
+	struct range_index unnamed; /* the functions in the unwind tables */
 };
 
 /* Needs the names locked. */

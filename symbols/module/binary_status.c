@@ -33,7 +33,9 @@ static void add_remedy(struct module *module, enum module_status status, struct 
 		buffer_add_string(out, " It comes that way with the Rust toolchain.");
 		return;
 	}
-	if (is_rust(module->image))
+	if (((struct binary *)module)->go.function_count)
+		buffer_add_string(out, " Link it without -s and -w");
+	else if (is_rust(module->image))
 		buffer_printf(out, " Put `debug = true`%s under [profile.release] in Cargo.toml",
 			      stripped ? " and `strip = false`" : "");
 	else

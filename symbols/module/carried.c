@@ -94,10 +94,10 @@ void carried_add(struct carried *carried, uint64_t identity, struct carried_key 
 	if (!same) {
 		intmap_put(&carried->latest, hash, (uint32_t)carried->entries.count);
 		ARRAY_PUSH(&carried->entries, (struct entry){identity, key.offset, place, latest});
-	} else if (count && !same->is_disputed) {
+	} else if (count && copy[count - 1].name && !same->is_disputed) {
 		const struct carried_place *old = &same->place;
-		same->is_disputed =
-			old->count && old->frames[old->count - 1].name != copy[count - 1].name;
+		same->is_disputed = old->count && old->frames[old->count - 1].name &&
+				    old->frames[old->count - 1].name != copy[count - 1].name;
 		same->place = same->is_disputed ? (struct carried_place){key.from_ns} : place;
 	}
 	carried->has_any = true;

@@ -16,7 +16,7 @@ struct carried_key {
 struct carried_place {
 	uint64_t from_ns;
 	/* As module_frames() orders them, but named as stored, and with the distance from the start
-	 * of the function plus 1 for `symbol_start`. None if the place had no name. */
+	 * of the function plus 1 for `symbol_start`. None if nothing was known. */
 	const struct symbol_frame *frames;
 	size_t count;
 	bool is_only; /* its offset has no other at any time */

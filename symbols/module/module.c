@@ -5,6 +5,8 @@
 #include "symbols/elf/plt.h"
 #include "symbols/module/module_kinds.h"
 
+#include <inttypes.h>
+
 struct module *module_new(size_t size, const struct module_methods *methods, enum module_kind kind,
 			  const char *path, const struct symbol_options *options)
 {
@@ -133,7 +135,8 @@ const char *module_readable_name(struct module *module, const char *stored)
 		if (is_elf && stored[0] != '@')
 			symbol = span_cut(&symbol, '@');
 		module->scratch.len = 0;
-		function_name_add_frame(&module->scratch, symbol, !module->options->no_demangle);
+		(module->options->instances ? function_name_add_instance : function_name_add_frame)(
+			&module->scratch, symbol, !module->options->no_demangle);
 		if (is_stub)
 			buffer_add_string(&module->scratch, "@plt");
 		id = names_intern(module->strings, buffer_span(&module->scratch));
@@ -157,6 +160,35 @@ void module_lock_names(struct module *module)
 const struct range *module_find(struct module *module, uint64_t elf_vaddr)
 {
 	return module->methods->find ? module->methods->find(module, elf_vaddr) : NULL;
+}
+
+/* As in "[app+0x1c40]", with the address that a disassembler shows. */
+static void add_unnamed(struct buffer *out, const struct module *module, uint64_t start)
+{
+	struct span base = span_base_name(span_of(module->path));
+	if (span_starts(base, "[") && span_eat_end(&base, "]"))
+		base = span_drop(base, 1);
+	buffer_printf(out, "[%.*s", SPAN_ARG(base));
+	if (start && module->options->split_unnamed)
+		buffer_printf(out, "+0x%" PRIx64, start);
+	buffer_add_char(out, ']');
+}
+
+bool module_find_unnamed(struct module *module, uint64_t elf_vaddr, struct code_range *range)
+{
+	const struct range *found = module->methods->find_unnamed
+					    ? module->methods->find_unnamed(module, elf_vaddr)
+					    : NULL;
+	if (!found)
+		return false;
+	*range = (struct code_range){found->start, found->end};
+	if (module->options->split_unnamed) {
+		module->scratch.len = 0;
+		add_unnamed(&module->scratch, module, found->start);
+		name_id id = names_intern(module->strings, buffer_span(&module->scratch));
+		range->name = names_text(module->strings, id).ptr;
+	}
+	return true;
 }
 
 void module_process_ended(struct module *module)
@@ -202,15 +234,14 @@ static int detail_of(const struct symbol_frame *frames, size_t count)
 static bool carried_is_better(const struct module *module, const struct carried_place *place,
 			      const struct symbol_frames *ours)
 {
-	if (!place->count)
-		return false;
+	if (!detail_of(place->frames, place->count))
+		return place->count && !module->image && !ours->items[ours->count - 1].name;
 	if (detail_of(place->frames, place->count) > detail_of(ours->items, ours->count))
 		return true;
 	if (module->is_proven)
 		return false;
-	return place->frames[0].line ||
-	       string_compare(place->frames[place->count - 1].name,
-			      ours->count ? ours->items[ours->count - 1].name : NULL) != 0;
+	return place->frames[0].line || string_compare(place->frames[place->count - 1].name,
+						       ours->items[ours->count - 1].name) != 0;
 }
 
 static void consult_carried(struct module *module, uint64_t elf_vaddr, struct symbol_frames *frames)
@@ -222,7 +253,7 @@ static void consult_carried(struct module *module, uint64_t elf_vaddr, struct sy
 		return;
 	}
 	module->from_carried.used = true;
-	module->from_carried.had_gaps |= !place.count;
+	module->from_carried.had_gaps |= !detail_of(place.frames, place.count);
 	module->from_carried.had_lines |= place.count && place.frames[0].line;
 	if (!carried_is_better(module, &place, frames))
 		return;
@@ -241,22 +272,29 @@ static void drop_inlined_frames(struct symbol_frames *frames)
 	frames->count = 1;
 }
 
+static void add_own_frames(struct module *module, uint64_t elf_vaddr, struct symbol_frames *frames)
+{
+	const struct range *symbol;
+	if (module->methods->add_frames)
+		module->methods->add_frames(module, elf_vaddr, frames);
+	else if ((symbol = module_find(module, elf_vaddr)))
+		ARRAY_PUSH(frames,
+			   (struct symbol_frame){symbol_table_name(&module->symbols, symbol),
+						 .symbol_start = symbol->start});
+	if (!frames->count)
+		ARRAY_PUSH(frames, (struct symbol_frame){0});
+	struct symbol_frame *function = &frames->items[frames->count - 1];
+	struct code_range range;
+	if (!function->name && module_find_unnamed(module, elf_vaddr, &range))
+		function->symbol_start = range.start;
+}
+
 void module_frames(struct module *module, uint64_t elf_vaddr, struct symbol_frames *frames)
 {
 	module_lock_names(module);
 	frames->count = 0;
-	if (module->methods->add_frames)
-		module->methods->add_frames(module, elf_vaddr, frames);
-	const struct range *symbol = module_find(module, elf_vaddr);
-	if (symbol) {
-		if (!frames->count)
-			ARRAY_PUSH(frames, (struct symbol_frame){0});
-		frames->items[frames->count - 1].name = symbol_table_name(&module->symbols, symbol);
-		frames->items[frames->count - 1].symbol_start = symbol->start;
-	}
+	add_own_frames(module, elf_vaddr, frames);
 	consult_carried(module, elf_vaddr, frames);
-	if (!frames->count)
-		ARRAY_PUSH(frames, (struct symbol_frame){0});
 	if (module->options->no_inline)
 		drop_inlined_frames(frames);
 
@@ -272,13 +310,10 @@ void module_frames(struct module *module, uint64_t elf_vaddr, struct symbol_fram
 void module_add_frame_name(struct buffer *out, const struct module *module,
 			   const struct symbol_frame *frame)
 {
-	struct span base = span_base_name(span_of(module->path));
 	if (frame->name)
 		buffer_add_string(out, frame->name);
-	else if (span_starts(base, "[") && span_ends(base, "]"))
-		buffer_add(out, base);
 	else
-		buffer_printf(out, "[%.*s]", SPAN_ARG(base));
+		add_unnamed(out, module, frame->symbol_start);
 	if (module->options->lines && frame->file && frame->line)
 		buffer_printf(out, ":%s:%u", span_base_name(span_of(frame->file)).ptr, frame->line);
 }

@@ -50,6 +50,8 @@ struct span module_file_bytes(const struct module *module);
 uint64_t module_entry_vaddr(const struct module *module);
 /* The section of PLT stubs that holds an address, and the offset in it; empty if there is none. */
 struct span module_plt_at(const struct module *module, uint64_t elf_vaddr, size_t *offset);
+/* In Go code, how far the function has moved the stack pointer by this address. */
+bool module_go_frame_size(const struct module *module, uint64_t elf_vaddr, uint32_t *size);
 
 /* For the unwinder. Both may look for a debug file, but neither waits for the names' lock, nor
  * for debuginfod while the process is live. */
@@ -63,8 +65,8 @@ const char *module_symbol_at(struct module *module, uint64_t elf_vaddr, uint64_t
  * real function. There is always at least one. For a return address, pass the byte before it.
  * Results are not cached: ask once per distinct address. */
 void module_frames(struct module *module, uint64_t elf_vaddr, struct symbol_frames *frames);
-/* Appends a frame's name for a profile: "[libfoo.so]" if it has none, and with --lines
- * "name:file.c:12". */
+/* Appends a frame's name for a profile: "[libfoo.so]" or "[libfoo.so+0x1c40]" if it has none, and
+ * with --lines "name:file.c:12". */
 void module_add_frame_name(struct buffer *out, const struct module *module,
 			   const struct symbol_frame *frame);
 /* Where a recording files the names of this address. */

@@ -16,7 +16,10 @@ struct module_methods {
 
 	/* The function that holds an address, in the module's `symbols`; or NULL. */
 	const struct range *(*find)(struct module *module, uint64_t elf_vaddr);
-	/* Appends what it knows of an address as module_frames() orders it, named as stored. */
+	/* Failing that, its extent alone; or NULL. */
+	const struct range *(*find_unnamed)(struct module *module, uint64_t elf_vaddr);
+	/* Appends the frames at an address as module_frames() orders them, named as stored. Without
+	 * it, there is just the function that `find` gives. */
 	void (*add_frames)(struct module *module, uint64_t elf_vaddr, struct symbol_frames *frames);
 	/* Appends the sentences for module_explain(). */
 	enum module_status (*assess)(struct module *module, struct buffer *out);
@@ -67,6 +70,8 @@ void module_free(struct module *module);
 void module_lock_names(struct module *module);
 /* The function that holds an address, in `symbols`; or NULL. The names must be locked. */
 const struct range *module_find(struct module *module, uint64_t elf_vaddr);
+/* Its extent alone, with a name made for it if --split-unnamed is given; likewise. */
+bool module_find_unnamed(struct module *module, uint64_t elf_vaddr, struct code_range *range);
 /* A stored name as profiles show it. The names must be locked. */
 const char *module_readable_name(struct module *module, const char *stored);
 /* NULL if there is none. The names must be locked. */

@@ -8,14 +8,17 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 /* The library would wait 90 s for each file, and some distributions set the URLs for everyone. */
 #define PATIENCE_SECONDS 4
+#define LOOK_INTERVAL_NS 50000000
 #define SILENT                                                                                  \
 	"The servers in DEBUGINFOD_URLS did not answer in time, and were not asked again. Set " \
 	"DEBUGINFOD_TIMEOUT to the seconds that they need, or unset DEBUGINFOD_URLS."
@@ -23,12 +26,20 @@
 
 static const char *_Atomic given_up;
 
-/* The fetch that this thread waits for. */
-static _Thread_local struct {
-	uint64_t progress_ns;
-	long byte_count;
+/* Some versions of the library call back only once a server has answered. So it runs on a thread
+ * of its own, which can be left behind. Whoever is done with this last frees it. */
+struct transfer {
+	struct build_id id;
+	enum debuginfod_part part;
+	_Atomic uint64_t progress_ns;
+	_Atomic long byte_count, total_bytes;
 	bool was_stopped;
-} transfer;
+	char *path;
+	sem_t done;
+	atomic_int user_count;
+};
+
+static _Thread_local struct transfer *own_transfer;
 
 static struct {
 	void *(*begin)(void);
@@ -100,23 +111,17 @@ static void catch_interrupts(bool begin)
 	pthread_mutex_unlock(&lock);
 }
 
-/* Until a server has answered, `done` counts the calls. The library itself obeys the variable. */
+/* Until a server has answered, `done` counts the calls. */
 static int report_progress(void *client, long done, long total)
 {
-	if (library.get_url(client) && done != transfer.byte_count) {
-		transfer.byte_count = done;
-		transfer.progress_ns = self_now_ns();
+	struct transfer *transfer = own_transfer;
+	if (library.get_url(client) && done != transfer->byte_count) {
+		transfer->byte_count = done;
+		transfer->total_bytes = total;
+		transfer->progress_ns = self_now_ns();
 	}
-	if (!given_up && !span_of(getenv("DEBUGINFOD_TIMEOUT")).len &&
-	    self_now_ns() - transfer.progress_ns > PATIENCE_SECONDS * UINT64_C(1000000000))
-		given_up = SILENT;
-	if (done > 0 && total >= done)
-		diag_status("fetching debug info from $DEBUGINFOD_URLS: %.0f%% (Ctrl-C skips it)",
-			    100.0 * (double)done / (double)total);
-	else
-		diag_status("asking $DEBUGINFOD_URLS for debug info (Ctrl-C skips it)");
-	transfer.was_stopped = given_up;
-	return transfer.was_stopped;
+	transfer->was_stopped = given_up;
+	return transfer->was_stopped;
 }
 
 /* Where the library keeps that file, as debuginfod-find(1) has it. */
@@ -137,8 +142,8 @@ static char *path_in_cache(const struct build_id *id, enum debuginfod_part part)
 	return path;
 }
 
-/* An empty file there stands for "no server has it", and the library leaves one when it is
- * stopped too. That would keep the next run from asking. */
+/* An empty file there stands for "no server has it". Before version 0.194 the library leaves one
+ * when it is stopped too, which would keep the next run from asking. */
 static char *look_in_cache(const struct build_id *id, enum debuginfod_part part, bool was_stopped)
 {
 	struct stat status;
@@ -152,25 +157,88 @@ static char *look_in_cache(const struct build_id *id, enum debuginfod_part part,
 	return NULL;
 }
 
+static void leave(struct transfer *transfer)
+{
+	if (--transfer->user_count)
+		return;
+	sem_destroy(&transfer->done);
+	free(transfer->path);
+	free(transfer);
+}
+
+static void *run_transfer(void *context)
+{
+	struct transfer *transfer = own_transfer = context;
+	void *client = library.begin();
+	if (client) {
+		library.set_progress(client, report_progress);
+		int fd = library.find[transfer->part](client, transfer->id.bytes, transfer->id.size,
+						      &transfer->path);
+		if (transfer->was_stopped)
+			free(look_in_cache(&transfer->id, transfer->part, true));
+		library.end(client);
+		if (fd >= 0)
+			close(fd);
+		else if (fd == -ETIME || fd == -ETIMEDOUT)
+			given_up = SILENT;
+	}
+	sem_post(&transfer->done);
+	leave(transfer);
+	return NULL;
+}
+
+static bool start_transfer(struct transfer *transfer)
+{
+	sigset_t blocked, before;
+	pthread_t thread;
+	sigfillset(&blocked);
+	pthread_sigmask(SIG_SETMASK, &blocked, &before);
+	bool started = pthread_create(&thread, NULL, run_transfer, transfer) == 0;
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (started)
+		pthread_detach(thread);
+	else
+		transfer->user_count--;
+	return started;
+}
+
+/* False if it has been given up. */
+static bool wait_for(struct transfer *transfer)
+{
+	uint64_t seconds = PATIENCE_SECONDS;
+	span_to_u64(span_trim(span_of(getenv("DEBUGINFOD_TIMEOUT"))), &seconds);
+	while (!given_up) {
+		struct timespec until;
+		clock_gettime(CLOCK_REALTIME, &until);
+		until.tv_sec += (until.tv_nsec + LOOK_INTERVAL_NS) / 1000000000;
+		until.tv_nsec = (until.tv_nsec + LOOK_INTERVAL_NS) % 1000000000;
+		if (sem_timedwait(&transfer->done, &until) == 0)
+			return true;
+		uint64_t progress_ns = transfer->progress_ns;
+		long done = transfer->byte_count, total = transfer->total_bytes;
+		if (seconds && (self_now_ns() - progress_ns) / 1000000000 >= seconds)
+			given_up = SILENT;
+		if (done > 0 && total >= done)
+			diag_status("fetching debug info from $DEBUGINFOD_URLS: %.0f%% (Ctrl-C "
+				    "skips it)",
+				    100.0 * (double)done / (double)total);
+		else
+			diag_status("asking $DEBUGINFOD_URLS for debug info (Ctrl-C skips it)");
+	}
+	return false;
+}
+
 static char *ask_servers(const struct build_id *id, enum debuginfod_part part)
 {
-	void *client = library.begin();
-	if (!client)
-		return NULL;
-	char *path = NULL;
-	transfer.progress_ns = self_now_ns();
-	transfer.byte_count = 0;
-	library.set_progress(client, report_progress);
+	struct transfer *transfer = mem_alloc(1, sizeof *transfer);
+	*transfer = (struct transfer){*id, part, self_now_ns(), .user_count = 2};
+	sem_init(&transfer->done, 0, 0);
 	catch_interrupts(true);
-	int fd = library.find[part](client, id->bytes, id->size, &path);
+	bool is_done = start_transfer(transfer) && wait_for(transfer);
 	catch_interrupts(false);
-	library.end(client);
 	diag_status_clear();
-	if (fd == -ETIME || fd == -ETIMEDOUT)
-		given_up = SILENT;
-	if (fd < 0)
-		return NULL;
-	close(fd);
+	char *path = is_done && transfer->path ? mem_strdup(transfer->path) : NULL;
+	leave(transfer);
 	return path;
 }
 
@@ -178,9 +246,8 @@ char *debuginfod_fetch(const struct build_id *id, enum debuginfod_part part, con
 {
 	if (!id->size || !debuginfod_is_enabled() || !has_library())
 		return NULL;
-	transfer.was_stopped = false;
 	char *path = given_up ? NULL : ask_servers(id, part);
-	if (!path && given_up && !(path = look_in_cache(id, part, transfer.was_stopped)))
+	if (!path && given_up && !(path = look_in_cache(id, part, false)))
 		*failure = given_up;
 	return path;
 }

@@ -16,6 +16,6 @@ bool debuginfod_lacks_library(void);
  * have kept us waiting or a fetch has been cancelled, only that cache is looked in, and `*failure`
  * is set to a sentence that says so. */
 char *debuginfod_fetch(const struct build_id *id, enum debuginfod_part part, const char **failure);
-/* Ends the fetches under way within a second, and starts no more. Safe in a signal handler. A
+/* Ends the fetches under way, and starts no more. Safe in a signal handler. A
  * Ctrl-C that would otherwise end the program does the same during a fetch. */
 void debuginfod_cancel(void);

@@ -13,6 +13,8 @@ struct symbol_options {
 	const char *kallsyms;
 	bool no_inline;
 	bool lines;
+	bool instances;
+	bool split_unnamed;
 	bool no_demangle;		    /* set by the program */
 	struct build_id_index *debug_files; /* of `debug_dirs`; set by the catalogue in its copy */
 };

@@ -38,6 +38,8 @@ static const char *const cases[][2] = {
 	{"_RINvC1a1fKRe68690a_KAh1_h2_EE", "a::f::<\"hi\\n\", {[1, 2]}>"},
 	{"_RINvC1a1fKVNtB2_1PS1xh1_EE", "a::f::<{a::P { x: 1 }}>"},
 	{"_RINvC1a1fWhRh1_h9_E", "a::f::<u8 is 1..=9>"},
+	{"_RINvC1a1fFwThmEEuE", "a::f::<fn(#[splat] (u8, u32))>"},
+	{"_RINvC1a1fDNtB2_1Tp1NKj1_EL_E", "a::f::<dyn a::T<N = 1>>"},
 	{"_RNvB_1a", NULL},
 	{"_RNvB9_1a", NULL},
 	{"_RNvC1a9f", NULL},
@@ -55,6 +57,9 @@ static const char *const cases[][2] = {
 	{"_ZN4Oven1hE", "Oven::h"},
 	{"_Z3maxIiET_S0_S0_", "int max<int>(int, int)"},
 	{"_Znwm@@GLIBCXX_3.4", "operator new(unsigned long)@@GLIBCXX_3.4"},
+	/* Whatever the version of libiberty, a part that is damaged is not passed over. */
+	{"_ZN3app3mixITkSt8integr", NULL},
+	{"_ZN3app3mixITkSt8integralmEET_S1", NULL},
 	{"_Zebra", NULL},
 	{"main", NULL},
 	{"", NULL},
@@ -66,6 +71,13 @@ static bool demangles(struct span symbol)
 	bool done = demangle_symbol(&out, symbol);
 	CHECK(done == (out.len > 0));
 	return done;
+}
+
+/* Of a C++ symbol that is too much to print, the name alone is given. */
+static bool demangles_whole(struct span symbol)
+{
+	return demangles(symbol) && !span_is(buffer_span(&out), "f") &&
+	       !span_is(buffer_span(&out), "f<int>");
 }
 
 static void repeat(struct buffer *text, const char *piece, size_t count)
@@ -81,7 +93,7 @@ static void check_repeated(const char *start, const char *piece, size_t count, c
 	buffer_add_string(&symbol, start);
 	repeat(&symbol, piece, count);
 	buffer_add_string(&symbol, end);
-	CHECK(demangles(buffer_span(&symbol)) == wanted);
+	CHECK(demangles_whole(buffer_span(&symbol)) == wanted);
 	buffer_release(&symbol);
 }
 
@@ -115,7 +127,7 @@ static void check_cpp_doubling(const char *start, unsigned levels, bool wanted)
 		buffer_printf(&symbol, "S_IS%c_S%c_S%c_E", id, id, id);
 	}
 	buffer_add_char(&symbol, 'E');
-	CHECK(demangles(buffer_span(&symbol)) == wanted);
+	CHECK(demangles_whole(buffer_span(&symbol)) == wanted);
 	buffer_release(&symbol);
 }
 
