@@ -2,7 +2,7 @@ flamekit_library(flamekit_collapse
   FOLDERS text analysis export formats formats/perf)
 target_link_libraries(flamekit_collapse
   PUBLIC flamekit_record
-  PRIVATE PkgConfig::expat PkgConfig::jansson PkgConfig::libdeflate PkgConfig::libpcre2-8
+  PRIVATE PkgConfig::expat PkgConfig::libdeflate PkgConfig::libpcre2-8
     PkgConfig::zlib)
 flamekit_embed(flamekit_collapse origin_rules analysis/origin.rules)
 

@@ -1,19 +1,12 @@
 #include "collapse/collapse.h"
 
 #include "collapse/analysis/time_range.h"
-#include "collapse/formats/format.h"
+#include "collapse/formats/detection.h"
 #include "collapse/formats/idle_flags.h"
-#include "collapse/formats/lookalikes.h"
 #include "core/base/bounds.h"
 #include "core/base/diag.h"
 
 #include <unistd.h>
-
-/* Detection looks further only if it must: perf's header and side-band records can be long. */
-#define FIRST_LOOK_BYTES (16u << 10)
-#define LAST_LOOK_BYTES (4u << 20)
-#define BINARY_LOOK_BYTES 512
-#define TAR_MAGIC_OFFSET 257
 
 static bool parse_format(void *field, const char *text, struct error *err)
 {
@@ -49,103 +42,6 @@ const struct option_spec collapse_option_table[] = {
 void collapse_options_release(struct collapse_options *options)
 {
 	naming_options_release(&options->naming);
-}
-
-static bool is_binary(struct span head)
-{
-	return span_find_char(span_take(head, BINARY_LOOK_BYTES), '\0') != SPAN_NONE;
-}
-
-static bool refuse_program(const char *name, struct span head, struct error *err)
-{
-	if (!span_starts(head, "\177ELF") && !span_starts(head, "#!/"))
-		return true;
-	if (strcmp(name, "stdin") == 0)
-		return error_set(err, "stdin holds a program, not a profile");
-	return error_set(err,
-			 "%s is a program, not a profile. To profile it, run: flamegraph -- %s%s",
-			 name, strchr(name, '/') ? "" : "./", name);
-}
-
-static bool refuse_lookalike(const char *name, struct span head, struct error *err)
-{
-	const char *explanation = lookalike_explain(head);
-	return !explanation || error_set(err, "%s %s", name, explanation);
-}
-
-static const char *unpacker_for(struct span head)
-{
-	if (span_starts(head, "\3757zXZ"))
-		return "xzcat";
-	if (span_starts(head, "BZh") && span_starts(span_drop(head, 4), "1AY&SY"))
-		return "bzcat";
-	if (span_starts(head, "\4\"M\30"))
-		return "lz4cat";
-	if (span_starts(head, "PK\3\4"))
-		return "unzip -p";
-	return span_starts(span_drop(head, TAR_MAGIC_OFFSET), "ustar") ? "tar -xOf" : NULL;
-}
-
-static bool explain_unknown(const char *name, struct span head, struct error *err)
-{
-	if (unpacker_for(head))
-		return error_set(err,
-				 "%s is packed in a way other than gzip or zstd; pipe it in from "
-				 "`%s FILE`",
-				 name, unpacker_for(head));
-	if (is_binary(head))
-		return error_set(err, "%s: a binary file that is no known profile format", name);
-	const char *explanation = lookalike_explain_unclaimed(head);
-	if (explanation)
-		return error_set(err, "%s %s", name, explanation);
-	struct buffer known = {0};
-	format_add_names(&known);
-	struct span rest = span_trim_start(head);
-	struct span line = span_take(span_trim_end(span_cut(&rest, '\n')), 80);
-	error_format(err, 0,
-		     "%s: not a known profile format; it starts with \"%.*s\"\n"
-		     "The formats are %s. Folded stacks look like \"main;parse 12\".",
-		     name, SPAN_ARG(line), buffer_string(&known));
-	buffer_release(&known);
-	return false;
-}
-
-/* A format that was asked for is used, unless the input is plainly something else. */
-static const struct format *choose_format(struct input *input, const struct format *asked,
-					  struct error *err)
-{
-	const char *name = input_name(input);
-	const struct format *found = NULL;
-	struct span head;
-	for (size_t size = FIRST_LOOK_BYTES; !found && size <= LAST_LOOK_BYTES; size *= 16) {
-		if (!input_peek(input, size, &head, err) || !refuse_program(name, head, err))
-			return NULL;
-		if (asked && asked->detect(head) != MATCH_NO)
-			return asked;
-		if (!refuse_lookalike(name, head, err))
-			return NULL;
-		found = format_detect(head);
-		if (head.len < size)
-			break;
-	}
-	if (!found && !span_trim(head).len) {
-		error_format(err, 0, "%s is empty: there are no samples.%s%s", name,
-			     asked && asked->empty_hint ? " " : "",
-			     asked && asked->empty_hint ? asked->empty_hint : "");
-		return NULL;
-	}
-	if (found && asked && found->detect(head) == MATCH_SURE) {
-		error_format(err, 0,
-			     "%s: wrong format: this is %s, not %s. `stackcollapse` and "
-			     "`flamegraph` read it as it is.",
-			     name, found->summary, asked->summary);
-		return NULL;
-	}
-	if (!found && (!asked || is_binary(head))) {
-		explain_unknown(name, head, err);
-		return NULL;
-	}
-	return asked ? asked : found;
 }
 
 static bool explain_empty(struct reader *reader, const struct format *format, struct error *err)
@@ -212,7 +108,8 @@ static bool check_result(struct reader *reader, const struct format *format, str
 struct profile *collapse_input(struct input *input, const struct collapse_options *options,
 			       struct error *err)
 {
-	const struct format *format = choose_format(input, options->format, err);
+	struct buffer doubt = {0};
+	const struct format *format = detection_choose(input, options->format, &doubt, err);
 	if (!format)
 		return NULL;
 	diag_detail("reading %s as %s", input_name(input), format->summary);
@@ -222,6 +119,9 @@ struct profile *collapse_input(struct input *input, const struct collapse_option
 	profile->keep_timeline = options->keep_timeline;
 	profile->buckets.exact = time_range_is_set(&options->range);
 	profile->keep_breakdown = options->keep_breakdown || profile->buckets.exact;
+	if (doubt.len)
+		profile_note(profile, "%s", buffer_string(&doubt));
+	buffer_release(&doubt);
 	struct reader reader;
 	reader_init(&reader, input, profile, options);
 	bool ok = format->read(&reader, err) && check_result(&reader, format, err);

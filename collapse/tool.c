@@ -31,9 +31,9 @@ const struct option_group *tool_groups(struct tool *tool)
 	}
 	if (only == &format_perf_data)
 		tool_add_group(tool, "For perf's samples", format_perf.options, &tool->reading);
-	if (!only || only == &format_perf_data)
-		tool_add_group(tool, "Symbols of a perf.data file", symbol_option_table,
-			       &tool->reading.naming.symbols);
+	if (!only || only->reads_binaries)
+		tool_add_group(tool, "Symbols, for a profile that holds addresses",
+			       symbol_option_table, &tool->reading.naming.symbols);
 	tool_add_group(tool, NULL, NULL, NULL);
 	return tool->groups.items;
 }

@@ -127,6 +127,8 @@ bool export_profile(const struct profile *profile, const struct exporter *export
 		.side_count = profile->differential ? 2 : 1,
 		.scale = 1,
 	};
+	if (!exporter->binary)
+		output_guard_terminal(output);
 	tree_init(&job.tree, profile);
 	bool ok = !exporter->whole_numbers || choose_scale(&job, err);
 	if (ok) {

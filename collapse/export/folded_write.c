@@ -84,6 +84,7 @@ void folded_write(const struct profile *profile, struct output *output)
 {
 	struct writer writer = {0};
 	struct buffer *out = output_buffer(output);
+	output_guard_terminal(output);
 	tree_init_order(&writer.tree, profile);
 	if (profile_has_stack(profile, PROFILE_ROOT)) {
 		buffer_add_string(out, FRAME_UNKNOWN);

@@ -8,7 +8,7 @@
 
 /* A node of V8's call tree. */
 struct call {
-	json_t *json;
+	struct json json;
 	uint32_t parent; /* an index, or INTMAP_NONE */
 	node_id node;	 /* NODE_NONE until it is needed */
 };
@@ -21,36 +21,42 @@ struct v8_profile {
 	uint64_t time_us;
 };
 
+/* A part of a profile in a trace. */
+struct v8_chunk {
+	uint32_t tree, first_call, end_call;
+	struct json data;
+};
+
 struct v8_reader {
 	struct reader *reader;
 	struct error *err;
 	ARRAY(uint32_t) path;
 	struct buffer name;
+	uint64_t sample_count, stray_count;
 };
 
-static struct span string_at(const json_t *object, const char *key)
+static struct span string_at(struct json object, const char *key)
 {
-	const json_t *value = json_object_get(object, key);
-	return json_is_string(value)
-		       ? (struct span){json_string_value(value), json_string_length(value)}
-		       : SPAN("");
+	return json_text(json_member(object, key));
 }
 
-/* Anything that is no number, or too large to be exact, is 0. */
-static int64_t integer(const json_t *value)
+static int64_t integer_at(struct json object, const char *key)
 {
-	double number = json_number_value(value);
-	return number > -0x1p53 && number < 0x1p53 ? (int64_t)number : 0;
+	return json_int(json_member(object, key), 0);
 }
 
-static name_id name_call(struct v8_reader *v8, const json_t *call)
+/* Before 2016 the fields were the node's own, and lines counted from 1. */
+static struct json frame_of(struct json call)
+{
+	struct json frame = json_member(call, "callFrame");
+	return frame.token ? frame : call;
+}
+
+static name_id name_call(struct v8_reader *v8, struct json call)
 {
 	struct profile *profile = v8->reader->profile;
-	const json_t *frame = json_object_get(call, "callFrame");
-	/* Before 2016 the fields were the node's own, and lines counted from 1. */
-	int64_t line =
-		integer(json_object_get(frame ? frame : call, "lineNumber")) + (frame != NULL);
-	frame = frame ? frame : call;
+	struct json frame = frame_of(call);
+	int64_t line = integer_at(frame, "lineNumber") + (frame.token != call.token);
 	struct span function = string_at(frame, "functionName"), url = string_at(frame, "url");
 	if (!function.len) {
 		v8->name.len = 0;
@@ -72,9 +78,13 @@ static name_id name_call(struct v8_reader *v8, const json_t *call)
 
 static bool is_root(const struct call *call)
 {
-	const json_t *frame = json_object_get(call->json, "callFrame");
 	return call->parent == INTMAP_NONE &&
-	       span_is(string_at(frame ? frame : call->json, "functionName"), "(root)");
+	       span_is(string_at(frame_of(call->json), "functionName"), "(root)");
+}
+
+static node_id marked_root(struct profile *profile, struct span mark)
+{
+	return profile_child(profile, PROFILE_ROOT, profile_name(profile, mark));
 }
 
 static bool resolve(struct v8_reader *v8, struct v8_profile *tree, uint32_t index, node_id *node)
@@ -91,78 +101,90 @@ static bool resolve(struct v8_reader *v8, struct v8_profile *tree, uint32_t inde
 	*node = index == INTMAP_NONE ? PROFILE_ROOT : calls[index].node;
 	while (v8->path.count) {
 		struct call *call = &calls[v8->path.items[--v8->path.count]];
+		if (call->parent == INTMAP_NONE &&
+		    json_kind(json_member(call->json, "parent")) == JSON_KIND_NUMBER &&
+		    !is_root(call))
+			*node = marked_root(profile, SPAN(FRAME_TRUNCATED));
 		if (!is_root(call))
 			*node = profile_child(profile, *node, name_call(v8, call->json));
 		call->node = *node;
 	}
 	if (*node == PROFILE_ROOT)
-		*node = profile_child(profile, *node, profile_name(profile, SPAN(FRAME_UNKNOWN)));
+		*node = marked_root(profile, SPAN(FRAME_UNKNOWN));
 	return true;
 }
 
-static void add_call(struct v8_profile *tree, json_t *json, uint32_t parent)
+/* A later node takes an id over. */
+static void index_call(struct v8_profile *tree, uint32_t index)
 {
-	uint64_t id = (uint64_t)integer(json_object_get(json, "id"));
-	intmap_put(&tree->by_id, id, (uint32_t)tree->calls.count);
-	ARRAY_PUSH(&tree->calls, (struct call){json, parent, NODE_NONE});
+	intmap_put(&tree->by_id, (uint64_t)integer_at(tree->calls.items[index].json, "id"), index);
 }
 
-static uint32_t find_call(const struct v8_profile *tree, const json_t *id)
+static void add_call(struct v8_profile *tree, struct json json, uint32_t parent)
 {
-	bool known = json_is_number(id) && tree->calls.count;
-	return known ? intmap_get(&tree->by_id, (uint64_t)integer(id)) : INTMAP_NONE;
+	if (!json_member(json, "id").token && !json_member(frame_of(json), "functionName").token)
+		return;
+	ARRAY_PUSH(&tree->calls, (struct call){json, parent, NODE_NONE});
+	index_call(tree, (uint32_t)tree->calls.count - 1);
+}
+
+static uint32_t find_call(const struct v8_profile *tree, struct json id)
+{
+	bool known = json_kind(id) == JSON_KIND_NUMBER && tree->calls.count;
+	return known ? intmap_get(&tree->by_id, (uint64_t)json_int(id, 0)) : INTMAP_NONE;
+}
+
+static void find_parent(struct v8_profile *tree, uint32_t index)
+{
+	struct call *call = &tree->calls.items[index];
+	if (call->parent == INTMAP_NONE)
+		call->parent = find_call(tree, json_member(call->json, "parent"));
 }
 
 /* A node names its parent or its children, or holds its children. */
-static void add_calls(struct v8_profile *tree, const json_t *source)
+static void add_calls(struct v8_profile *tree, struct json source)
 {
-	size_t first = tree->calls.count, i;
-	json_t *item, *head = json_object_get(source, "head");
-	if (head)
-		add_call(tree, head, INTMAP_NONE);
-	json_array_foreach(json_object_get(source, "nodes"), i, item)
+	size_t first = tree->calls.count;
+	add_call(tree, json_member(source, "head"), INTMAP_NONE);
+	struct json_items items = json_items(json_member(source, "nodes"));
+	for (struct json item; json_next(&items, &item);)
 		add_call(tree, item, INTMAP_NONE);
 	for (uint32_t at = (uint32_t)first; at < tree->calls.count; at++) {
-		const json_t *json = tree->calls.items[at].json;
-		uint32_t other = find_call(tree, json_object_get(json, "parent"));
-		if (other != INTMAP_NONE)
-			tree->calls.items[at].parent = other;
-		json_array_foreach(json_object_get(json, "children"), i, item)
-		{
-			if (json_is_object(item))
+		find_parent(tree, at);
+		items = json_items(json_member(tree->calls.items[at].json, "children"));
+		for (struct json item; json_next(&items, &item);) {
+			uint32_t child = find_call(tree, item);
+			if (child != INTMAP_NONE)
+				tree->calls.items[child].parent = at;
+			else
 				add_call(tree, item, at);
-			else if ((other = find_call(tree, item)) != INTMAP_NONE)
-				tree->calls.items[other].parent = at;
 		}
 	}
 }
 
-static bool add_samples(struct v8_reader *v8, struct v8_profile *tree, const json_t *samples,
-			const json_t *deltas_us)
+/* Chrome's traces lack a node now and then. */
+static bool add_samples(struct v8_reader *v8, struct v8_profile *tree, struct json samples,
+			struct json deltas_us)
 {
-	size_t i;
-	json_t *id;
-	json_array_foreach(samples, i, id)
-	{
-		uint32_t index = find_call(tree, id);
-		if (index == INTMAP_NONE)
-			return reader_fail(v8->reader, v8->err, 0,
-					   "a sample is in node %" PRId64
-					   ", which the profile lacks",
-					   integer(id));
+	struct profile *profile = v8->reader->profile;
+	struct json_items ids = json_items(samples), deltas = json_items(deltas_us);
+	for (struct json id, delta; json_next(&ids, &id);) {
 		/* A delta may be negative; the timeline must not go back. */
-		int64_t delta_us = integer(json_array_get(deltas_us, i));
-		tree->time_us += delta_us > 0 ? (uint64_t)delta_us : 0;
+		if (json_next(&deltas, &delta) && json_int(delta, 0) > 0)
+			tree->time_us += (uint64_t)json_int(delta, 0);
 		/* A time of 0 would stand for none. */
 		struct profile_sample sample = {
-			.time_ns = tree->time_us * 1000 + (deltas_us != NULL),
+			.time_ns = tree->time_us * 1000 + (deltas_us.token != NULL),
 			.weight = weight_of(1),
 			.count = 1,
 			.labels = tree->labels,
 		};
+		uint32_t index = find_call(tree, id);
+		v8->sample_count++;
+		v8->stray_count += index == INTMAP_NONE;
 		if (!resolve(v8, tree, index, &sample.node))
 			return false;
-		profile_add_sample(v8->reader->profile, sample);
+		profile_add_sample(profile, sample);
 	}
 	return true;
 }
@@ -170,7 +192,7 @@ static bool add_samples(struct v8_reader *v8, struct v8_profile *tree, const jso
 static bool add_node_weights(struct v8_reader *v8, struct v8_profile *tree, const char *key)
 {
 	for (uint32_t i = 0; i < tree->calls.count; i++) {
-		int64_t weight = integer(json_object_get(tree->calls.items[i].json, key));
+		int64_t weight = integer_at(tree->calls.items[i].json, key);
 		node_id node;
 		if (weight <= 0)
 			continue;
@@ -187,17 +209,17 @@ static void release_tree(struct v8_profile *tree)
 	intmap_release(&tree->by_id);
 }
 
-static bool add_profile(struct v8_reader *v8, const json_t *source)
+static bool add_profile(struct v8_reader *v8, struct json source)
 {
 	struct v8_profile tree = {0};
-	const json_t *samples = json_object_get(source, "samples");
+	struct json samples = json_member(source, "samples");
 	bool ok;
 	add_calls(&tree, source);
-	if (json_object_get(json_object_get(source, "head"), "selfSize")) {
+	if (json_member(json_member(source, "head"), "selfSize").token) {
 		v8->reader->profile->unit = UNIT_BYTES;
 		ok = add_node_weights(v8, &tree, "selfSize");
-	} else if (json_array_size(samples)) {
-		ok = add_samples(v8, &tree, samples, json_object_get(source, "timeDeltas"));
+	} else if (json_item(samples, 0).token) {
+		ok = add_samples(v8, &tree, samples, json_member(source, "timeDeltas"));
 	} else {
 		ok = add_node_weights(v8, &tree, "hitCount");
 	}
@@ -205,65 +227,109 @@ static bool add_profile(struct v8_reader *v8, const json_t *source)
 	return ok;
 }
 
-/* The event that starts a profile comes from its thread, and its chunks from another. */
-static struct v8_profile start_tree(struct v8_reader *v8, const json_t *event, const json_t *start,
-				    uint32_t index)
+struct v8_trace {
+	ARRAY(struct v8_profile) trees;
+	ARRAY(struct v8_chunk) chunks;
+	struct names *keys;
+};
+
+/* The events of one profile share a process and an id. */
+static uint32_t tree_of(struct v8_reader *v8, struct v8_trace *trace, struct json event)
 {
-	int64_t tid = start ? integer(json_object_get(event, "tid")) : 0;
-	int64_t start_us = integer(json_object_get(start, "startTime"));
-	struct labels labels = {.pid = (uint32_t)integer(json_object_get(event, "pid")),
-				.tid = tid > 0 ? (uint32_t)tid : index + 1};
-	return (struct v8_profile){.labels = profile_labels(v8->reader->profile, labels),
-				   .time_us = start_us > 0 ? (uint64_t)start_us : 0};
+	struct labels labels = {.pid = (uint32_t)integer_at(event, "pid")};
+	v8->name.len = 0;
+	buffer_printf(&v8->name, "%" PRIu32 " %.*s", labels.pid, SPAN_ARG(string_at(event, "id")));
+	name_id key = names_intern(trace->keys, buffer_span(&v8->name));
+	if (key < trace->trees.count)
+		return key;
+	/* The event that starts a profile comes from its thread, and its chunks from another. */
+	bool starts = span_is(string_at(event, "name"), "Profile");
+	int64_t tid = starts ? integer_at(event, "tid") : 0;
+	int64_t start_us = integer_at(json_member(json_member(event, "args"), "data"), "startTime");
+	labels.tid = tid > 0 ? (uint32_t)tid : key + 1;
+	ARRAY_PUSH(&trace->trees,
+		   (struct v8_profile){.labels = profile_labels(v8->reader->profile, labels),
+				       .time_us = start_us > 0 ? (uint64_t)start_us : 0});
+	return key;
 }
 
-/* The chunks of one profile share a process and an id. */
-static bool add_trace(struct v8_reader *v8, const json_t *events)
+static bool take_event(struct v8_reader *v8, struct v8_trace *trace, struct json event)
 {
-	ARRAY(struct v8_profile) trees = {0};
-	struct names *keys = names_new();
+	struct json data = json_member(json_member(event, "args"), "data");
+	struct json source = json_member(data, "cpuProfile");
+	struct span name = string_at(event, "name");
+	if (source.token && !span_is(name, "ProfileChunk"))
+		return add_profile(v8, source);
+	if (!source.token && !span_is(name, "Profile"))
+		return true;
+	struct v8_chunk chunk = {tree_of(v8, trace, event), .data = data};
+	struct v8_profile *tree = &trace->trees.items[chunk.tree];
+	chunk.first_call = (uint32_t)tree->calls.count;
+	add_calls(tree, source);
+	chunk.end_call = (uint32_t)tree->calls.count;
+	ARRAY_PUSH(&trace->chunks, chunk);
+	return true;
+}
+
+/* A chunk may use the nodes of a later one, so all nodes are read before any sample. */
+static bool add_trace(struct v8_reader *v8, struct json events)
+{
+	struct v8_trace trace = {.keys = names_new()};
 	bool ok = true;
-	for (size_t i = 0; ok && i < json_array_size(events); i++) {
-		const json_t *event = json_array_get(events, i);
-		const json_t *data = json_object_get(json_object_get(event, "args"), "data");
-		const json_t *chunk = json_object_get(data, "cpuProfile");
-		bool starts = !chunk && span_is(string_at(event, "name"), "Profile");
-		if (!chunk && !starts)
-			continue;
-		if (chunk && !span_is(string_at(event, "name"), "ProfileChunk")) {
-			ok = add_profile(v8, chunk);
-			continue;
-		}
-		v8->name.len = 0;
-		buffer_printf(&v8->name, "%" PRId64 " %.*s", integer(json_object_get(event, "pid")),
-			      SPAN_ARG(string_at(event, "id")));
-		name_id key = names_intern(keys, buffer_span(&v8->name));
-		if (key == trees.count)
-			ARRAY_PUSH(&trees, start_tree(v8, event, starts ? data : NULL, key));
-		struct v8_profile *tree = ARRAY_RESERVE(&trees, key + 1) + key;
-		add_calls(tree, chunk);
-		ok = add_samples(v8, tree, json_object_get(chunk, "samples"),
-				 json_object_get(data, "timeDeltas"));
+	struct json_items items = json_items(events);
+	for (struct json event; ok && json_next(&items, &event);)
+		ok = take_event(v8, &trace, event);
+	for (size_t i = 0; i < trace.trees.count; i++)
+		for (uint32_t call = 0; call < trace.trees.items[i].calls.count; call++)
+			find_parent(&trace.trees.items[i], call);
+	for (size_t i = 0; ok && i < trace.chunks.count; i++) {
+		struct v8_chunk chunk = trace.chunks.items[i];
+		struct v8_profile *tree = &trace.trees.items[chunk.tree];
+		for (uint32_t call = chunk.first_call; call < chunk.end_call; call++)
+			index_call(tree, call);
+		ok = add_samples(v8, tree,
+				 json_member(json_member(chunk.data, "cpuProfile"), "samples"),
+				 json_member(chunk.data, "timeDeltas"));
 	}
-	for (size_t i = 0; i < trees.count; i++)
-		release_tree(&trees.items[i]);
-	free(trees.items);
-	names_free(keys);
+	if (!trace.chunks.count && weight_is_zero(v8->reader->profile->total))
+		profile_note(v8->reader->profile,
+			     "This trace has events, which Perfetto and speedscope show, but no "
+			     "samples of JavaScript. DevTools' Performance panel records those.");
+	for (size_t i = 0; i < trace.trees.count; i++)
+		release_tree(&trace.trees.items[i]);
+	free(trace.trees.items);
+	free(trace.chunks.items);
+	names_free(trace.keys);
 	return ok;
+}
+
+static bool add_document(struct v8_reader *v8, struct json root)
+{
+	struct json events =
+		json_kind(root) == JSON_KIND_ARRAY ? root : json_member(root, "traceEvents");
+	/* The inspector's Profiler.stop gives {"profile": ...}. */
+	struct json wrapped = json_member(root, "profile");
+	if (!(events.token ? add_trace(v8, events)
+			   : add_profile(v8, wrapped.token ? wrapped : root)))
+		return false;
+	if (v8->stray_count && v8->stray_count == v8->sample_count)
+		return reader_fail(v8->reader, v8->err, 0,
+				   "every sample is in a node that the profile lacks");
+	if (v8->stray_count)
+		profile_note(v8->reader->profile,
+			     "%" PRIu64 " of %" PRIu64 " samples are in nodes that the profile "
+			     "lacks, and stand under " FRAME_UNKNOWN,
+			     v8->stray_count, v8->sample_count);
+	return true;
 }
 
 static bool read_cpuprofile(struct reader *reader, struct error *err)
 {
-	json_t *document = json_input_read(reader, err);
-	if (!document)
-		return false;
 	struct v8_reader v8 = {reader, err};
-	const json_t *events =
-		json_is_array(document) ? document : json_object_get(document, "traceEvents");
-	/* The inspector's Profiler.stop gives {"profile": ...}. */
-	const json_t *wrapped = json_object_get(document, "profile");
-	bool ok = events ? add_trace(&v8, events) : add_profile(&v8, wrapped ? wrapped : document);
-	json_decref(document);
+	struct json_document document = {0};
+	struct json root;
+	bool ok = json_input_read(reader, &document, &root, err) && add_document(&v8, root);
+	json_document_release(&document);
 	free(v8.path.items);
 	buffer_release(&v8.name);
 	return ok;
@@ -271,20 +337,23 @@ static bool read_cpuprofile(struct reader *reader, struct error *err)
 
 static enum format_match detect(struct span head)
 {
-	if (json_input_start(head) == SPAN_NONE)
-		return MATCH_NO;
-	return span_contains(head, "\"functionName\"") || span_contains(head, "\"traceEvents\"") ||
-			       span_contains(head, "\"ph\"") ||
-			       span_contains(head, "\"timeDeltas\"")
-		       ? MATCH_SURE
-	       : span_starts(head, "{") ? MATCH_WEAK
-					: MATCH_NO;
+	bool has_tree = json_input_has_key(head, "nodes") || json_input_has_key(head, "head");
+	if (json_input_has_key(head, "traceEvents") ||
+	    (json_input_has_key(head, "ph") && json_input_has_key(head, "pid")) ||
+	    (has_tree &&
+	     (json_input_has_key(head, "functionName") || json_input_has_key(head, "timeDeltas"))))
+		return MATCH_SURE;
+	return json_input_has_key(head, "samples") &&
+			       (has_tree || json_input_has_key(head, "timeDeltas"))
+		       ? MATCH_WEAK
+		       : MATCH_NO;
 }
 
 const struct format format_cpuprofile = {
 	.name = "cpuprofile",
 	.summary = "a .cpuprofile or a trace from node or Chrome DevTools",
 	.example = "node --cpu-prof app.js && stackcollapse-cpuprofile CPU.*.cpuprofile",
+	.is_json = true,
 	.detect = detect,
 	.read = read_cpuprofile,
 	.empty_hint =

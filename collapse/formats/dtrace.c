@@ -167,21 +167,29 @@ static bool read_dtrace(struct reader *reader, struct error *err)
 	return chunks_read(reader, &parser, err);
 }
 
+/* Without modules or addresses, it takes a text that is nearly all indented stacks. */
 static enum format_match detect_dtrace(struct span head)
 {
-	enum format_match match = MATCH_NO;
+	size_t stacks = 0, strays = 0, pending = 0;
 	struct span previous = SPAN("");
 	while (head.len) {
 		struct span line = span_cut(&head, '\n'), text = span_trim(line);
 		if (span_starts(text, "CPU ") && is_banner(text))
 			return MATCH_SURE;
-		if (span_is_digits(text) && is_plainly_frame(span_trim(previous)))
+		if (span_is_digits(text) && is_plainly_frame(span_trim(previous)) &&
+		    (char_is_space(previous.ptr[0]) || span_find_char(previous, ' ') == SPAN_NONE))
 			return MATCH_SURE;
-		if (span_is_digits(text) && span_starts(previous, " ") && span_trim(previous).len)
-			match = MATCH_WEAK;
+		if (span_is_digits(text)) {
+			stacks += pending > 0;
+			strays += !pending;
+			pending = 0;
+		} else if (text.len) {
+			pending += char_is_space(line.ptr[0]);
+			strays += !char_is_space(line.ptr[0]);
+		}
 		previous = line;
 	}
-	return match;
+	return stacks && strays <= stacks + 2 ? MATCH_WEAK : MATCH_NO;
 }
 
 static const struct option_spec options[] = {

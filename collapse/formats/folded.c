@@ -258,28 +258,56 @@ static bool read_folded(struct reader *reader, struct error *err)
 	return chunks_read(reader, &parser, err);
 }
 
+/* A table of numbers has counts too. */
+static bool has_name(struct span stack)
+{
+	for (size_t i = 0; i < stack.len; i++)
+		if (char_is_letter(stack.ptr[i]) || (stack.ptr[i] & 0x80) || stack.ptr[i] == '?')
+			return true;
+	return false;
+}
+
+/* In prose and in code, a space follows. */
+static bool has_caller(struct span stack)
+{
+	for (span_cut(&stack, ';'); stack.len; span_cut(&stack, ';'))
+		if (!char_is_space(stack.ptr[0]))
+			return true;
+	return false;
+}
+
+/* Any text has some lines that end in a number. Ours are most of the lines, or come in a run after
+ * a program's own output. */
 static enum format_match detect_folded(struct span head)
 {
-	size_t stacks = 0, others = 0;
-	bool has_callers = false;
+	enum {
+		FEW_LINES = 3,
+		STACKS_PER_STRAY = 10,
+	};
+	size_t stacks = 0, others = 0, nested = 0, run = 0, longest_run = 0;
 	while (head.len) {
 		struct span line = span_trim(span_cut(&head, '\n'));
 		struct weight count;
 		if (!line.len || is_comment(line))
 			continue;
-		if (span_find_char(line, '\0') != SPAN_NONE && !stacks)
-			return MATCH_NO;
-		bool nested = span_find_char(line, ';') != SPAN_NONE;
-		bool counted = cut_count(&line, &count) != WEIGHT_NOT_A_NUMBER && line.len;
+		bool counted = cut_count(&line, &count) != WEIGHT_NOT_A_NUMBER;
+		bool calls = has_caller(line);
 		/* A line may be longer than all that we are shown. */
-		if (counted || (nested && !head.len && line.len > MAX_NAME_BYTES)) {
+		if (counted ? calls || (has_name(line) && !span_contains(line, "; "))
+			    : calls && !head.len && line.len > MAX_NAME_BYTES) {
 			stacks++;
-			has_callers |= nested;
+			nested += calls;
+			run += calls;
+			longest_run = run > longest_run ? run : longest_run;
 		} else {
 			others++;
+			run = 0;
 		}
 	}
-	return stacks && (has_callers || stacks >= others) ? MATCH_WEAK : MATCH_NO;
+	bool fits = nested ? longest_run >= FEW_LINES || others <= stacks + FEW_LINES
+			   : stacks && others <= stacks &&
+				     others <= FEW_LINES + stacks / STACKS_PER_STRAY;
+	return fits ? MATCH_WEAK : MATCH_NO;
 }
 
 static const struct option_spec options[] = {

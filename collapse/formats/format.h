@@ -15,6 +15,9 @@ struct format {
 	const char *example; /* a pipeline that uses stackcollapse-NAME */
 	/* Flags for this format alone, which set fields of struct collapse_options; or NULL. */
 	const struct option_spec *options;
+	bool may_be_binary;  /* otherwise detect() is shown nothing past a NUL */
+	bool is_json;	     /* otherwise it must be sure to claim JSON */
+	bool reads_binaries; /* to name addresses, so symbol_option_table applies */
 	/* `head` is the start of the decoded input, and may stop in the middle of a line. */
 	enum format_match (*detect)(struct span head);
 	/* Adds the input's stacks to reader->profile, which starts empty, and sets its unit. */
@@ -30,8 +33,7 @@ struct format {
 /* Ends with NULL. Where two formats match equally well, the earlier one wins. */
 extern const struct format *const formats[];
 
-/* Both give NULL if there is none. */
+/* NULL if there is none. */
 const struct format *format_named(const char *name);
-const struct format *format_detect(struct span head);
 /* "perf, dtrace, ..." */
 void format_add_names(struct buffer *out);

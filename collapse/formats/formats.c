@@ -15,19 +15,6 @@ const struct format *format_named(const char *name)
 	return NULL;
 }
 
-const struct format *format_detect(struct span head)
-{
-	const struct format *possible = NULL;
-	for (const struct format *const *format = formats; *format; format++) {
-		enum format_match match = (*format)->detect(head);
-		if (match == MATCH_SURE)
-			return *format;
-		if (match == MATCH_WEAK && !possible)
-			possible = *format;
-	}
-	return possible;
-}
-
 void format_add_names(struct buffer *out)
 {
 	for (const struct format *const *format = formats; *format; format++)

@@ -68,7 +68,7 @@ void idle_flags_warn(const struct collapse_options *options, const struct format
 				warn(spec, *owner, format, input_name);
 	}
 	for (const struct option_spec *spec = symbol_option_table; spec->name; spec++)
-		if (format != &format_perf_data && is_set(spec, &options->naming.symbols) &&
+		if (!format->reads_binaries && is_set(spec, &options->naming.symbols) &&
 		    spec->offset != offsetof(struct symbol_options, lines))
 			warn(spec, &format_perf_data, format, input_name);
 }

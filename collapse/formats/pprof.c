@@ -1,6 +1,7 @@
 /* pprof's profile.proto, as Go, pprof-rs, Pyroscope and others write it. The messages may come in
  * any order, so they are indexed first, and each is decoded when a sample needs it. */
 #include "collapse/export/pprof_fields.h"
+#include "collapse/formats/binaries.h"
 #include "collapse/formats/line_format.h"
 #include "collapse/text/protobuf.h"
 #include "core/base/bounds.h"
@@ -8,18 +9,25 @@
 
 #include <inttypes.h>
 
+/* Many entries can refer to one string, so what is kept of a path or a label is cut to this. */
+#define LONGEST_PATH 4096
+
 struct entry {
 	struct span bytes;
 	bool decoded;
-	name_id name;		       /* of a function */
-	const char *file;	       /* of a function; or NULL */
-	size_t first_name, name_count; /* a location's run of `names`, innermost first */
+	union {
+		struct run_frame function;
+		struct frame_run location;
+		uint32_t mapping; /* an index in `mapped` */
+	};
 };
 
-struct frame {
-	name_id name;
-	uint32_t line;
-	const char *file;
+struct mapped_binary {
+	const char *path; /* or NULL */
+	struct span build_id;
+	uint64_t start, end, file_offset;
+	bool has_functions, opened;
+	struct mapping mapping;
 };
 
 struct table {
@@ -33,11 +41,15 @@ struct pprof {
 	ARRAY(struct span) strings;
 	ARRAY(struct span) sample_types;
 	struct table mappings, locations, functions;
+	struct entry no_location;
 	uint64_t default_type;
 	size_t value_index;
-	ARRAY(struct frame) names;
-	ARRAY(struct frame) stack;
-	uint64_t negative_count;
+	struct frame_runs runs;
+	struct intmap names; /* by the string's index */
+	ARRAY(struct mapped_binary) mapped;
+	struct binaries *binaries; /* NULL until an address needs a name */
+	ARRAY(struct frame_run) stack;
+	uint64_t sample_count, negative_count, malformed_count, stray_count;
 	bool damaged;
 };
 
@@ -64,10 +76,22 @@ static struct span string_field(struct pprof *pprof, struct span bytes, uint64_t
 	return string_at(pprof, number_field(pprof, bytes, number));
 }
 
+/* NULL if it is empty. */
+static const char *kept_field(struct pprof *pprof, struct span bytes, uint64_t number)
+{
+	struct span text = span_take(string_field(pprof, bytes, number), LONGEST_PATH);
+	return text.len ? profile_keep(pprof->reader->profile, text) : NULL;
+}
+
 static void add_entry(struct pprof *pprof, struct table *table, struct span bytes)
 {
-	intmap_put(&table->by_id, number_field(pprof, bytes, ENTRY_ID),
-		   (uint32_t)table->entries.count);
+	uint64_t id = number_field(pprof, bytes, ENTRY_ID);
+	uint32_t index = intmap_get(&table->by_id, id);
+	if (index < table->entries.count) {
+		table->entries.items[index].bytes = bytes;
+		return;
+	}
+	intmap_put(&table->by_id, id, (uint32_t)table->entries.count);
 	ARRAY_PUSH(&table->entries, (struct entry){bytes});
 }
 
@@ -152,83 +176,127 @@ static bool choose_type(struct pprof *pprof)
 	return true;
 }
 
-/* NAME_NONE if the function has no name. */
-static name_id name_function(struct pprof *pprof, struct entry *function, struct span module)
+/* NAME_NONE if the string is empty. */
+static name_id name_field(struct pprof *pprof, struct span bytes, uint64_t number)
 {
-	struct profile *profile = pprof->reader->profile;
-	struct span text = string_field(pprof, function->bytes, FUNCTION_NAME);
-	if (!text.len)
-		text = string_field(pprof, function->bytes, FUNCTION_SYSTEM_NAME);
-	if (!text.len)
-		return NAME_NONE;
-	name_id name =
-		(span_starts(text, "_Z") ? reader_symbol : reader_label)(pprof->reader, text);
-	struct span file = string_field(pprof, function->bytes, FUNCTION_FILE);
-	struct frame_info info = {
-		.module = module.len ? profile_keep(profile, module) : NULL,
-		.file = file.len ? profile_keep(profile, file) : NULL,
-		.line = (uint32_t)number_field(pprof, function->bytes, FUNCTION_LINE),
-	};
-	function->file = info.file;
-	if (info.module || info.file)
-		profile_offer_frame(profile, name, info);
-	return name;
+	uint64_t index = number_field(pprof, bytes, number);
+	struct span text = string_at(pprof, index);
+	name_id name = intmap_get(&pprof->names, index);
+	if (text.len && name == INTMAP_NONE) {
+		name = (span_starts(text, "_Z") ? reader_symbol : reader_label)(pprof->reader,
+										text);
+		intmap_put(&pprof->names, index, name);
+	}
+	return text.len ? name : NAME_NONE;
 }
 
-static void decode_location(struct pprof *pprof, struct entry *location)
+static void decode_function(struct pprof *pprof, struct entry *entry, const char *module)
 {
-	const struct entry *mapping = find_entry(
-		&pprof->mappings, number_field(pprof, location->bytes, LOCATION_MAPPING));
-	struct span module = mapping ? string_field(pprof, mapping->bytes, MAPPING_FILE) : SPAN("");
-	struct profile *profile = pprof->reader->profile;
-	struct span build_id =
-		mapping ? string_field(pprof, mapping->bytes, MAPPING_BUILD_ID) : SPAN("");
-	if (module.len && build_id.len)
-		profile_set_build_id(profile, profile_keep(profile, module),
-				     profile_keep(profile, build_id));
-	location->first_name = pprof->names.count;
-	struct protobuf message = {location->bytes};
-	for (struct protobuf_field field; protobuf_next(&message, &field);) {
+	name_id name = name_field(pprof, entry->bytes, FUNCTION_NAME);
+	if (name == NAME_NONE)
+		name = name_field(pprof, entry->bytes, FUNCTION_SYSTEM_NAME);
+	struct frame_info info = {module, kept_field(pprof, entry->bytes, FUNCTION_FILE),
+				  (uint32_t)number_field(pprof, entry->bytes, FUNCTION_LINE)};
+	if (name != NAME_NONE && (info.module || info.file))
+		profile_offer_frame(pprof->reader->profile, name, info);
+	entry->function = (struct run_frame){name, .file = info.file};
+	entry->decoded = true;
+}
+
+/* NULL if there is none with that id. */
+static struct mapped_binary *find_binary(struct pprof *pprof, uint64_t id)
+{
+	struct entry *entry = find_entry(&pprof->mappings, id);
+	if (entry && !entry->decoded) {
+		const char *build_id = kept_field(pprof, entry->bytes, MAPPING_BUILD_ID);
+		struct mapped_binary binary = {
+			kept_field(pprof, entry->bytes, MAPPING_FILE),
+			span_of(build_id),
+			number_field(pprof, entry->bytes, MAPPING_START),
+			number_field(pprof, entry->bytes, MAPPING_END),
+			number_field(pprof, entry->bytes, MAPPING_FILE_OFFSET),
+			number_field(pprof, entry->bytes, MAPPING_HAS_FUNCTIONS),
+		};
+		if (binary.path && build_id)
+			profile_set_build_id(pprof->reader->profile, binary.path, build_id);
+		entry->mapping = (uint32_t)pprof->mapped.count;
+		entry->decoded = true;
+		ARRAY_PUSH(&pprof->mapped, binary);
+	}
+	return entry ? &pprof->mapped.items[entry->mapping] : NULL;
+}
+
+/* The writer has already moved return addresses back into their calls. */
+static bool name_address(struct pprof *pprof, struct mapped_binary *binary, uint64_t address,
+			 struct frame_run *run)
+{
+	if (binary && binary->path && !binary->has_functions && !binary->opened) {
+		if (!pprof->binaries && !(pprof->binaries = binaries_new(&pprof->runs, pprof->err)))
+			return false;
+		struct module *module =
+			binaries_open(pprof->binaries, span_of(binary->path), binary->build_id, 0);
+		binary->mapping =
+			binaries_map(module, binary->start, binary->end, binary->file_offset);
+		/* jemalloc_pprof gives no place, and the file's own addresses. */
+		if (!binary->start && !binary->file_offset &&
+		    (!binary->end || binary->end == UINT64_MAX))
+			binary->mapping.bias = 0;
+		binary->opened = true;
+	}
+	if (binary && binary->mapping.module && address)
+		*run = binaries_frames(pprof->binaries, binary->mapping.module,
+				       address - binary->mapping.bias);
+	else
+		*run = frame_runs_single(&pprof->runs,
+					 frame_for_module(pprof->reader->profile,
+							  span_of(binary ? binary->path : NULL)));
+	return true;
+}
+
+static bool decode_location(struct pprof *pprof, struct entry *entry)
+{
+	struct mapped_binary *binary =
+		find_binary(pprof, number_field(pprof, entry->bytes, LOCATION_MAPPING));
+	struct protobuf message = {entry->bytes};
+	size_t count = 0;
+	for (struct protobuf_field field;
+	     count <= MAX_INLINED_FRAMES && protobuf_next(&message, &field);) {
 		if (field.number != LOCATION_LINE)
 			continue;
 		uint64_t id = number_field(pprof, field.bytes, LINE_FUNCTION);
 		struct entry *function = find_entry(&pprof->functions, id);
-		pprof->damaged |= id && !function;
-		if (function && !function->decoded) {
-			function->name = name_function(pprof, function, module);
-			function->decoded = true;
-		}
+		pprof->stray_count += id && !function;
+		if (function && !function->decoded)
+			decode_function(pprof, function, binary ? binary->path : NULL);
+		if (!function || function->function.name == NAME_NONE)
+			continue;
 		uint64_t line = number_field(pprof, field.bytes, LINE_NUMBER);
-		if (function && function->name != NAME_NONE)
-			ARRAY_PUSH(&pprof->names,
-				   (struct frame){function->name, line <= UINT32_MAX ? line : 0,
-						  function->file});
+		struct run_frame frame = function->function;
+		frame.line = line <= UINT32_MAX ? (uint32_t)line : 0;
+		frame_runs_push(&pprof->runs, frame);
+		count++;
 	}
-	if (pprof->names.count == location->first_name)
-		ARRAY_PUSH(&pprof->names, (struct frame){frame_for_module(profile, module)});
-	location->name_count = pprof->names.count - location->first_name;
-	location->decoded = true;
+	entry->location = frame_runs_close(&pprof->runs);
+	entry->decoded = true;
+	return count ||
+	       name_address(pprof, binary, number_field(pprof, entry->bytes, LOCATION_ADDRESS),
+			    &entry->location);
 }
 
-static bool push_location(struct pprof *pprof, uint64_t id)
+/* An id that the profile lacks gets an empty location, which has no name. */
+static bool push_location(struct pprof *pprof, uint64_t id, size_t *depth)
 {
-	struct entry *location = find_entry(&pprof->locations, id);
-	if (!location)
-		return reader_fail(pprof->reader, pprof->err, 0,
-				   "a sample is at location %" PRIu64 ", which the profile lacks",
-				   id);
-	if (!location->decoded)
-		decode_location(pprof, location);
-	if (location->name_count > MAX_INLINED_FRAMES)
-		return reader_fail(pprof->reader, pprof->err, 0,
-				   "a location has more than the limit of %u inlined frames",
-				   MAX_INLINED_FRAMES);
-	if (pprof->stack.count + location->name_count > MAX_STACK_DEPTH)
+	struct entry *entry = find_entry(&pprof->locations, id);
+	pprof->stray_count += !entry;
+	entry = entry ? entry : &pprof->no_location;
+	if (!entry->decoded && !decode_location(pprof, entry))
+		return false;
+	*depth += entry->location.count;
+	if (*depth > MAX_STACK_DEPTH)
 		return reader_fail(pprof->reader, pprof->err, 0,
 				   "a stack is deeper than the limit of %u frames",
 				   MAX_STACK_DEPTH);
-	for (size_t i = 0; i < location->name_count; i++)
-		ARRAY_PUSH(&pprof->stack, pprof->names.items[location->first_name + i]);
+	ARRAY_PUSH(&pprof->stack, entry->location);
 	return true;
 }
 
@@ -237,7 +305,7 @@ static void take_label(struct pprof *pprof, struct span bytes, struct labels *la
 {
 	struct profile *profile = pprof->reader->profile;
 	struct span key = string_field(pprof, bytes, LABEL_KEY);
-	struct span text = string_field(pprof, bytes, LABEL_TEXT);
+	struct span text = span_take(string_field(pprof, bytes, LABEL_TEXT), LONGEST_PATH);
 	uint64_t number = number_field(pprof, bytes, LABEL_NUMBER);
 	bool is_number = !text.len || span_to_u64(text, &number);
 	if (span_is(key, "thread"))
@@ -262,7 +330,7 @@ static bool add_sample(struct pprof *pprof, struct span bytes)
 {
 	struct profile *profile = pprof->reader->profile;
 	struct protobuf message = {bytes};
-	size_t value_count = 0;
+	size_t value_count = 0, depth = 0;
 	uint64_t weight = 0;
 	struct labels labels = {0};
 	pprof->stack.count = 0;
@@ -273,29 +341,31 @@ static bool add_sample(struct pprof *pprof, struct span bytes)
 			continue;
 		struct protobuf run = {field.bytes};
 		for (uint64_t number; protobuf_next_varint(&run, &number);) {
-			if (field.number == SAMPLE_LOCATION && !push_location(pprof, number))
+			if (field.number == SAMPLE_LOCATION &&
+			    !push_location(pprof, number, &depth))
 				return false;
 			if (field.number == SAMPLE_VALUE && value_count++ == pprof->value_index)
 				weight = number;
 		}
 		pprof->damaged |= run.damaged;
 	}
-	pprof->damaged |= message.damaged || value_count != pprof->sample_types.count;
+	pprof->damaged |= message.damaged;
+	pprof->sample_count++;
+	if (value_count != pprof->sample_types.count) {
+		pprof->malformed_count++;
+		return true;
+	}
 	pprof->negative_count += weight > INT64_MAX;
 	if (!weight || weight > INT64_MAX)
 		return true;
-	if (!pprof->stack.count)
-		ARRAY_PUSH(&pprof->stack,
-			   (struct frame){profile_name(profile, SPAN(FRAME_UNKNOWN))});
-	struct profile_sample sample = {.weight = weight_of(weight),
-					.labels = profile_labels(profile, labels)};
-	while (pprof->stack.count) {
-		struct frame frame = pprof->stack.items[--pprof->stack.count];
-		sample.node = profile_child(profile, sample.node, frame.name);
-		sample.site =
-			profile_site(profile, sample.site, sample.node, frame.file, frame.line);
-	}
-	profile_add_sample(profile, sample);
+	struct stack_place place = {0};
+	while (pprof->stack.count)
+		if (!frame_runs_enter(&pprof->runs, pprof->stack.items[--pprof->stack.count],
+				      &place, pprof->err))
+			return false;
+	frame_runs_add(&pprof->runs, place,
+		       (struct profile_sample){.weight = weight_of(weight),
+					       .labels = profile_labels(profile, labels)});
 	return true;
 }
 
@@ -308,6 +378,20 @@ static bool add_profile(struct pprof *pprof, struct span bytes)
 	for (struct protobuf_field field; !pprof->damaged && protobuf_next(&message, &field);)
 		if (field.number == PROFILE_SAMPLE && !add_sample(pprof, field.bytes))
 			return false;
+	/* The tables may follow the samples, and be all that a cut file lacks. */
+	pprof->damaged |= pprof->stray_count && !pprof->locations.entries.count;
+	if (pprof->stray_count)
+		profile_note(pprof->reader->profile,
+			     "%" PRIu64
+			     " references are to locations or functions that the profile "
+			     "lacks, so some frames have no name",
+			     pprof->stray_count);
+	if (pprof->malformed_count)
+		profile_note(pprof->reader->profile,
+			     "left out %" PRIu64 " of %" PRIu64
+			     " samples, which have the wrong number "
+			     "of values",
+			     pprof->malformed_count, pprof->sample_count);
 	if (pprof->negative_count)
 		profile_note(pprof->reader->profile,
 			     "left out %" PRIu64 " samples with negative values; to compare two "
@@ -321,7 +405,7 @@ static bool add_profile(struct pprof *pprof, struct span bytes)
 static bool read_pprof(struct reader *reader, struct error *err)
 {
 	struct buffer bytes = {0};
-	struct pprof pprof = {reader, err};
+	struct pprof pprof = {reader, err, .runs.reader = reader};
 	/* The samples are sums, in no order. */
 	reader->profile->keep_timeline = false;
 	bool ok = input_read_all(reader->input, &bytes, err) &&
@@ -331,7 +415,10 @@ static bool read_pprof(struct reader *reader, struct error *err)
 	release_table(&pprof.functions);
 	free(pprof.strings.items);
 	free(pprof.sample_types.items);
-	free(pprof.names.items);
+	binaries_finish(pprof.binaries);
+	frame_runs_release(&pprof.runs);
+	intmap_release(&pprof.names);
+	free(pprof.mapped.items);
 	free(pprof.stack.items);
 	buffer_release(&bytes);
 	return ok;
@@ -377,6 +464,8 @@ const struct format format_pprof = {
 	.summary = "a pprof profile, as Go writes it",
 	.example = "go test -cpuprofile cpu.pprof && stackcollapse-pprof cpu.pprof",
 	.options = options,
+	.may_be_binary = true,
+	.reads_binaries = true,
 	.detect = detect,
 	.read = read_pprof,
 	.empty_hint = "If the profile has several types of sample, --sample-index takes another.",

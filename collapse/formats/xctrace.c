@@ -20,6 +20,7 @@ struct xctrace {
 	struct buffer thread_name;
 	struct profile_sample row;
 	ARRAY(struct profile_sample) rows_without_stack;
+	bool has_stray_reference;
 };
 
 #define NO_ID UINT64_MAX
@@ -35,13 +36,17 @@ static bool is_backtrace(const char *element)
 	return strcmp(element, "backtrace") == 0 || strcmp(element, "tagged-backtrace") == 0;
 }
 
-static bool look_up(struct xml *xml, const struct intmap *known, const char **attributes,
-		    uint32_t *value)
+/* INTMAP_NONE, with a note, if the reference leads nowhere. */
+static uint32_t look_up(struct xctrace *trace, const struct intmap *known, const char **attributes)
 {
-	*value = intmap_get(known, number_attribute(attributes, "ref"));
-	return *value != INTMAP_NONE ||
-	       xml_fail(xml, "ref=\"%.40s\" refers to nothing above it; were rows removed?",
-			xml_attribute(attributes, "ref"));
+	uint32_t value = intmap_get(known, number_attribute(attributes, "ref"));
+	if (value == INTMAP_NONE && !trace->has_stray_reference)
+		profile_note(trace->reader->profile,
+			     "ref=\"%.40s\" refers to nothing above it; were rows removed? Such "
+			     "frames and stacks are " FRAME_UNKNOWN,
+			     xml_attribute(attributes, "ref"));
+	trace->has_stray_reference |= value == INTMAP_NONE;
+	return value;
 }
 
 static bool start_frame(struct xml *xml, struct xctrace *trace, const char **attributes)
@@ -51,8 +56,9 @@ static bool start_frame(struct xml *xml, struct xctrace *trace, const char **att
 		return xml_fail(xml, "a stack is deeper than the limit of %u frames",
 				MAX_STACK_DEPTH);
 	if (xml_attribute(attributes, "ref")) {
-		if (!look_up(xml, &trace->frames, attributes, &name))
-			return false;
+		name = look_up(trace, &trace->frames, attributes);
+		if (name == INTMAP_NONE)
+			name = profile_name(trace->reader->profile, SPAN(FRAME_UNKNOWN));
 	} else {
 		name = reader_label(trace->reader, span_of(xml_attribute(attributes, "name")));
 		intmap_put(&trace->frames, number_attribute(attributes, "id"), name);
@@ -77,7 +83,10 @@ static bool on_start(struct xml *xml, const char *element, const char **attribut
 		return start_frame(xml, trace, attributes);
 	} else if (is_backtrace(element)) {
 		ARRAY_PUSH(&trace->open_ids, refers ? NO_ID : number_attribute(attributes, "id"));
-		return !refers || look_up(xml, &trace->backtraces, attributes, &trace->row.node);
+		node_id node =
+			refers ? look_up(trace, &trace->backtraces, attributes) : INTMAP_NONE;
+		if (node != INTMAP_NONE)
+			trace->row.node = node;
 	}
 	return true;
 }

@@ -14,8 +14,7 @@ static bool starts_surrogate(struct span text, uint64_t kind)
 	       (unit & 0xfc00) == kind;
 }
 
-/* JavaScript allows half a surrogate pair, and editors break UTF-8. jansson refuses both, so they
- * become question marks. */
+/* JavaScript allows half a surrogate pair, and editors break UTF-8. Both become question marks. */
 static void repair_text(struct buffer *json)
 {
 	const size_t escape_bytes = strlen("\\ud800");
@@ -37,7 +36,8 @@ static void repair_text(struct buffer *json)
 	}
 }
 
-size_t json_input_start(struct span text)
+/* Where the first line that opens an object, or an array of objects, starts; or SPAN_NONE. */
+static size_t find_start(struct span text)
 {
 	struct span rest = text;
 	for (int i = 0; i < MAX_PREAMBLE_LINES && (rest = span_trim_start(rest)).len; i++) {
@@ -51,64 +51,52 @@ size_t json_input_start(struct span text)
 	return SPAN_NONE;
 }
 
-/* Reports the text before or after the document, and gives the number of the line that it ends in.
- */
-static uint64_t skip_lines(struct reader *reader, struct span text, uint64_t number, bool report)
+bool json_input_is_all(struct span head)
+{
+	return find_start(span_trim_start(head)) == 0;
+}
+
+bool json_input_has_key(struct span head, const char *key)
+{
+	head = span_drop(head, find_start(head));
+	for (size_t at; (at = span_find(head, key)) != SPAN_NONE;) {
+		bool opened = at && head.ptr[at - 1] == '"';
+		head = span_drop(head, at + strlen(key));
+		if (opened && span_eat(&head, "\"") && span_starts(span_trim_start(head), ":"))
+			return true;
+	}
+	return false;
+}
+
+/* Reports the text before or after the document, and gives the number of its last line. */
+static uint64_t skip_lines(struct reader *reader, struct span text, uint64_t number)
 {
 	while (text.len) {
 		bool ends = span_find_char(text, '\n') != SPAN_NONE;
 		struct span line = span_trim(span_cut(&text, '\n'));
-		if (report && line.len)
+		if (line.len)
 			reader_skip(reader, number, line);
 		number += ends;
 	}
 	return number;
 }
 
-static json_t *parse_text(struct reader *reader, struct span text, struct error *err)
+bool json_input_read(struct reader *reader, struct json_document *document, struct json *root,
+		     struct error *err)
 {
-	size_t start = json_input_start(text);
-	start = start == SPAN_NONE ? 0 : start;
-	uint64_t line = skip_lines(reader, span_take(text, start), 1, true);
-	text = span_drop(text, start);
-	json_error_t cause;
-	json_t *document = json_loadb(
-		text.ptr, text.len,
-		JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL | JSON_DISABLE_EOF_CHECK, &cause);
-	if (document) {
-		struct span after = span_drop(text, (size_t)cause.position);
-		if (span_trim(after).len)
-			line = skip_lines(reader, span_take(text, (size_t)cause.position), line,
-					  false);
-		if (json_input_start(after) == SPAN_NONE) {
-			skip_lines(reader, after, line, true);
-			return document;
-		}
-		json_decref(document);
-		reader_set_error(reader, err, line,
-				 "a second profile follows; give each as a file of its own");
-		return NULL;
-	}
-	line += cause.line > 0 ? (uint64_t)cause.line - 1 : 0;
-	if (json_error_code(&cause) == json_error_stack_overflow)
-		reader_set_error(reader, err, line, "the JSON nests deeper than the limit of %d",
-				 JSON_PARSER_MAX_DEPTH);
-	else if (json_error_code(&cause) == json_error_premature_end_of_input)
-		reader_set_error(reader, err, line,
-				 "the JSON ends too soon; was the file cut short?");
-	else
-		reader_set_error(reader, err, line, "invalid JSON: %s", cause.text);
-	return NULL;
-}
-
-json_t *json_input_read(struct reader *reader, struct error *err)
-{
-	struct buffer text = {0};
-	json_t *document = NULL;
-	if (input_read_all(reader->input, &text, err)) {
-		repair_text(&text);
-		document = parse_text(reader, buffer_span(&text), err);
-	}
-	buffer_release(&text);
-	return document;
+	if (!input_read_all(reader->input, &document->text, err))
+		return false;
+	repair_text(&document->text);
+	size_t start = find_start(buffer_span(&document->text));
+	document->offset = start == SPAN_NONE ? 0 : start;
+	document->line =
+		skip_lines(reader, span_take(buffer_span(&document->text), document->offset), 1);
+	if (!json_parse(document, root, err))
+		return reader_fail(reader, err, document->line, "%s", err->message);
+	struct span after = span_drop(buffer_span(&document->text), document->offset);
+	if (find_start(after) != SPAN_NONE)
+		return reader_fail(reader, err, document->line,
+				   "a second profile follows; give each as a file of its own");
+	skip_lines(reader, after, document->line);
+	return true;
 }

@@ -2,10 +2,13 @@
 #pragma once
 
 #include "collapse/text/reader.h"
+#include "core/base/json.h"
 
-#include <jansson.h>
+/* Release `document` whether or not this succeeds. */
+bool json_input_read(struct reader *reader, struct json_document *document, struct json *root,
+		     struct error *err);
 
-/* Where the first line that opens an object, or an array of objects, starts; or SPAN_NONE. */
-size_t json_input_start(struct span text);
-/* Every number is loaded as a real. Release with json_decref(). NULL on failure. */
-json_t *json_input_read(struct reader *reader, struct error *err);
+/* For detect(): whether `head` holds JSON with a member of this name, at any depth. */
+bool json_input_has_key(struct span head, const char *key);
+/* Whether it is JSON from its first character. */
+bool json_input_is_all(struct span head);

@@ -36,6 +36,7 @@ struct collapse_options {
 	bool keep_timeline, keep_breakdown; /* as in struct profile */
 	struct time_range range;
 	struct naming_options naming;
+	bool open_no_binaries; /* for fuzzing, where the input must not choose files to open */
 
 	/* perf, perf.data */
 	bool count_samples;
@@ -44,7 +45,7 @@ struct collapse_options {
 	/* dtrace */
 	bool include_offset;
 
-	/* bpftrace, pprof */
+	/* bpftrace; pprof and the heap profiles */
 	const char *map_name, *sample_type;
 
 	/* sample, vtune, jstack */

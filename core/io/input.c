@@ -27,6 +27,7 @@ struct input {
 	struct buffer ahead;
 	size_t start;
 	bool ended;
+	uint64_t fetched_bytes;
 };
 
 static bool fill(struct input *input, size_t size, struct error *err);
@@ -87,6 +88,7 @@ static bool fetch(struct input *input, char *into, size_t size, size_t *got, str
 		input->memory = span_drop(input->memory, *got);
 	}
 	input->ended = *got == 0;
+	input->fetched_bytes += *got;
 	return true;
 }
 
@@ -212,7 +214,16 @@ bool input_read(struct input *input, void *into, size_t size, size_t *got, struc
 
 bool input_read_all(struct input *input, struct buffer *into, struct error *err)
 {
+	const struct input *source = input;
+	while (source->inner)
+		source = source->inner;
 	for (size_t got = 1; got; into->len += got) {
+		if (into->len > ANY_DOCUMENT_BYTES && source != input &&
+		    into->len / MAX_DOCUMENT_GROWTH > source->fetched_bytes)
+			return error_set(err,
+					 "%s: unpacks to more than the limit of %u times its size; "
+					 "if that is as it should be, unpack it first",
+					 input->name, MAX_DOCUMENT_GROWTH);
 		if (into->len > MAX_DOCUMENT_BYTES)
 			return error_set(err, "%s: larger than the limit of %u MiB for this format",
 					 input->name, MAX_DOCUMENT_BYTES >> 20);

@@ -22,7 +22,7 @@ const char *input_name(const struct input *input);
 bool input_peek(struct input *input, size_t size, struct span *head, struct error *err);
 /* Reads at least one byte, or none at the end. Compressed data that stops short is an error. */
 bool input_read(struct input *input, void *into, size_t size, size_t *got, struct error *err);
-/* Appends all that remains, refusing more than MAX_DOCUMENT_BYTES. */
+/* Appends all that remains, within the limits of core/base/bounds.h for a document. */
 bool input_read_all(struct input *input, struct buffer *into, struct error *err);
 
 /* Where the remaining bytes lie, if they are a regular file's and need no decoding. */

@@ -1,6 +1,7 @@
 #include "core/io/output.h"
 
 #include "core/base/memory.h"
+#include "core/base/text.h"
 #include "core/io/descriptor.h"
 #include "core/io/staged_file.h"
 
@@ -24,6 +25,7 @@ struct output {
 	struct buffer *buffer;
 	struct buffer own_buffer;
 	int write_errno;
+	bool escapes;
 };
 
 static struct output *output_new(const char *name, unsigned flags)
@@ -169,9 +171,29 @@ static void write_now(struct output *output, struct span bytes)
 		output->write_errno = errno;
 }
 
+void output_guard_terminal(struct output *output)
+{
+	output->escapes = output->fd >= 0 && isatty(output->fd);
+}
+
+static void escape_lines(struct buffer *text)
+{
+	struct buffer escaped = {0};
+	for (struct span rest = buffer_span(text); rest.len;) {
+		bool ends = span_find_char(rest, '\n') != SPAN_NONE;
+		text_add_terminal(&escaped, span_cut(&rest, '\n'));
+		if (ends)
+			buffer_add_char(&escaped, '\n');
+	}
+	buffer_release(text);
+	*text = escaped;
+}
+
 bool output_flush(struct output *output)
 {
 	if (output->fd >= 0) {
+		if (output->escapes)
+			escape_lines(output->buffer);
 		write_now(output, buffer_span(output->buffer));
 		output->buffer->len = 0;
 	}
@@ -186,7 +208,7 @@ void output_drain(struct output *output)
 
 void output_write(struct output *output, struct span bytes)
 {
-	if (output->fd >= 0 && bytes.len >= DRAIN_BYTES / 2) {
+	if (output->fd >= 0 && !output->escapes && bytes.len >= DRAIN_BYTES / 2) {
 		output_flush(output);
 		write_now(output, bytes);
 	} else {

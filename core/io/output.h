@@ -21,6 +21,10 @@ struct output *output_open(const char *path, unsigned flags, struct error *err);
 /* Everything that is written collects in `into`. */
 struct output *output_to_buffer(struct buffer *into);
 
+/* For text that holds a profile's names: if the output is a terminal, control characters other than
+ * line ends are spelled out there. Each flush must end at a whole character. */
+void output_guard_terminal(struct output *output);
+
 void output_write(struct output *output, struct span bytes);
 /* Writers may also append to this buffer, and call output_drain() now and then, which passes its
  * content on once there is enough. */

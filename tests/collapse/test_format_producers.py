@@ -4,10 +4,11 @@ import gzip
 import json
 import os
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
-from kit import PROGRAMS, compile_program, need, run, share, stacks
+from kit import PROGRAMS, compile_program, conda_tool, need, run, share, stacks
 
 
 @contextmanager
@@ -75,6 +76,18 @@ def test_node(tmp_path):
     assert any(stack.endswith("(anonymous) kiln.js:1;fire;spin") for stack in weights)
     (heap,) = tmp_path.glob("*.heapprofile")
     assert share(stacks(run("stackcollapse", heap).out), "stock") > 50
+
+
+@pytest.mark.slow
+def test_py_spy(tmp_path):
+    script = "import time\ndef fire():\n  while time.process_time() < 0.5: pass\nfire()"
+    record = [conda_tool("py-spy", "py-spy"), "record", "-f", "speedscope", "-o", "out.json"]
+    said = output_of(*record, "--", sys.executable, "-c", script, cwd=tmp_path)
+    assert (tmp_path / "out.json").exists(), said
+    (profile,) = json.loads((tmp_path / "out.json").read_text())["profiles"]
+    weights = stacks(run("stackcollapse", tmp_path / "out.json").out)
+    assert sum(weights.values()) == round(1e9 * sum(profile["weights"]))
+    assert weights["<module>;fire"] > 0
 
 
 @pytest.fixture(scope="module")

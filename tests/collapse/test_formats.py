@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import json
 import random
 import resource
 
@@ -12,7 +13,12 @@ from kit import DATA, SANITIZED, run, stacks
 SAMPLES = {path.stem: path for path in (DATA / "formats").iterdir()}
 MAIN_THREAD = "Thread_1045   DispatchQueue_1: com.apple.main-thread;kiln`main;"
 VTUNE_MAIN = "[Unknown]`Total;kiln.exe`main"
+JSON = {"cpuprofile", "firefox", "speedscope"}
 EXPECTED = {
+    "bcc": {
+        "kiln;main;façade;[Missed Kernel Stack]": 1200,
+        "kiln_worker;main;Shelf::load;read;vfs_read;copy_page": 12,
+    },
     "bpftrace": {
         "idle_task": 1,
         "kiln;main;__write;do_syscall_64;vfs_write": 5,
@@ -24,6 +30,11 @@ EXPECTED = {
         "(garbage collector)": 1,
     },
     "dtrace": {"kiln`main;kiln`façade": 3, "kiln`main;libc.so.1`write": 1200},
+    "firefox": {
+        "kiln_worker": 1,
+        "kiln_worker;main;façade": 1201,
+        "kiln_worker;main;façade;[libclay.so]": 1,
+    },
     "folded": {"main": 3, "main;façade": 1200, "main;worker 2": 0.25},
     "gdb": {
         "kiln;main;std::thread::join;wait_for": 1,
@@ -35,6 +46,9 @@ EXPECTED = {
         "MAIN.MAIN;Main.CAF;Main.fire": 701,
         "MAIN.MAIN;Main.CAF;Main.釉薬": 290,
     },
+    "gperftools": {"[kiln]": 12, "[kiln];[libclay.so]": 5000000},
+    # As jeprof corrects them for sampling.
+    "jemalloc": {"[kiln]": 176717, "[kiln];[kiln]": 6459483},
     "jstack": {"fire_tender;java.lang.Thread.run;com.example.Kiln.façade": 1},
     "perf": {"kiln;main;[libc.so.6]": 250000, "kiln_worker;main;façade": 250000},
     "sample": {
@@ -43,6 +57,12 @@ EXPECTED = {
         MAIN_THREAD + "kiln`kiln::fire": 3,
         MAIN_THREAD + "kiln`kiln::fire;libshelf`Shelf::operator()": 11,
         MAIN_THREAD + "kiln`start_thread": 1,
+    },
+    "speedscope": {
+        "Thread_1;main": 10_000_000,
+        "Thread_1;main;façade": 20_000_000,
+        "Thread_2;main": 1_500_000,
+        "Thread_2;main;façade": 2_500_000,
     },
     "stap": {"main;[libc.so.6];handle_fault;copy_page": 2404, "main;kiln::glaze": 7},
     "svg": {
@@ -106,14 +126,14 @@ def test_invalid_utf8_costs_no_weight(name):
     assert sum(stacks(folded).values()) == sum(EXPECTED[name].values())
 
 
-@pytest.mark.parametrize("name", ["bpftrace", "gdb", "ghcprof", "jstack", "sample", "stap"])
+@pytest.mark.parametrize("name", ["bcc", "bpftrace", "gdb", "ghcprof", "jstack", "sample", "stap"])
 def test_text_copied_from_a_terminal_or_a_web_page(name):
     coloured = "".join(f"\x1b[1;32m{line}\x1b[m\n" for line in sample(name).splitlines())
     for text in coloured, sample(name).replace(" ", "\xa0"):
         assert stacks(run("stackcollapse", stdin=text).out) == EXPECTED[name]
 
 
-@pytest.mark.parametrize("name", sorted(set(SAMPLES) - {"cpuprofile", "svg", "xctrace"}))
+@pytest.mark.parametrize("name", sorted(set(SAMPLES) - JSON - {"svg", "xctrace"}))
 def test_reports_joined_with_cat_add_up(name):
     doubled = {stack: 2 * weight for stack, weight in EXPECTED[name].items()}
     assert stacks(fold(name, sample(name) * 2).out) == doubled
@@ -189,12 +209,27 @@ CALLS = """Level,Function Name,Number of Calls,Elapsed Exclusive Time %
 2,Fire,500,9.50
 """
 TWO_MAPS = "@a[\n  f+1\n]: 2\n@b[\n  g+1\n]: count 3, average 2, total 6\n@start[41]: 9\n"
+WAKER = """    waker:           potter 8
+    write
+    -
+    try_to_wake_up
+    --               --
+    schedule
+    -
+    read
+    main
+    target:          kiln 7
+        9
+"""
 JAVA_RUN = "java.lang.Thread.run;com.example.Kiln.façade"
 
 
 @pytest.mark.parametrize(
     "name, text, flags, expected",
     [
+        ("bcc", "  ffff81 f+0x1\n  g\n    b'kiln' [7]\n    2\n", [], {"kiln;g;f": 2}),
+        ("bcc", 'Tracing 1 functions for "f"...\n  f\n  g\n    2\nDetaching...\n', [], {"g;f": 2}),
+        ("bcc", WAKER, [], {"kiln;main;read;schedule;--;try_to_wake_up;write;potter": 9}),
         ("bpftrace", TWO_MAPS, [], {"f": 2}),
         ("bpftrace", TWO_MAPS, ["--map", "b"], {"g": 6}),
         (
@@ -274,11 +309,11 @@ def test_what_is_left_out_is_reported():
         ("vtune", ":Self", ":Total", 'no "CPU Time:Self" column'),
         ("vsprof", '"12,000"', '"12,00,0"', '"12,00,0", not a number'),
         ("ghcprof", "    290      4096", "", "stdin:15: the row of"),
-        ("xctrace", 'ref="3"', 'ref="99"', 'stdin:5: ref="99" refers to nothing'),
         ("xctrace", "</trace-query-result>", "", "cut short"),
         ("svg", "</svg>", "</svg><svg/>", "second document"),
         ("svg", 'x="10.0" y="37"', 'x="200.0" y="37"', "rests on no other"),
-        ("cpuprofile", "[3, 3,", "[3, 77,", "node 77"),
+        ("firefox", '"tid": ', '"tid" ', "stdin:4: invalid JSON: expected a colon"),
+        ("speedscope", "6}]}]}", "6", "cut short"),
         ("cpuprofile", '"children": [3]', '"children": [3, 2]', "its own ancestor"),
         ("cpuprofile", "1000]}", '1000]}\n{"nodes": []}', "second profile"),
     ],
@@ -287,6 +322,46 @@ def test_damage_is_named(name, old, new, message):
     assert old in sample(name)
     done = fold(name, sample(name).replace(old, new), status=1)
     assert message in done.err and not done.out
+
+
+@pytest.mark.parametrize(
+    "name, old, new, message",
+    [
+        ("cpuprofile", "[3, 3,", "[3, 77,", "1 of 5 samples"),
+        ("firefox", "[1, 2, null", "[1, 77, null", "lead nowhere"),
+        ("speedscope", "[[0, 1]", "[[0, 77]", "references to frames"),
+        ("xctrace", 'ref="3"', 'ref="99"', 'ref="99" refers to nothing'),
+    ],
+)
+def test_a_bad_sample_does_not_cost_the_file(name, old, new, message):
+    assert old in sample(name)
+    done = fold(name, sample(name).replace(old, new))
+    assert message in done.err and "[unknown]" in done.out
+    assert sum(stacks(done.out).values()) == sum(EXPECTED[name].values())
+
+
+def test_the_chunks_of_a_trace_may_come_in_any_order():
+    def node(number, parent, name):
+        return {"id": number, "parent": parent, "callFrame": {"functionName": name}}
+
+    parts = [
+        {"nodes": [node(3, 2, "paint"), node(5, 4, "orphan")], "samples": [2, 3, 5]},
+        {"nodes": [node(1, None, "(root)"), node(2, 1, "layout")]},
+    ]
+    event = {"name": "ProfileChunk", "ph": "P", "pid": 1, "id": "0x1"}
+    trace = [{**event, "args": {"data": {"cpuProfile": part}}} for part in parts]
+    assert stacks(run("stackcollapse", stdin=json.dumps(trace)).out) == {
+        "layout": 1,
+        "layout;paint": 1,
+        "[truncated];orphan": 1,
+    }
+
+
+@pytest.mark.parametrize("text", ['a;b\\ "😀" 0.25\nc 18446744073709551\n', "a 1 2\nb 3 0\n"])
+def test_our_own_speedscope_export_comes_back(text):
+    exported = run("stackexport", "--format", "speedscope", stdin=text).out
+    for form in exported, json.dumps(json.loads(exported), indent=1, sort_keys=True):
+        assert run("stackcollapse", stdin=form).out == text
 
 
 def limit_resources():
@@ -298,7 +373,7 @@ def limit_resources():
 ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
 PAST_LIMITS = {
     "xml depth": ("<svg>" + "<g>" * 100_000, "limit of 1000"),
-    "json depth": ('{"nodes": ' + "[" * 100_000, "limit of 2048"),
+    "json depth": ('{"traceEvents": ' + "[" * 100_000, "limit of 2048"),
     "entities": (f'<!DOCTYPE svg [<!ENTITY e0 "x">{ENTITIES}]><svg>&e12;</svg>', "never expanded"),
     "gdb depth": ("".join(f"#{n} 0x1 f\n" for n in range(1_000_001)), "limit of 1000000"),
     "name": ("@[\n  " + "f" * (2 << 20) + "\n]: 1\n", "limit of 1 MiB"),

@@ -5,14 +5,15 @@ import zlib
 
 import pytest
 from kit import SANITIZED, need, run
+from protobuf_kit import message
 
 MIB = 1 << 20
 
 
-def capped(*args, **more):
+def capped(*args, memory=1500 * MIB, **more):
     """Sanitizers reserve terabytes of addresses, so their builds get only the cap on time."""
     need("prlimit")
-    caps = ["--cpu=60"] if SANITIZED else ["--cpu=20", f"--as={1500 * MIB}"]
+    caps = ["--cpu=60"] if SANITIZED else ["--cpu=20", f"--as={memory}"]
     return run(*args, prefix=["prlimit", *caps], **more)
 
 
@@ -55,3 +56,48 @@ def test_an_endless_line_in_a_file_is_refused(tmp_path):
     path.write_text("a;b 1\n" * 10_000)
     subprocess.run(["truncate", "--size=20G", path], check=True)
     assert "longer than the limit" in capped("stackcollapse", path, status=1).err
+
+
+@pytest.mark.parametrize("item", ["{},", "0,"])
+def test_json_takes_a_few_times_its_size(item):
+    text = '{"nodes":[%s{"id":1,"functionName":"f"}],"samples":[1]}' % (item * 2_000_000)
+    assert capped("stackcollapse-cpuprofile", stdin=text, memory=150 * MIB).out == "f 1\n"
+
+
+def test_a_tiny_file_that_unpacks_to_a_huge_document_is_refused():
+    need("zstd")
+    text = b'{"traceEvents":[' + b"0," * (20 * MIB) + b"0]}"
+    packed = subprocess.run(["zstd", "-1"], input=text, capture_output=True, check=True).stdout
+    done = capped("stackcollapse", stdin=packed, status=1, memory=150 * MIB)
+    assert "limit of 1000 times its size" in done.err
+
+
+def inlining(stacks):
+    """A pprof file in which each location is 1,000 frames."""
+    lines = message(*[(4, {1: 1})] * 999)
+    return message(
+        (1, {1: 1, 2: 1}),
+        *((2, {1: stack, 2: 1}) for stack in stacks),
+        *((4, message((1, n)) + lines + message((4, {1: n}))) for n in (1, 2)),
+        *((5, {1: n, 2: n}) for n in (1, 2)),
+        *((6, text) for text in (b"", b"f", b"g")),
+    )
+
+
+def test_pprof_samples_that_repeat_a_deep_stack_are_read():
+    done = capped("stackcollapse", stdin=inlining([b"\1" * 1000] * 3000))
+    assert done.out == "f;" * 999_999 + "f 3000\n"
+
+
+@pytest.mark.slow
+def test_a_pprof_file_that_describes_a_huge_tree_is_refused():
+    stacks = [b"\1" * (999 - n) + b"\2" + b"\1" * n for n in range(1000)]
+    assert (
+        "limit of 10000000 frames" in capped("stackcollapse", stdin=inlining(stacks), status=1).err
+    )
+
+
+def test_an_expression_that_explodes_is_refused():
+    text = "".join(f"main;{'a' * 21}!{n} 1\n" for n in range(20_000))
+    assert "simplify" in capped("stackfilter", "--hide", "^(a+)+$", stdin=text, status=1).err
+    assert capped("stackfilter", "--hide", "^a.*!.*[0-9]$", stdin=text).out == "main 20000\n"

@@ -172,7 +172,6 @@ def test_files_that_are_taken_for_profiles_are_named(text, remedy):
     assert remedy in run("stackcollapse", stdin=text, status=1).err
 
 
-@pytest.mark.parametrize("name", ["speedscope", "callgrind"])
-def test_an_export_is_recognised_though_not_read(name):
-    exported = run("stackexport", "--format", name, stdin=FOLDED).stdout
-    assert f"{name}'s format" in run("stackcollapse", stdin=exported, status=1).err
+def test_an_export_is_recognised_though_not_read():
+    exported = run("stackexport", "--format", "callgrind", stdin=FOLDED).stdout
+    assert "callgrind's format" in run("stackcollapse", stdin=exported, status=1).err

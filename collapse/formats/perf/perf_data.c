@@ -41,6 +41,8 @@ const struct format format_perf_data = {
 	.name = "perf-data",
 	.summary = "a perf.data file",
 	.example = "stackcollapse-perf-data perf.data > out.folded",
+	.may_be_binary = true,
+	.reads_binaries = true,
 	.detect = detect_perf_data,
 	.read = read_perf_data,
 };
