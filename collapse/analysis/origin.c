@@ -59,10 +59,16 @@ static struct verdict judge_path(struct inference *in, enum rule_field field, co
 	return verdict;
 }
 
+static bool is_waiting(struct span name)
+{
+	return span_is(name, FRAME_BLOCKED) || span_is(name, FRAME_READY) ||
+	       span_starts(name, FRAME_WOKEN_BY);
+}
+
 static bool is_marker(struct span name)
 {
-	return span_is(name, FRAME_UNKNOWN) || span_is(name, FRAME_TRUNCATED) ||
-	       span_is(name, FRAME_BLOCKED) || span_is(name, FRAME_HIDDEN);
+	return span_is(name, FRAME_UNKNOWN) || span_is(name, FRAME_TRUNCATED) || is_waiting(name) ||
+	       span_is(name, FRAME_UNSEEN) || span_is(name, FRAME_HIDDEN);
 }
 
 static void gather_module(struct inference *in, struct evidence *evidence,
@@ -309,7 +315,7 @@ static void store_origins(struct inference *in)
 			      (threads && could_be_thread(in, name));
 		if (thread && !evidence->called)
 			info.origin = ORIGIN_THREAD;
-		else if (span_is(names_text(profile->names, name), FRAME_BLOCKED))
+		else if (is_waiting(names_text(profile->names, name)))
 			info.origin = ORIGIN_BLOCKED;
 		else if (!info.origin || info.origin == ORIGIN_THREAD || by_user(in, evidence))
 			info.origin = origin_of_class[in->classes[name]];

@@ -148,7 +148,7 @@ color palette_color(const struct palette *palette, struct span name, enum origin
 	/* Separators between the parts of a joined stack, as bcc's tools print them. */
 	if (span_is(name, "-") || span_is(name, "--"))
 		return name.len == 1 ? 0xc8c8c8 : 0xa0a0a0;
-	if (span_is(name, FRAME_BLOCKED))
+	if (span_is(name, FRAME_BLOCKED) || span_is(name, FRAME_READY))
 		return palette_origin_color(ORIGIN_BLOCKED);
 	if (!palette->choose)
 		return family_color(palette->family ? palette->family : &origins[origin], shade);
