@@ -46,7 +46,8 @@ void worker_hurry(void)
 	/* All three act on this thread alone. Only root may lower its nice value, but since Linux
 	 * 6.12 anyone may ask for short time slices, which are served first. */
 	prctl(PR_SET_TIMERSLACK, 1000);
-	setpriority(PRIO_PROCESS, 0, HURRIED_NICE);
+	if (getpriority(PRIO_PROCESS, 0) > HURRIED_NICE)
+		setpriority(PRIO_PROCESS, 0, HURRIED_NICE);
 	struct {
 		uint32_t size, policy;
 		uint64_t flags;
