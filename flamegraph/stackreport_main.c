@@ -1,3 +1,4 @@
+#include "collapse/analysis/functions.h"
 #include "collapse/analysis/origin.h"
 #include "collapse/analysis/time_range.h"
 #include "collapse/formats/perf/perf_data.h"
@@ -94,7 +95,8 @@ static bool write_report(struct tool *tool, const struct settings *settings,
 			"--sort change needs a comparison: stackdiff BEFORE AFTER | stackreport");
 	origin_infer(tool->profile);
 	if (calls)
-		tool->profile = report_calls_prepare(tool->profile);
+		tool->profile = report_calls_prepare(
+			tool->profile, settings->callers ? settings->callers : settings->callees);
 	struct report report = report_for(tool, settings);
 	report_start(&report);
 	if (settings->callers)
@@ -166,6 +168,12 @@ static void check_usage(const struct program *program, const struct tool *tool,
 	const struct source_options *source = &settings->source;
 	if (!settings->depth || settings->depth > REPORT_MAX_DEPTH)
 		options_fail(program, "--depth goes from 1 to %u", REPORT_MAX_DEPTH);
+	if (settings->callers && settings->callees &&
+	    functions_names_instance(span_of(settings->callers)) !=
+		    functions_names_instance(span_of(settings->callees)))
+		options_fail(
+			program,
+			"give generic arguments to both --callers and --callees, or to neither");
 	if (source->instructions && !source->function)
 		options_fail(program, "--asm goes with --annotate FUNCTION");
 	if (source->instructions && arguments.operand_count > 1)
@@ -219,6 +227,8 @@ int main(int argc, char **argv)
 	tool.reading.keep_breakdown = true;
 	if (settings.source.function)
 		tool.reading.naming.symbols.lines = false;
+	tool.reading.naming.symbols.split_unnamed |=
+		span_contains(span_of(settings.source.function), "+0x");
 	bool ok = tool_open(&tool);
 	if (ok && settings.source.instructions)
 		ok = disassemble(&tool, &settings,

@@ -106,6 +106,7 @@ void frame_parts_init(struct frame_parts *parts, struct span name)
 	*parts = (struct frame_parts){.kernel = span_ends(name, "_[k]")};
 	if (span_starts(function, "[") && span_ends(function, "]")) {
 		parts->module = (struct span){function.ptr + 1, function.len - 2};
+		parts->module = span_take(parts->module, span_find(parts->module, "+0x"));
 		return;
 	}
 	size_t tick = span_find_char(span_take(function, 64), '`');
@@ -115,7 +116,12 @@ void frame_parts_init(struct frame_parts *parts, struct span name)
 	}
 	if (is_address(function))
 		return;
-	if (span_starts(function, "<")) {
+	/* Python's "py::Class.method:/path/file.py". */
+	if (span_starts(function, "py::") &&
+	    span_find_char(span_drop(function, 4), ':') != SPAN_NONE) {
+		parts->file = span_drop(function, 4);
+		span_cut(&parts->file, ':');
+	} else if (span_starts(function, "<")) {
 		add_qualified_scopes(parts, function);
 	} else {
 		if (may_have_return_type(function))
@@ -123,4 +129,10 @@ void frame_parts_init(struct frame_parts *parts, struct span name)
 		add_scope(parts, function, true);
 	}
 	parts->function = function;
+}
+
+bool frame_is_whole_module(struct span name)
+{
+	name = frame_without_annotation(name);
+	return span_starts(name, "[") && span_ends(name, "]") && !span_contains(name, "+0x");
 }

@@ -18,8 +18,9 @@ static bool drop_generated_part(struct span *name)
 {
 	/* gcc's and LLVM's copies, Go's closures, and clang's lambdas. */
 	static const char *const numbered[] = {
-		".part.", ".isra.",    ".constprop.", ".lto_priv.", ".llvm.",
-		".cold.", "._omp_fn.", ".func",	      ".gowrap",    ".deferwrap",
+		".part.",  ".isra.",	 ".constprop.",	   ".lto_priv.",
+		".llvm.",  ".cold.",	 "._omp_fn.",	   ".func",
+		".gowrap", ".deferwrap", ".omp_outlined.", ".omp_outlined_debug__.",
 	};
 	struct span stem = without_digits(*name);
 	if (stem.len < name->len) {
@@ -35,7 +36,8 @@ static bool drop_generated_part(struct span *name)
 		}
 		return false;
 	}
-	if (span_eat_end(name, ".cold"))
+	if (span_eat_end(name, ".cold") || span_eat_end(name, ".omp_outlined") ||
+	    span_eat_end(name, ".omp_outlined_debug__"))
 		return true;
 
 	if (span_eat_end(&stem, "::operator()") && !span_ends(stem, "}")) {
@@ -72,11 +74,11 @@ static void unwrap_type(struct buffer *out, size_t start)
 	out->len -= 2;
 }
 
-void functions_add_name(struct buffer *out, struct span frame)
+static void add_name(struct buffer *out, struct span frame, bool keep_generics)
 {
 	size_t start = out->len;
 	struct span bare = frame_without_annotation(frame);
-	if (span_find_char(bare, '<') == SPAN_NONE)
+	if (keep_generics || span_find_char(bare, '<') == SPAN_NONE)
 		buffer_add(out, bare);
 	else
 		function_name_add_without_generics(out, bare);
@@ -90,6 +92,25 @@ void functions_add_name(struct buffer *out, struct span frame)
 	/* The kernel's read() is not the C library's. */
 	if (span_ends(frame, "_[k]") && bare.len < frame.len)
 		buffer_add_string(out, "_[k]");
+}
+
+void functions_add_name(struct buffer *out, struct span frame)
+{
+	add_name(out, frame, false);
+}
+
+void functions_add_instance(struct buffer *out, struct span frame)
+{
+	add_name(out, frame, true);
+}
+
+bool functions_names_instance(struct span typed)
+{
+	struct buffer general = {0};
+	function_name_add_without_generics(&general, typed);
+	bool differs = general.len < typed.len;
+	buffer_release(&general);
+	return differs;
 }
 
 void functions_init(struct functions *functions, const struct profile *profile)
@@ -130,25 +151,95 @@ static enum fit fit_of(struct span name, const char *wanted, enum origin origin)
 	return span_contains(name, wanted) ? FIT_PIECE : FIT_NONE;
 }
 
-static void list_candidates(const struct names *candidates, const char *typed, struct error *err)
+static void add_candidates(struct buffer *list, const struct names *candidates)
 {
 	size_t count = names_count(candidates);
 	struct span *sorted = mem_alloc(count, sizeof *sorted);
 	for (name_id id = 0; id < count; id++)
 		sorted[id] = names_text(candidates, id);
 	mem_sort(sorted, count, sizeof *sorted, span_compare_items);
-	struct buffer list = {0};
 	for (size_t i = 0; i < count && i < CANDIDATES_SHOWN; i++)
-		buffer_printf(&list, "\n  %.*s", SPAN_ARG(span_take(sorted[i], CANDIDATE_BYTES)));
+		buffer_printf(list, "\n  %.*s", SPAN_ARG(span_take(sorted[i], CANDIDATE_BYTES)));
 	if (count > CANDIDATES_SHOWN)
-		buffer_printf(&list, "\n  and %zu more", count - CANDIDATES_SHOWN);
-	error_format(err, 0, "'%s' fits %zu functions; give more of the name:%s", typed, count,
-		     buffer_string(&list));
-	buffer_release(&list);
+		buffer_printf(list, "\n  and %zu more", count - CANDIDATES_SHOWN);
 	free(sorted);
 }
 
-name_id functions_find(const struct functions *functions, const struct profile *profile,
+static void list_candidates(const struct names *candidates, const char *typed, struct error *err)
+{
+	struct buffer list = {0};
+	add_candidates(&list, candidates);
+	error_format(err, 0, "'%s' fits %zu functions; give more of the name:%s", typed,
+		     names_count(candidates), buffer_string(&list));
+	buffer_release(&list);
+}
+
+/* Spaces do not count, nor whether "::" comes before the arguments. */
+static void add_squeezed(struct buffer *out, struct span name)
+{
+	for (size_t i = 0; i < name.len; i++) {
+		if (span_starts(span_drop(name, i), "::<"))
+			i += 2;
+		if (name.ptr[i] != ' ')
+			buffer_add_char(out, name.ptr[i]);
+	}
+}
+
+static void explain_absent_instance(const struct names *present, const char *typed,
+				    struct error *err)
+{
+	struct span first = names_text(present, 0);
+	if (names_count(present) == 1 && !functions_names_instance(first)) {
+		error_format(err, 0,
+			     "the profile does not keep the instances of %.*s apart, so it has no "
+			     "'%s'; record with --instances, or leave out the arguments",
+			     SPAN_ARG(first), typed);
+		return;
+	}
+	struct buffer list = {0};
+	add_candidates(&list, present);
+	error_format(err, 0, "no instance in the profile is '%s'; there are:%s", typed,
+		     buffer_string(&list));
+	buffer_release(&list);
+}
+
+/* Makes the instance that was typed a function of its own. */
+static name_id split_instance(struct functions *functions, const struct profile *profile,
+			      name_id function, const char *typed, struct error *err)
+{
+	struct buffer wanted = {0}, instance = {0}, squeezed = {0};
+	struct names *present = names_new(), *fitting = names_new();
+	functions_add_instance(&instance, span_of(typed));
+	add_squeezed(&wanted, buffer_span(&instance));
+	name_id found = NAME_NONE;
+	for (name_id frame = 0; frame < names_count(profile->names); frame++) {
+		if (functions->of_frame[frame] != function)
+			continue;
+		instance.len = squeezed.len = 0;
+		functions_add_instance(&instance, names_text(profile->names, frame));
+		add_squeezed(&squeezed, buffer_span(&instance));
+		names_intern(present, buffer_span(&instance));
+		if (!span_contains(buffer_span(&squeezed), buffer_string(&wanted)))
+			continue;
+		names_intern(fitting, buffer_span(&instance));
+		found = functions->of_frame[frame] =
+			names_intern(functions->names, buffer_span(&instance));
+	}
+	if (found == NAME_NONE) {
+		explain_absent_instance(present, typed, err);
+	} else if (names_count(fitting) > 1) {
+		list_candidates(fitting, typed, err);
+		found = NAME_NONE;
+	}
+	names_free(present);
+	names_free(fitting);
+	buffer_release(&wanted);
+	buffer_release(&instance);
+	buffer_release(&squeezed);
+	return found;
+}
+
+name_id functions_find(struct functions *functions, const struct profile *profile,
 		       const char *typed, struct error *err)
 {
 	struct buffer wanted = {0};
@@ -181,5 +272,7 @@ name_id functions_find(const struct functions *functions, const struct profile *
 	}
 	names_free(candidates);
 	buffer_release(&wanted);
+	if (found != NAME_NONE && functions_names_instance(span_of(typed)))
+		return split_instance(functions, profile, found, typed, err);
 	return found;
 }

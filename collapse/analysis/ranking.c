@@ -1,5 +1,6 @@
 #include "collapse/analysis/ranking.h"
 
+#include "collapse/analysis/frame_parts.h"
 #include "collapse/analysis/hot_lines.h"
 #include "collapse/analysis/walk.h"
 
@@ -28,9 +29,11 @@ static name_id *find_owners(const struct ranking *ranking, const struct profile 
 	name_id *owners = mem_alloc(names_count(profile->names), sizeof *owners);
 	for (name_id name = 0; name < names_count(profile->names); name++) {
 		enum origin origin = profile_frame(profile, name).origin;
-		bool counts = scope == RANKING_OWN
-				      ? origin == ORIGIN_OWN
-				      : origin != ORIGIN_THREAD && origin != ORIGIN_BLOCKED;
+		bool counts =
+			scope == RANKING_OWN
+				? origin == ORIGIN_OWN &&
+					  !frame_is_whole_module(names_text(profile->names, name))
+				: origin != ORIGIN_THREAD && origin != ORIGIN_BLOCKED;
 		owners[name] = counts ? ranking->functions.of_frame[name] : NAME_NONE;
 	}
 	return owners;
@@ -57,6 +60,18 @@ static void offer_frame(struct ranking_row *row, const struct profile *profile, 
 	row->origin = profile_frame(profile, frame).origin;
 }
 
+/* Folded stacks do not say which module a function is in, but a library is entered by a name. */
+static bool is_unnamed_part_of(const struct profile *profile, name_id frame, name_id caller)
+{
+	struct span name = names_text(profile->names, frame);
+	if (!frame_is_whole_module(name) ||
+	    frame_is_whole_module(names_text(profile->names, caller)))
+		return false;
+	const char *module = profile_frame(profile, frame).module;
+	return module ? string_compare(module, profile_frame(profile, caller).module) == 0
+		      : span_contains(name, ".so");
+}
+
 static void add_self_weights(struct ranking *ranking, const struct profile *profile,
 			     enum ranking_scope scope)
 {
@@ -68,8 +83,11 @@ static void add_self_weights(struct ranking *ranking, const struct profile *prof
 	for (node_id node = 1; node < profile->nodes.count; node++) {
 		const struct profile_node *entry = &profile->nodes.items[node];
 		owners[node] = function_of(of_name, profile, node);
-		if (owners[node] == NAME_NONE) {
-			owners[node] = owners[entry->parent];
+		name_id above = owners[entry->parent];
+		if (owners[node] == NAME_NONE ||
+		    (scope == RANKING_NAMED && above != NAME_NONE &&
+		     is_unnamed_part_of(profile, entry->name, ranking->rows.items[above].frame))) {
+			owners[node] = above;
 		} else if (!offered[entry->name]) {
 			offered[entry->name] = true;
 			offer_frame(&ranking->rows.items[owners[node]], profile, entry->name);

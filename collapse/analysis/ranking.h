@@ -9,6 +9,8 @@ enum ranking_scope {
 	/* Only the user's functions. What libraries and the kernel do for one is its self weight.
 	 */
 	RANKING_OWN,
+	/* All, but unnamed code counts with the named function of its module that it runs under. */
+	RANKING_NAMED,
 };
 
 struct ranking_row {

@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 #include "demangle/demangle.h"
 #include "demangle/function_name.h"
+#include "symbols/spelling.h"
 
 #define QUOTED_BYTES 80
 
@@ -46,13 +47,13 @@ void reader_release(struct reader *reader)
 	*reader = (struct reader){0};
 }
 
-typedef void spelling(struct buffer *out, struct span text, bool demangle);
+typedef void spelling(struct buffer *out, struct span text, const struct symbol_options *options);
 
 static name_id learn(struct reader *reader, struct memo *memo, struct span text, spelling *spell)
 {
 	struct buffer *spelled = &reader->cache->scratch;
 	spelled->len = 0;
-	spell(spelled, text, !reader->options->naming.symbols.no_demangle);
+	spell(spelled, text, &reader->options->naming.symbols);
 	name_id name = profile_name(reader->profile, buffer_span(spelled));
 	if (span_equal(names_text(reader->profile->names, name), text)) {
 		while (memo->unchanged.count <= name)
@@ -79,25 +80,25 @@ static name_id recall(struct reader *reader, struct memo *memo, struct span text
 	return seen != NAME_NONE ? memo->names.items[seen] : learn(reader, memo, text, spell);
 }
 
-static void spell_label(struct buffer *out, struct span text, bool demangle)
+static void spell_label(struct buffer *out, struct span text, const struct symbol_options *options)
 {
-	if (demangle)
+	if (!options->no_demangle)
 		demangle_text(out, text);
 	else
 		buffer_add(out, text);
 }
 
-static void spell_symbol(struct buffer *out, struct span text, bool demangle)
+static void spell_symbol(struct buffer *out, struct span text, const struct symbol_options *options)
 {
 	size_t tick = span_find_char(text, '`');
 	size_t module_len = tick == SPAN_NONE ? 0 : tick + 1;
 	buffer_add(out, span_take(text, module_len));
-	function_name_add_frame(out, span_drop(text, module_len), demangle);
+	spelling_add_function(out, options, span_drop(text, module_len));
 }
 
-static void spell_thread(struct buffer *out, struct span text, bool demangle)
+static void spell_thread(struct buffer *out, struct span text, const struct symbol_options *options)
 {
-	(void)demangle;
+	(void)options;
 	buffer_add(out, text);
 	for (size_t i = 0; i < out->len; i++)
 		if (out->data[i] == ' ')

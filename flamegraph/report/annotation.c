@@ -10,8 +10,15 @@ static size_t find_frame(struct annotation *annotation, struct module *module, u
 	module_frames(module, elf_vaddr, &annotation->frames);
 	for (size_t i = 0; i < annotation->frames.count; i++) {
 		annotation->clean.len = annotation->name.len = 0;
-		text_add_frame(&annotation->clean, span_of(annotation->frames.items[i].name));
-		functions_add_name(&annotation->name, buffer_span(&annotation->clean));
+		const struct symbol_frame *frame = &annotation->frames.items[i];
+		if (frame->name)
+			buffer_add_string(&annotation->name, frame->name);
+		else
+			module_add_frame_name(&annotation->name, module, frame);
+		text_add_frame(&annotation->clean, buffer_span(&annotation->name));
+		annotation->name.len = 0;
+		(annotation->is_instance ? functions_add_instance : functions_add_name)(
+			&annotation->name, buffer_span(&annotation->clean));
 		if (span_equal(buffer_span(&annotation->name),
 			       frame_without_annotation(annotation->function)))
 			return i;
@@ -130,7 +137,8 @@ static void add_callees(struct annotation *annotation, const struct recording *r
 void annotation_init(struct annotation *annotation, const struct recording *recording,
 		     struct span function)
 {
-	*annotation = (struct annotation){.function = function};
+	*annotation = (struct annotation){.function = function,
+					  .is_instance = functions_names_instance(function)};
 	struct address_fact *facts = find_addresses(annotation, recording);
 	add_weights(annotation, recording, facts);
 	add_callees(annotation, recording, facts);

@@ -23,6 +23,7 @@ struct annotation_spot {
 
 struct annotation {
 	struct span function; /* borrowed; as collapse/analysis/functions.h names it */
+	bool is_instance;     /* its name has generic arguments */
 	const char *binary;   /* of a function that was taken from a profile; or NULL */
 	uint64_t total, self;
 	ARRAY(struct annotation_spot) spots; /* by file, line, module and address */

@@ -172,7 +172,7 @@ void report_print_heaviest(struct profile *profile)
 		quote_hottest_line(&report, &ranking.rows.items[0]);
 	} else {
 		ranking_release(&ranking);
-		rank(&ranking, profile, RANKING_ALL, ORDER_USUAL);
+		rank(&ranking, profile, RANKING_NAMED, ORDER_USUAL);
 		if (ranking.rows.count)
 			put_table(&report, "The heaviest functions:", &ranking);
 	}

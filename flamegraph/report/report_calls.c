@@ -31,9 +31,12 @@ struct calls {
 	uint32_t *first_longer; /* by chain index, once they are sorted; 0 if there is none */
 };
 
-struct profile *report_calls_prepare(struct profile *profile)
+struct profile *report_calls_prepare(struct profile *profile, const char *typed)
 {
-	profile = reshape_recursion(reshape_names(profile, functions_add_name), false);
+	profile = reshape_names(profile, functions_names_instance(span_of(typed))
+						 ? functions_add_instance
+						 : functions_add_name);
+	profile = reshape_recursion(profile, false);
 	hot_lines_mark(profile);
 	return profile;
 }

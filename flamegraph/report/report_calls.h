@@ -12,8 +12,8 @@ enum call_direction {
 };
 
 /* Takes a profile and gives the one that report_calls() needs, whose frames are functions and
- * never follow themselves. Call origin_infer() first. */
-struct profile *report_calls_prepare(struct profile *profile);
+ * never follow themselves. They are instances if `typed` names one. Call origin_infer() first. */
+struct profile *report_calls_prepare(struct profile *profile, const char *typed);
 
 /* A tree of `depth` levels. False if `typed` does not name one function. */
 bool report_calls(struct report *report, const char *typed, enum call_direction direction,

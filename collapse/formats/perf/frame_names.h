@@ -8,7 +8,8 @@
 struct frame_names {
 	struct reader *reader;
 	ARRAY(name_id) frames; /* outermost first; several where a JIT reports inlining */
-	bool ends_stack;       /* --skip-after names the first of them */
+	bool ends_stack;       /* --skip-after names the first of them, or there are none */
+	bool saw_skipped;      /* in any call: the recorder was given --skip-after */
 
 	/* Private. */
 	struct buffer text, module, file;

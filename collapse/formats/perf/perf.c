@@ -8,6 +8,7 @@
 #include "collapse/formats/perf/perf_tally.h"
 #include "collapse/text/chunks.h"
 #include "core/base/text.h"
+#include "symbols/spelling.h"
 
 /* How much of the text decides whether it has thread ids. */
 #define SURVEY_BYTES (64u << 10)
@@ -100,6 +101,21 @@ static struct weight sample_weight(const struct perf *perf)
 	return weight_of(weighed ? perf->header.period : 1);
 }
 
+/* A stack that --skip-after has cut loses its thread too, unless threads are to be kept apart. Then
+ * the line that ends it must not say so for the moment, and is returned. */
+static struct cached_line *cut_below_thread(struct perf *perf)
+{
+	for (size_t i = 0; perf->reader->options->naming.include_tid && i < perf->stack.count;
+	     i++) {
+		if (perf->stack.items[i]->ends_stack) {
+			perf->stack.items[i]->ends_stack = false;
+			perf->stack.count = i + 1;
+			return perf->stack.items[i];
+		}
+	}
+	return NULL;
+}
+
 static void end_sample(struct perf *perf)
 {
 	if (perf->state == IN_SAMPLE) {
@@ -110,6 +126,7 @@ static void end_sample(struct perf *perf)
 		if (!perf->stack.count && perf_parse_sampled_frame(header, &frame))
 			push_composed_frame(perf, &frame, perf->location);
 		perf->tally.with_frames += perf->stack.count > 0;
+		struct cached_line *outermost = cut_below_thread(perf);
 
 		node_id thread = profile_child(profile, PROFILE_ROOT,
 					       frame_names_thread(&perf->names, header));
@@ -126,6 +143,8 @@ static void end_sample(struct perf *perf)
 			sample.site = perf_breakdown_site(&perf->breakdown, profile, &perf->stack,
 							  thread);
 		profile_add_sample(profile, sample);
+		if (outermost)
+			outermost->ends_stack = true;
 	}
 	perf->state = BETWEEN_SAMPLES;
 	perf->stack.count = 0;
@@ -158,7 +177,7 @@ static void start_sample(struct perf *perf, const struct perf_header *header, bo
 	if (perf->lacks_ids)
 		perf_header_take_id_as_name(&perf->header);
 	perf->location = SPAN("");
-	perf->lines = span_is(header->comm, "java") ? &perf->java_lines : &perf->native_lines;
+	perf->lines = spelling_is_java(header->comm) ? &perf->java_lines : &perf->native_lines;
 }
 
 /* One character of indent, and then an address in 16 columns. */
@@ -348,6 +367,8 @@ static bool is_settled(const void *state)
 static void merge_perf(void *first, const void *other)
 {
 	perf_tally_merge(&((struct perf *)first)->tally, &((const struct perf *)other)->tally);
+	((struct perf *)first)->names.saw_skipped |=
+		((const struct perf *)other)->names.saw_skipped;
 	perf_ending_merge(&((struct perf *)first)->ending, &((const struct perf *)other)->ending);
 }
 
@@ -362,7 +383,8 @@ static bool finish_perf(void *state, struct error *err)
 			     "samples may be missing.",
 			     input_name(perf->reader->input));
 	/* What --skip-after has cut starts with a function. */
-	if (perf->reader->options->naming.skip_after.count)
+	const struct naming_options *naming = &perf->reader->options->naming;
+	if ((naming->skip_after.count || perf->names.saw_skipped) && !naming->include_tid)
 		perf->reader->profile->rooted_at_threads = false;
 	return true;
 }
