@@ -143,7 +143,11 @@ void target_end(struct target *target)
 	stop_program(target, signal);
 
 	bool time_is_up = target->interrupted && !stop_signal;
-	target->exit_status = launch_report(&target->launch, signal, time_is_up);
+	struct buffer warning = {0};
+	target->exit_status = launch_report(&target->launch, signal, time_is_up, &warning);
+	if (warning.len)
+		diag_warn("%s", buffer_string(&warning));
+	buffer_release(&warning);
 }
 
 void target_release(struct target *target)

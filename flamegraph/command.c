@@ -13,7 +13,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#define RESCUE_PATH "flamegraph.rescued.svg"
+#define RESCUE_NAME "flamegraph.rescued.svg"
 
 #define FIELD(name) offsetof(struct command, name)
 
@@ -189,6 +189,7 @@ static struct recording *record(struct command *command, int *status, struct err
 	if (command->record.compression_level && !command->record.save &&
 	    !command->record.perf_command)
 		diag_warn("-z has no effect without --save FILE");
+	command->record.listen = record_print_news;
 	command->record.keep_timeline = render_needs_timeline(&command->render);
 	command->record.stdout_to_stderr = writes_stdout(command);
 	struct recording *recording = record_run(&command->record, status, err);
@@ -207,21 +208,26 @@ static struct profile *summarise(struct recording *recording, struct error *err)
 	return profile;
 }
 
-/* A mistake in a filter must not cost a recording, which may not be repeatable. */
+static bool draw_plainly(void *profile, struct output *output)
+{
+	struct error ignored;
+	struct render_options plain = render_defaults();
+	plain.format = RENDER_SVG;
+	return render_profile(profile, &plain, output, &ignored);
+}
+
+/* A mistake in a filter or a folder that has gone must not cost a recording, which may not be
+ * repeatable. */
 static void rescue(struct recording *recording)
 {
 	struct error err;
-	struct render_options plain = render_defaults();
-	plain.format = RENDER_SVG;
 	struct profile *profile = record_profile(recording, &err);
-	struct output *output = profile ? output_open(RESCUE_PATH, 0, &err) : NULL;
-	if (output) {
-		if (!render_profile(profile, &plain, output, &err))
-			output_discard(output);
-		else if (output_commit(output, &err))
-			diag_warn("the whole recording is kept in " RESCUE_PATH
-				  ", which flamegraph reads like any profile");
-	}
+	char *path = profile ? rescue_write(RESCUE_NAME, 0, draw_plainly, profile) : NULL;
+	if (path)
+		diag_warn("the whole recording is kept in %s, which flamegraph reads like any "
+			  "profile",
+			  path);
+	free(path);
 	profile_free(profile);
 }
 
@@ -290,6 +296,12 @@ int command_run(struct command *command)
 							   draw_snapshot, command};
 	int status = EXIT_OK;
 	struct recording *recording = command->recording ? record(command, &status, &err) : NULL;
+	if (recording && recording->is_delivered) {
+		output_discard(output);
+		record_print_summary(recording);
+		recording_free(recording);
+		return status;
+	}
 	struct profile *profile =
 		command->recording ? summarise(recording, &err) : read_profile(command, &err);
 	if (profile)

@@ -171,7 +171,7 @@ static bool run_perf(char **argv, const struct record_options *options, const si
 {
 	struct buffer line = {0};
 	text_add_command(&line, argv);
-	diag_detail("running %s", buffer_string(&line));
+	record_tell(options, NEWS_DETAIL, "running %s", buffer_string(&line));
 	buffer_release(&line);
 
 	struct launch launch = {0};
@@ -295,7 +295,7 @@ struct recording *perf_command_run(const struct record_options *options, const s
 	struct words words = {0};
 	add_split(&words, options->perf_command);
 	const char *path = output_path_in(&words);
-	bool ok = !path && (options->keep_samples || options->save)
+	bool ok = !path && (options->keep_samples || record_saves(options))
 			  ? record_aside(recording, old_mask, err)
 			  : record_into(recording, path ? path : PERF_DATA_DEFAULT_PATH, !path,
 					old_mask, err);

@@ -1,23 +1,26 @@
-/* Drives a session: starts or finds the target, and decides when the recording is over. */
+/* The control thread. It starts or finds the target, and then only waits: for signals, the deadline
+ * and the target's exit. A session's thread unwinds, and the keeper's names and writes. */
 #include "record/record.h"
 
 #include "core/base/diag.h"
 #include "core/base/self.h"
 #include "core/base/text.h"
 #include "record/perf_command.h"
-#include "record/perfdata/perf_data.h"
 #include "record/process/launch.h"
 #include "record/process/procfs.h"
-#include "record/session.h"
+#include "record/session/session.h"
+#include "record/session/signals.h"
+#include "symbols/search/debuginfod.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/signalfd.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
-#define NS_PER_MS 1000000u
+/* How often we look whether the target is still there, and redraw the status. */
+#define LOOK_NS 50000000u
 /* How long a command that was told to end is waited for, before the output is written anyway. */
-#define PARTING_MS 3000
+#define PARTING_NS 3000000000u
 
 struct run {
 	const struct record_options *options;
@@ -25,64 +28,14 @@ struct run {
 	struct launch launch;
 	struct pid_list alive; /* of those attached to */
 
-	sigset_t old_mask;
-	int signal_fd;
+	struct keeper *keeper;
+
+	struct signals signals;
+	int wake_fd; /* written to by the session and the keeper when they are done */
 	/* What ended the recording, if the target did not. */
 	struct signalfd_siginfo signal;
 	bool time_is_up;
-
-	unsigned snapshot_count;
-	uint64_t last_snapshot_ns;
-	bool snapshot_requested;
 };
-
-static bool takes_snapshots(const struct run *run)
-{
-	return run->options->heap && run->options->snapshots.write;
-}
-
-/* SIGCHLD is blocked as well, for a tracing thread to wait on. */
-static bool catch_signals(struct run *run, struct error *err)
-{
-	sigset_t set;
-	sigemptyset(&set);
-	sigaddset(&set, SIGINT);
-	sigaddset(&set, SIGTERM);
-	if (takes_snapshots(run))
-		sigaddset(&set, SIGUSR1);
-	struct sigaction on_hangup;
-	if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN)
-		sigaddset(&set, SIGHUP);
-	run->signal_fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-	int failure = errno;
-	sigaddset(&set, SIGCHLD);
-	pthread_sigmask(SIG_BLOCK, &set, &run->old_mask);
-	return run->signal_fd >= 0 || error_set_errno(err, failure, "cannot start to record");
-}
-
-/* True for a signal that ends the recording. */
-static bool take_signal(struct run *run)
-{
-	struct signalfd_siginfo signal;
-	while (read(run->signal_fd, &signal, sizeof signal) == sizeof signal) {
-		if (signal.ssi_signo != SIGUSR1) {
-			run->signal = signal;
-			return true;
-		}
-		run->snapshot_requested = true;
-	}
-	return false;
-}
-
-static void restore_signals(struct run *run)
-{
-	if (run->signal_fd >= 0) {
-		while (take_signal(run))
-			continue;
-		close(run->signal_fd);
-	}
-	pthread_sigmask(SIG_SETMASK, &run->old_mask, NULL);
-}
 
 static bool add_process(struct run *run, pid_t id, struct buffer *description, struct error *err)
 {
@@ -111,7 +64,7 @@ static bool fork_command(struct run *run, struct buffer *description, struct err
 {
 	struct source_context *context = &run->session.context;
 	struct launch_request request = {run->options->command, context->environment,
-					 run->options->stdout_to_stderr, &run->old_mask};
+					 run->options->stdout_to_stderr, &run->signals.old_mask};
 	if (!launch_fork(&run->launch, &request, err))
 		return false;
 	ARRAY_PUSH(&context->pids, run->launch.pid);
@@ -154,173 +107,182 @@ static bool target_is_gone(struct run *run)
 	return !run->alive.count;
 }
 
-/* Returns early for a signal or the command's exit. */
-static void pause_for(struct run *run, uint64_t length_ns)
+/* Returns early for a signal, for a thread that is done and, if `for_exit`, the command's exit. */
+static void pause_for(struct run *run, uint64_t length_ns, bool for_exit)
 {
-	struct pollfd fds[] = {{run->signal_fd, POLLIN, 0},
-			       {run->launch.pid ? run->launch.exit_fd : -1, POLLIN, 0}};
-	struct timespec length = source_timespec(length_ns);
+	struct pollfd fds[] = {{run->signals.fd, POLLIN, 0},
+			       {run->wake_fd, POLLIN, 0},
+			       {run->launch.pid && for_exit ? run->launch.exit_fd : -1, POLLIN, 0}};
+	struct timespec length = source_timespec(length_ns < LOOK_NS ? length_ns : LOOK_NS);
 	ppoll(fds, COUNT_OF(fds), &length, NULL);
+	if (fds[1].revents)
+		eventfd_read(run->wake_fd, &(eventfd_t){0});
 }
 
 static void show_status(struct run *run, uint64_t now_ns)
 {
-	const struct source_context *context = &run->session.context;
-	if (now_ns < context->start_ns) {
-		diag_status("recording starts in %.1f s",
-			    (double)(context->start_ns - now_ns) / 1e9);
+	const struct session *session = &run->session;
+	uint64_t start_ns = session->context.start_ns, lost_count = session->lost_count;
+	if (now_ns < start_ns) {
+		record_tell(run->options, NEWS_STATUS, "recording starts in %.1f s",
+			    (double)(start_ns - now_ns) / 1e9);
 		return;
 	}
 	struct buffer line = {0};
-	buffer_printf(&line, "recording: %.1f s, ", (double)(now_ns - context->start_ns) / 1e9);
-	weight_describe(&line, (double)context->recording->sample_count, UNIT_SAMPLES, NULL);
-	if (context->recording->lost_count)
-		buffer_printf(&line, ", %llu lost",
-			      (unsigned long long)context->recording->lost_count);
-	diag_status("%s (Ctrl-C ends it)", buffer_string(&line));
+	buffer_printf(&line, "recording: %.1f s, ", (double)(now_ns - start_ns) / 1e9);
+	weight_describe(&line, (double)session->sample_count, UNIT_SAMPLES, NULL);
+	if (lost_count)
+		buffer_printf(&line, ", %llu lost", (unsigned long long)lost_count);
+	record_tell(run->options, NEWS_STATUS, "%s (Ctrl-C ends it)", buffer_string(&line));
 	buffer_release(&line);
 }
 
-static char *numbered_path(const char *path, unsigned number)
+/* True for a signal that ends the recording. */
+static bool take_signals(struct run *run)
 {
-	struct span name = span_base_name(span_of(path));
-	size_t dot = span_find_last_char(name, '.');
-	const char *extension = span_drop(name, dot ? dot : SPAN_NONE).ptr;
-	return mem_format("%.*s.%03u%s", (int)(extension - path), path, number, extension);
-}
-
-/* A snapshot that fails does not end the recording. */
-static void write_due_snapshot(struct run *run)
-{
-	const struct snapshot_sink *sink = &run->options->snapshots;
-	uint64_t interval_ns = run->options->snapshot_interval_ns, now_ns = self_now_ns();
-	if (!run->last_snapshot_ns)
-		run->last_snapshot_ns = run->session.context.start_ns;
-	bool due = interval_ns && now_ns > run->last_snapshot_ns &&
-		   now_ns - run->last_snapshot_ns >= interval_ns;
-	if (!due && !run->snapshot_requested)
-		return;
-	run->snapshot_requested = false;
-	if (due)
-		run->last_snapshot_ns = now_ns - (now_ns - run->last_snapshot_ns) % interval_ns;
-
-	struct error err;
-	struct recording *recording = session_snapshot(&run->session);
-	char *path = numbered_path(sink->base_path, run->snapshot_count + 1);
-	if (record_has_samples(recording, &err) &&
-	    sink->write(sink->context, recording, path, &err)) {
-		struct buffer amount = {0};
-		weight_describe(&amount, (double)recording->total_weight, recording->unit, NULL);
-		diag_info("wrote %s: %s", path, buffer_string(&amount));
-		buffer_release(&amount);
-		run->snapshot_count++;
-	} else {
-		diag_warn("no snapshot: %s", err.message);
+	struct signalfd_siginfo signal;
+	while (signals_take(&run->signals, &signal)) {
+		if (signal.ssi_signo != SIGUSR1) {
+			run->signal = signal;
+			return true;
+		}
+		session_request_snapshot(&run->session);
 	}
-	free(path);
+	return false;
 }
 
 /* Returns the time at which the recording ended. */
-static uint64_t record_until_over(struct run *run)
+static uint64_t wait_until_over(struct run *run)
 {
-	uint64_t deadline_ns;
-	if (!run->options->duration_ns ||
-	    __builtin_add_overflow(run->session.context.start_ns, run->options->duration_ns,
-				   &deadline_ns))
-		deadline_ns = UINT64_MAX;
-	for (;;) {
-		session_collect(&run->session);
-		uint64_t now_ns = self_now_ns(), length_ns = SOURCE_COLLECT_MS * NS_PER_MS;
-		show_status(run, now_ns);
+	uint64_t deadline_ns = run->session.deadline_ns;
+	for (uint64_t now_ns = self_now_ns();;) {
+		if (!run->session.is_done)
+			show_status(run, now_ns);
 		if (now_ns < deadline_ns)
-			pause_for(run, deadline_ns - now_ns < length_ns ? deadline_ns - now_ns
-									: length_ns);
+			pause_for(run, deadline_ns - now_ns, true);
 		now_ns = self_now_ns();
-		run->session.context.interrupted = take_signal(run);
-		if (run->session.context.interrupted || target_is_gone(run))
+		/* Sources must see the signal at every moment: first pending, and then as taken. */
+		struct source_context *context = &run->session.context;
+		context->interrupted = source_is_interrupted(context);
+		if (take_signals(run))
+			context->interrupted = true;
+		/* A command is not ended because its recording has broken down. */
+		if (context->interrupted || target_is_gone(run) ||
+		    (run->session.is_done && !run->launch.pid))
 			return now_ns < deadline_ns ? now_ns : deadline_ns;
 		if ((run->time_is_up = now_ns >= deadline_ns))
 			return deadline_ns;
-		if (takes_snapshots(run))
-			write_due_snapshot(run);
 	}
 }
 
-static void wait_for_command(struct run *run, unsigned length_ms)
+/* Once the recording is over, a signal asks for the result without further downloads. */
+static void pause_at_the_end(struct run *run, const char *status, bool for_exit)
 {
-	uint64_t deadline_ns = self_now_ns() + (uint64_t)length_ms * NS_PER_MS;
-	while (!launch_has_exited(&run->launch) && self_now_ns() < deadline_ns) {
-		diag_status("waiting for the command to end");
-		pause_for(run, SOURCE_COLLECT_MS * NS_PER_MS);
-		take_signal(run);
-	}
+	record_tell(run->options, NEWS_STATUS, "%s", status);
+	pause_for(run, LOOK_NS, for_exit);
+	for (struct signalfd_siginfo signal; signals_take(&run->signals, &signal);)
+		if (signal.ssi_signo != SIGUSR1)
+			debuginfod_cancel();
 }
 
-/* Ctrl-C on a terminal has reached the command too. Any other reason to stop is passed on. */
-static void end_command(struct run *run, struct recording *recording)
+/* Ctrl-C on a terminal has reached the command too. Any other reason to stop is passed on. Returns
+ * the status to exit with. */
+static int end_command(struct run *run)
 {
 	struct launch *launch = &run->launch;
-	int signal = run->time_is_up ? SIGTERM : (int)run->signal.ssi_signo;
-	bool has_it = signal == SIGINT && run->signal.ssi_code == SI_KERNEL &&
-		      getpgid(launch->pid) == getpgrp();
+	bool we_end_it = run->time_is_up || run->signal.ssi_signo == SIGXCPU;
+	int signal = we_end_it ? SIGTERM : (int)run->signal.ssi_signo;
+	bool has_it = (signal == SIGINT || signal == SIGQUIT) &&
+		      run->signal.ssi_code == SI_KERNEL && getpgid(launch->pid) == getpgrp();
 	if (signal && !has_it && !launch_has_exited(launch))
 		kill(launch->pid, signal);
-	wait_for_command(run, PARTING_MS);
-	recording->exit_status = launch_report(launch, signal, run->time_is_up);
+	uint64_t deadline_ns = self_now_ns() + PARTING_NS;
+	while (!launch_has_exited(launch) && self_now_ns() < deadline_ns)
+		pause_at_the_end(run, "waiting for the command to end", true);
+
+	struct buffer warning = {0};
+	int status = launch_report(launch, signal, run->time_is_up, &warning);
+	if (warning.len)
+		record_tell(run->options, NEWS_WARNING, "%s", buffer_string(&warning));
+	buffer_release(&warning);
+	return status;
+}
+
+static void announce(const struct run *run, const char *target)
+{
+	const struct record_options *options = run->options;
+	if (!run->launch.pid && !options->duration_ns)
+		record_tell(options, NEWS_INFO, "recording %s until %syou press Ctrl-C", target,
+			    options->pids.count ? "it exits or " : "");
+	if (options->heap)
+		record_tell(options, NEWS_INFO,
+			    "recording allocations; `kill -USR1 %d` writes a snapshot", getpid());
+	else if (options->last_ns)
+		record_tell(options, NEWS_INFO, "`kill -USR1 %d` writes the latest samples",
+			    getpid());
 }
 
 static struct recording *record_target(struct run *run, int *failure_status, struct error *err)
 {
-	if (run->options->perf_command)
-		return perf_command_run(run->options, &run->old_mask, failure_status, err);
-	if (!session_open(&run->session, run->options, err) || !find_target(run, err) ||
-	    !session_attach(&run->session, err))
+	struct session *session = &run->session;
+	if (!session_open(session, run->options, 0, err) || !find_target(run, err) ||
+	    !session_attach(session, err) || !keeper_start(run->keeper, run->wake_fd, err))
 		return NULL;
 	int status = run->launch.pid ? launch_release(&run->launch, err) : EXIT_OK;
 	if (status != EXIT_OK) {
 		*failure_status = status;
 		return NULL;
 	}
-	if (!run->launch.pid && !run->options->duration_ns)
-		diag_info("recording %s until it exits or you press Ctrl-C",
-			  run->session.context.recording->command);
-	if (takes_snapshots(run))
-		diag_info("recording allocations; `kill -USR1 %d` writes a snapshot", getpid());
-	struct recording *recording = session_finish(&run->session, record_until_over(run), err);
-	if (recording && run->launch.pid)
-		end_command(run, recording);
-	diag_status_clear();
+	announce(run, session->context.recording->command);
+	if (!session_start(session, run->keeper, run->wake_fd, err))
+		return NULL;
+
+	session_stop(session, wait_until_over(run));
+	while (!session->is_done)
+		pause_at_the_end(run, "unwinding the last samples", false);
+	if (!session_join(session, err))
+		return NULL;
+	if (run->launch.pid)
+		status = end_command(run);
+	while (!keeper_is_done(run->keeper))
+		pause_at_the_end(run, "looking up the names of functions", false);
+	record_tell(run->options, NEWS_STATUS, "%s", "");
+
+	struct recording *recording = keeper_result(run->keeper);
+	recording->exit_status = status;
+	recording->has_failed |= session->context.has_broken_down;
 	return recording;
 }
 
-/* A failure here does not cost the user the rest of the output. */
-static void save(struct recording *recording, struct output *output)
+static struct recording *record_with_perf(struct run *run, int *failure_status, struct error *err)
 {
-	if (!output || !recording || !recording->sample_count) {
-		output_discard(output);
-		return;
-	}
-	struct error err;
-	perf_data_write(recording, output);
-	recording->save_failed = !output_commit(output, &err);
-	if (recording->save_failed)
-		diag_fail(&err);
+	struct recording *recording =
+		perf_command_run(run->options, &run->signals.old_mask, failure_status, err);
+	if (recording)
+		keeper_save(run->keeper, recording);
+	return recording;
 }
 
 struct recording *record_run(const struct record_options *options, int *failure_status,
 			     struct error *err)
 {
-	struct run run = {.options = options};
+	struct run run = {.options = options, .keeper = keeper_new(options, err)};
 	*failure_status = EXIT_FAILED;
-	struct output *saved = NULL;
-	if (options->save && !(saved = perf_data_open_output(options->save, err)))
+	if (!run.keeper)
 		return NULL;
-	struct recording *recording =
-		catch_signals(&run, err) ? record_target(&run, failure_status, err) : NULL;
+	struct recording *recording = NULL;
+	run.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (!signals_catch(&run.signals) || run.wake_fd < 0)
+		error_format(err, errno, "cannot start to record");
+	else
+		recording = (options->perf_command ? record_with_perf
+						   : record_target)(&run, failure_status, err);
+	keeper_free(run.keeper);
 	session_close(&run.session);
 	launch_close(&run.launch);
-	save(recording, saved);
-	restore_signals(&run);
+	signals_restore(&run.signals);
+	if (run.wake_fd >= 0)
+		close(run.wake_fd);
 	free(run.alive.items);
 	return recording;
 }
@@ -328,5 +290,5 @@ struct recording *record_run(const struct record_options *options, int *failure_
 int record_exit_status(const struct recording *recording)
 {
 	int status = recording->options->ignore_status ? EXIT_OK : recording->exit_status;
-	return status == EXIT_OK && recording->save_failed ? EXIT_FAILED : status;
+	return status == EXIT_OK && recording->has_failed ? EXIT_FAILED : status;
 }

@@ -1,7 +1,7 @@
 #include "core/base/diag.h"
 #include "record/perfdata/perf_data.h"
 #include "record/record.h"
-#include "record/sources/root/root_helper.h"
+#include "record/session/privileged.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -46,28 +46,43 @@ static void warn_of_idle_flags(const struct record_options *options, bool as_tex
 		diag_warn("-z has no effect on text");
 }
 
+static void write_text(void *output, struct recording *recording)
+{
+	record_write_script(recording, output);
+	output_flush(output);
+}
+
+static void choose_text(struct record_options *options, struct output *text)
+{
+	options->keep_samples = options->stdout_to_stderr = true;
+	if (options->snapshot_interval_ns && !options->heap)
+		options->intervals = (struct interval_sink){write_text, text};
+	else
+		options->snapshots = (struct snapshot_sink){PERF_DATA_DEFAULT_PATH, write_snapshot};
+}
+
 static int record_to(const char *path, struct record_options *options)
 {
 	struct error err;
 	bool as_text = path ? strcmp(path, "-") == 0 : stdout_is_pipe();
 	warn_of_idle_flags(options, as_text);
-	options->stdout_to_stderr = as_text;
-	options->snapshots = (struct snapshot_sink){
-		path && !as_text ? path : PERF_DATA_DEFAULT_PATH, write_snapshot};
-	struct output *output =
-		as_text ? output_open(NULL, 0, &err)
-			: perf_data_open_output(path ? path : PERF_DATA_DEFAULT_PATH, &err);
-	if (!output)
+	struct output *text = as_text ? output_open(NULL, 0, &err) : NULL;
+	if (as_text && !text)
 		return diag_fail(&err);
+	if (text)
+		choose_text(options, text);
+	else
+		options->output = path ? path : PERF_DATA_DEFAULT_PATH;
 
 	int status;
 	struct recording *recording = record_run(options, &status, &err);
-	bool ok = recording && record_has_samples(recording, &err);
-	if (ok) {
-		(as_text ? record_write_script : perf_data_write)(recording, output);
-		ok = output_commit(output, &err);
+	bool ok = recording && (recording->is_delivered || record_has_samples(recording, &err));
+	if (ok && text) {
+		if (!recording->is_delivered)
+			record_write_script(recording, text);
+		ok = output_commit(text, &err);
 	} else {
-		output_discard(output);
+		output_discard(text);
 	}
 	if (recording)
 		status = record_exit_status(recording);
@@ -82,9 +97,9 @@ static int record_to(const char *path, struct record_options *options)
 int main(int argc, char **argv)
 {
 	if (argc == 2 && strcmp(argv[1], ROOT_HELPER_FLAG) == 0)
-		return root_helper_serve();
+		return privileged_serve();
 
-	struct record_options options = {.keep_samples = true};
+	struct record_options options = {.listen = record_print_news};
 	const char *output_path = NULL;
 	const struct option_spec output_options[] = {
 		{"output", 'o', OPTION_PATH, 0, "FILE",

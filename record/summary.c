@@ -1,6 +1,19 @@
+/* What the programs say about a recording. Nothing else in this folder prints. */
 #include "core/base/diag.h"
 #include "record/model/quality.h"
 #include "record/record.h"
+
+void record_print_news(enum record_news kind, const char *text)
+{
+	static void (*const printers[])(const char *format, ...) = {
+		[NEWS_STATUS] = diag_status, [NEWS_DETAIL] = diag_detail, [NEWS_INFO] = diag_info,
+		[NEWS_WARNING] = diag_warn,  [NEWS_ERROR] = diag_error,
+	};
+	if (*text)
+		printers[kind]("%s", text);
+	else
+		diag_status_clear();
+}
 
 static void print_note(void *context, const char *note)
 {
@@ -32,7 +45,7 @@ static void add_amount(struct buffer *line, const struct recording *recording, d
 
 void record_print_summary(struct recording *recording)
 {
-	if (diag_level() == DIAG_QUIET)
+	if (diag_level() == DIAG_QUIET || !recording->sample_count)
 		return;
 	recording_finish(recording);
 	struct quality shares = quality_shares(recording);

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -53,11 +54,23 @@ __attribute__((format(printf, 3, 0))) static void compose(struct buffer *out, co
 	buffer_release(&message);
 }
 
+/* That nobody reads our messages any more is no reason to give up the result. */
+static void print_without_sigpipe(const char *prefix, struct span text)
+{
+	sigset_t pipe_signal, before;
+	sigemptyset(&pipe_signal);
+	sigaddset(&pipe_signal, SIGPIPE);
+	pthread_sigmask(SIG_BLOCK, &pipe_signal, &before);
+	if (fprintf(stderr, "%s%.*s", prefix, SPAN_ARG(text)) < 0 && errno == EPIPE)
+		sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 static void replace_status(struct span text, bool is_status)
 {
 	pthread_mutex_lock(&status_lock);
 	if (status_shown || text.len)
-		fprintf(stderr, "%s%.*s", status_shown ? ERASE_LINE : "", SPAN_ARG(text));
+		print_without_sigpipe(status_shown ? ERASE_LINE : "", text);
 	status_shown = is_status;
 	pthread_mutex_unlock(&status_lock);
 }

@@ -1,21 +1,24 @@
 #include "record/model/pipeline.h"
 
 #include "record/model/options.h"
+#include "record/model/period.h"
 #include "record/model/stack_builder.h"
+#include "record/model/waits.h"
+#include "symbols/generated/jit.h"
+#include "symbols/generated/jit_source.h"
 
-#include <stdio.h>
-
-/* A share of the time that is worth a note. */
-#define NOTABLE_PERCENT 10
+/* While a file is read, modules without a user are freed after so many exits. */
+#define EXITS_PER_SWEEP 1024
 
 struct pipeline {
 	struct recording *recording;
 	struct stack_builder *builder;
 	struct tasks tasks;
-	uint64_t start_ns, end_ns;
-	/* Time that threads spent ready to run, and in waits whose stack was not seen. */
-	uint64_t ready_ns, unplaced_ns;
+	struct waits waits; /* has the window */
+	size_t exit_count;
+	struct event_sink forward;
 	void (*report_hole)(pid_t tid, uint64_t start, uint64_t end);
+	struct hole_sink hole_relay;
 };
 
 struct pipeline *pipeline_new(struct recording *recording)
@@ -23,7 +26,7 @@ struct pipeline *pipeline_new(struct recording *recording)
 	struct pipeline *pipeline = mem_zalloc(1, sizeof *pipeline);
 	pipeline->recording = recording;
 	pipeline->builder = stack_builder_new(recording);
-	pipeline->end_ns = UINT64_MAX;
+	pipeline->waits = (struct waits){.recording = recording, .end_ns = UINT64_MAX};
 	return pipeline;
 }
 
@@ -38,8 +41,8 @@ void pipeline_free(struct pipeline *pipeline)
 
 void pipeline_set_window(struct pipeline *pipeline, uint64_t start_ns, uint64_t end_ns)
 {
-	pipeline->start_ns = start_ns;
-	pipeline->end_ns = end_ns;
+	pipeline->waits.start_ns = start_ns;
+	pipeline->waits.end_ns = end_ns;
 }
 
 void pipeline_report_holes(struct pipeline *pipeline,
@@ -48,9 +51,27 @@ void pipeline_report_holes(struct pipeline *pipeline,
 	pipeline->report_hole = report;
 }
 
+void pipeline_forward(struct pipeline *pipeline, struct event_sink sink)
+{
+	pipeline->forward = sink;
+}
+
+void pipeline_relay_holes(struct pipeline *pipeline, struct hole_sink relay)
+{
+	pipeline->hole_relay = relay;
+}
+
+void pipeline_tell_hole(struct pipeline *pipeline, pid_t tid, uint64_t start, uint64_t end)
+{
+	if (pipeline->report_hole)
+		pipeline->report_hole(tid, start, end);
+	if (pipeline->hole_relay.take)
+		pipeline->hole_relay.take(pipeline->hole_relay.context, tid, start, end);
+}
+
 static bool in_window(const struct pipeline *pipeline, uint64_t time_ns)
 {
-	return time_ns >= pipeline->start_ns && time_ns <= pipeline->end_ns;
+	return time_ns >= pipeline->waits.start_ns && time_ns <= pipeline->waits.end_ns;
 }
 
 static struct task *task_of(struct pipeline *pipeline, const struct event *event)
@@ -58,132 +79,23 @@ static struct task *task_of(struct pipeline *pipeline, const struct event *event
 	return tasks_get(&pipeline->tasks, event->pid, event->tid);
 }
 
-static uint32_t thread_of(struct pipeline *pipeline, struct task *task)
+static uint32_t stack_of(struct pipeline *pipeline, struct task *task, const struct event *event)
 {
-	if (task->thread == RECORDING_NONE) {
-		char numbered[16];
-		snprintf(numbered, sizeof numbered, ":%d", (int)task->tid);
-		const char *name = task->name ? task->name : task->tid ? numbered : "swapper";
-		task->thread = recording_thread(pipeline->recording, task->process->pid, task->tid,
-						span_of(name));
-	}
-	return task->thread;
-}
-
-static uint32_t stack_of(struct pipeline *pipeline, struct task *task,
-			 const struct event_sample *sample)
-{
-	struct recording_stack stack = stack_builder_walk(pipeline->builder, task->process, sample);
+	const struct event_sample *sample = &event->sample;
+	struct recording_stack stack = stack_builder_walk(pipeline->builder, task->process, event);
 	struct stack_hole hole = stack_builder_hole(pipeline->builder);
-	if (hole.end && pipeline->report_hole)
-		pipeline->report_hole((pid_t)task->tid, hole.start, hole.end);
-	stack.thread = thread_of(pipeline, task);
+	if (hole.end)
+		pipeline_tell_hole(pipeline, (pid_t)task->tid, hole.start, hole.end);
+	stack.thread = tasks_thread(task, pipeline->recording);
+	stack.cpu = sample->cpu;
+	stack.layout = task->process->layout;
 	stack.blocked = sample->state != SAMPLE_RUNNING;
 	return recording_stack(pipeline->recording, stack);
 }
 
 uint32_t pipeline_stack_of(struct pipeline *pipeline, const struct event *sample)
 {
-	return stack_of(pipeline, task_of(pipeline, sample), &sample->sample);
-}
-
-/* Waits
- *
- * With privilege a sample comes just before each switch off the processor. Without, it comes some
- * time into the wait, and a short wait is over before anyone looks. The time of such waits goes to
- * the thread's next wait that is seen, which makes that one a sample of them all. */
-
-static void add_time(struct pipeline *pipeline, uint64_t time_ns, uint64_t length_ns,
-		     uint32_t stack)
-{
-	if (length_ns)
-		recording_add_sample(pipeline->recording,
-				     (struct recording_sample){time_ns, length_ns, stack});
-}
-
-/* A thread that is ready but has no processor is not blocked: on a quiet machine it would run. */
-static void count_preemption(struct pipeline *pipeline, struct task *task, uint64_t since_ns,
-			     uint64_t length_ns)
-{
-	struct recording *recording = pipeline->recording;
-	uint32_t stack = task->last_running_stack;
-	if (task->wait.stack != RECORDING_NONE) {
-		struct recording_stack running = recording->stacks.items[task->wait.stack];
-		running.blocked = false;
-		stack = recording_stack(recording, running);
-	}
-	pipeline->ready_ns += length_ns;
-	if (stack == RECORDING_NONE)
-		task->unplaced_ready_ns += length_ns;
-	else
-		add_time(pipeline, since_ns, length_ns, stack);
-}
-
-static void end_wait(struct pipeline *pipeline, struct task *task, uint64_t time_ns)
-{
-	struct wait *wait = &task->wait;
-	if (!wait->open)
-		return;
-	wait->open = false;
-	uint64_t from_ns =
-		wait->since_ns > pipeline->start_ns ? wait->since_ns : pipeline->start_ns;
-	uint64_t to_ns = time_ns < pipeline->end_ns ? time_ns : pipeline->end_ns;
-	if (to_ns <= from_ns)
-		return;
-	uint64_t length_ns = to_ns - from_ns;
-	if (wait->preempted) {
-		if (pipeline->recording->options->wall)
-			count_preemption(pipeline, task, from_ns, length_ns);
-	} else if (wait->stack == RECORDING_NONE) {
-		task->unplaced_wait_ns += length_ns;
-		pipeline->unplaced_ns += length_ns;
-	} else {
-		add_time(pipeline, from_ns, length_ns + task->unplaced_wait_ns, wait->stack);
-		task->unplaced_wait_ns = 0;
-	}
-}
-
-static void begin_wait(struct task *task, uint64_t time_ns)
-{
-	if (!task->wait.open)
-		task->wait = (struct wait){true, false, time_ns, RECORDING_NONE};
-}
-
-static void add_time_without_frames(struct pipeline *pipeline, struct task *task, uint64_t time_ns,
-				    uint64_t length_ns, bool blocked)
-{
-	if (!length_ns)
-		return;
-	struct recording_stack stack = {
-		.thread = thread_of(pipeline, task), .leaf = RECORDING_NONE, .blocked = blocked};
-	add_time(pipeline, time_ns, length_ns, recording_stack(pipeline->recording, stack));
-}
-
-static void settle_waits(struct pipeline *pipeline, struct task *task, uint64_t time_ns)
-{
-	end_wait(pipeline, task, time_ns);
-	add_time_without_frames(pipeline, task, time_ns, task->unplaced_wait_ns, true);
-	add_time_without_frames(pipeline, task, time_ns, task->unplaced_ready_ns, false);
-	task->unplaced_wait_ns = task->unplaced_ready_ns = 0;
-}
-
-static void on_switch(struct pipeline *pipeline, const struct event *event)
-{
-	const struct record_options *options = pipeline->recording->options;
-	struct task *task = tasks_find(&pipeline->tasks, event->tid);
-	if (!task)
-		return;
-	if (!event->change.out) {
-		end_wait(pipeline, task, event->time_ns);
-	} else if (options->wall || options->off_cpu) {
-		begin_wait(task, event->time_ns);
-		/* Copying the stack before the switch takes time, which the thread's clock counts.
-		 */
-		if (!task->wait.has_switched)
-			task->wait.since_ns = event->time_ns;
-		task->wait.has_switched = true;
-		task->wait.preempted = event->change.preempted;
-	}
+	return stack_of(pipeline, task_of(pipeline, sample), sample);
 }
 
 static void on_sample(struct pipeline *pipeline, const struct event *event)
@@ -191,17 +103,15 @@ static void on_sample(struct pipeline *pipeline, const struct event *event)
 	const struct event_sample *sample = &event->sample;
 	struct task *task = task_of(pipeline, event);
 	if (sample->state == SAMPLE_WAIT_BEGINS) {
-		if (task->wait.stack != RECORDING_NONE)
-			end_wait(pipeline, task, event->time_ns);
-		begin_wait(task, event->time_ns);
-		task->wait.stack = stack_of(pipeline, task, sample);
+		waits_begin_at(&pipeline->waits, task, event->time_ns,
+			       stack_of(pipeline, task, event));
 		return;
 	}
-	end_wait(pipeline, task, event->time_ns);
+	waits_end(&pipeline->waits, task, event->time_ns);
 	if (!in_window(pipeline, event->time_ns))
 		return;
 	struct recording_sample counted = {event->time_ns, sample->weight,
-					   stack_of(pipeline, task, sample)};
+					   stack_of(pipeline, task, event)};
 	if (sample->state == SAMPLE_RUNNING) {
 		task->last_running_stack = counted.stack;
 		counted.weight += task->unplaced_ready_ns;
@@ -210,63 +120,92 @@ static void on_sample(struct pipeline *pipeline, const struct event *event)
 	recording_add_sample(pipeline->recording, counted);
 }
 
-/* Threads and address spaces */
-
-static bool is_anonymous(struct span path)
+static void on_switch(struct pipeline *pipeline, const struct event *event)
 {
-	static const char *const prefixes[] = {"//anon", "[anon",  "/anon_hugepage", "/dev/zero",
-					       "[heap]", "[stack", "/SYSV"};
-	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-		if (span_starts(path, prefixes[i]))
-			return true;
-	return !path.len;
+	struct task *task = tasks_find(&pipeline->tasks, event->tid);
+	if (task)
+		waits_switch(&pipeline->waits, task, event);
 }
 
+/* Threads and address spaces */
+
 /* NULL if the mapping holds generated code. */
-static struct module *open_file(struct recording *recording, const struct event *event)
+static struct module *open_file(struct recording *recording, const struct event *event,
+				const char *path)
 {
 	const struct event_mmap *map = &event->mmap;
-	if (is_anonymous(map->path))
+	if (event_mmap_is_anonymous(map))
 		return NULL;
 	struct module_request request = {
-		.path = map->path.ptr,
+		.path = path,
 		.build_id = event_mmap_build_id(map),
 		.inode = map->inode,
 		.pid = recording->live ? (int)event->pid : 0,
 		.start = map->start,
 		.end = map->end,
 		.former_pid = recording->live ? 0 : (int)event->pid,
+		.has_fd = map->has_fd,
+		.fd = map->fd,
 	};
 	struct module *module = catalogue_open(recording->catalogue, &request);
 	/* A memory file may hold a whole binary, but more often a runtime compiles into it. */
-	return span_starts(map->path, "/memfd:") && !module_machine(module) ? NULL : module;
+	if (!span_starts(map->path, "/memfd:") || module_machine(module))
+		return module;
+	module_unref(module);
+	return NULL;
 }
 
-static void on_mmap(struct pipeline *pipeline, struct event *event)
+static struct module *jit_of(struct recording *recording, struct process *process)
+{
+	if (!process->jit)
+		process->jit =
+			catalogue_jit(recording->catalogue, (int)process->pid, recording->live);
+	return process->jit;
+}
+
+struct module *pipeline_jit(struct pipeline *pipeline, pid_t pid)
+{
+	struct process *process = tasks_find_process(&pipeline->tasks, (uint32_t)pid);
+	return process ? process->jit : NULL;
+}
+
+static void map_code(struct recording *recording, struct process *process,
+		     const struct event *event, const char *path)
+{
+	const struct event_mmap *map = &event->mmap;
+	struct module *file = open_file(recording, event, path);
+	struct mapping mapping = {map->start, map->end, file};
+	if (file) {
+		mapping.bias = map->start - module_elf_vaddr(file, map->file_offset);
+		mapping.file_bias = map->start - map->file_offset;
+		mapping.inode = map->inode;
+		mapping.is_deleted = span_ends(map->path, " (deleted)");
+	} else {
+		mapping.module = jit_of(recording, process);
+	}
+	layout_map(&process->layout, mapping);
+	module_unref(file);
+}
+
+static void on_mmap(struct pipeline *pipeline, const struct event *event)
 {
 	struct recording *recording = pipeline->recording;
-	struct event_mmap *map = &event->mmap;
-	map->path = span_of(recording_keep(recording, map->path));
 	if (event->pid == EVENT_KERNEL_PID)
 		return;
-
 	struct process *process = task_of(pipeline, event)->process;
-	struct mapping mapping = {map->start, map->end, open_file(recording, event), 0};
-	if (mapping.module) {
-		mapping.bias = map->start - module_elf_vaddr(mapping.module, map->file_offset);
-		event_mmap_set_build_id(map, module_build_id(mapping.module));
+	char *path = mem_format("%.*s", SPAN_ARG(event->mmap.path));
+	if (jit_source_is_dump(path)) {
+		jit_add_dump(jit_of(recording, process), path);
+		recording_add_event(recording, event);
 	} else {
-		if (!process->jit)
-			process->jit = catalogue_jit(recording->catalogue, (int)event->pid,
-						     recording->live);
-		mapping.module = process->jit;
+		map_code(recording, process, event, path);
 	}
-	address_space_map(&process->space, mapping);
+	free(path);
 }
 
 static void remove_task(struct pipeline *pipeline, struct task *task, uint64_t time_ns)
 {
-	settle_waits(pipeline, task, time_ns);
+	waits_settle(&pipeline->waits, task, time_ns);
 	tasks_remove(&pipeline->tasks, task);
 }
 
@@ -280,19 +219,26 @@ static void remove_siblings(struct pipeline *pipeline, struct task *task, uint64
 	}
 }
 
-static void on_comm(struct pipeline *pipeline, struct event *event)
+static void on_comm(struct pipeline *pipeline, const struct event *event)
 {
 	struct task *task = task_of(pipeline, event);
-	task->name = recording_keep(pipeline->recording, event->comm.name);
-	task->thread = RECORDING_NONE;
-	event->comm.name = span_of(task->name);
+	tasks_rename(task, event->comm.name);
 	if (event->comm.exec) {
 		remove_siblings(pipeline, task, event->time_ns);
-		address_space_release(&task->process->space);
-		task->process->jit = NULL;
+		tasks_clear_code(task->process);
 		task->process->in_exec = true;
 		task->last_running_stack = RECORDING_NONE;
 	}
+}
+
+static void forget_module(void *builder, struct module *module)
+{
+	stack_builder_forget(builder, module);
+}
+
+static void free_unused_modules(struct pipeline *pipeline)
+{
+	catalogue_sweep(pipeline->recording->catalogue, forget_module, pipeline->builder);
 }
 
 static void on_exit_event(struct pipeline *pipeline, const struct event *event)
@@ -300,26 +246,30 @@ static void on_exit_event(struct pipeline *pipeline, const struct event *event)
 	struct task *task = tasks_find(&pipeline->tasks, event->tid);
 	if (task)
 		remove_task(pipeline, task, event->time_ns);
+	if (++pipeline->exit_count % EXITS_PER_SWEEP == 0)
+		free_unused_modules(pipeline);
 }
 
 static void on_fork(struct pipeline *pipeline, const struct event *event)
 {
 	struct task *task = task_of(pipeline, event);
 	struct task *parent = tasks_find(&pipeline->tasks, event->parent.tid);
-	if (parent) {
-		task->name = parent->name;
-		task->thread = RECORDING_NONE;
-	}
+	if (parent && parent->name && parent != task)
+		tasks_rename(task, span_of(parent->name));
 	struct process *from = tasks_find_process(&pipeline->tasks, event->parent.pid);
-	if (from && from != task->process && event->pid == event->tid && !event->parent.is_past)
-		address_space_copy(&task->process->space, &from->space);
+	if (from && from != task->process && event->pid == event->tid && !event->parent.is_past) {
+		layout_unref(task->process->layout);
+		task->process->layout = layout_ref(from->layout);
+	}
 }
 
 void pipeline_push(struct pipeline *pipeline, const struct event *event)
 {
 	struct recording *recording = pipeline->recording;
-	/* The history's copy comes to point at strings that the recording keeps. */
-	struct event kept = *event;
+	if (pipeline->forward.take) {
+		event_emit(pipeline->forward, event);
+		return;
+	}
 	switch (event->kind) {
 	case EVENT_SAMPLE:
 		on_sample(pipeline, event);
@@ -328,10 +278,10 @@ void pipeline_push(struct pipeline *pipeline, const struct event *event)
 		on_switch(pipeline, event);
 		return;
 	case EVENT_MMAP:
-		on_mmap(pipeline, &kept);
-		break;
+		on_mmap(pipeline, event);
+		return;
 	case EVENT_COMM:
-		on_comm(pipeline, &kept);
+		on_comm(pipeline, event);
 		break;
 	case EVENT_FORK:
 		on_fork(pipeline, event);
@@ -340,13 +290,12 @@ void pipeline_push(struct pipeline *pipeline, const struct event *event)
 		on_exit_event(pipeline, event);
 		break;
 	case EVENT_LOST:
-		if (event->time_ns < pipeline->start_ns)
+		if (event->time_ns < pipeline->waits.start_ns)
 			return;
 		recording->lost_count += event->lost_count;
 		break;
 	}
-	if (recording->keep_samples)
-		ARRAY_PUSH(&recording->history, kept);
+	recording_add_event(recording, event);
 }
 
 static void take(void *pipeline, const struct event *event)
@@ -367,26 +316,37 @@ bool pipeline_has_process(const struct pipeline *pipeline, bool (*test)(pid_t pi
 	return false;
 }
 
+static void renumber(struct pipeline *pipeline, const struct recording *period)
+{
+	struct importer importer = importer_new(pipeline->recording, period);
+	for (size_t i = 0; i < pipeline->tasks.all.count; i++) {
+		struct task *task = pipeline->tasks.all.items[i];
+		bool shows_waits = task->wait.open || task->wait.has_switched;
+		task->thread = RECORDING_NONE;
+		task->wait.stack = importer_stack(&importer, task->wait.open ? task->wait.stack
+									     : RECORDING_NONE);
+		task->last_running_stack = importer_stack(
+			&importer, shows_waits ? task->last_running_stack : RECORDING_NONE);
+	}
+	importer_release(&importer);
+	stack_builder_start_anew(pipeline->builder);
+}
+
+struct recording *pipeline_cut(struct pipeline *pipeline, uint64_t end_ns, bool keep_indexes)
+{
+	for (size_t i = 0; i < pipeline->tasks.all.count; i++)
+		waits_split(&pipeline->waits, pipeline->tasks.all.items[i], end_ns);
+	struct recording *period =
+		(keep_indexes ? period_copy : period_cut)(pipeline->recording, end_ns);
+	if (!keep_indexes)
+		renumber(pipeline, period);
+	free_unused_modules(pipeline);
+	return period;
+}
+
 void pipeline_finish(struct pipeline *pipeline, uint64_t end_ns)
 {
-	struct recording *recording = pipeline->recording;
 	for (size_t i = 0; i < pipeline->tasks.all.count; i++)
-		settle_waits(pipeline, pipeline->tasks.all.items[i], end_ns);
-	if (!recording->total_weight)
-		return;
-
-	double ready = 100.0 * (double)pipeline->ready_ns / (double)recording->total_weight;
-	if (ready >= NOTABLE_PERCENT)
-		recording_note(recording,
-			       "For %.0f%% of the time, threads were ready to run but had no "
-			       "processor. That counts as running.",
-			       ready);
-	double unplaced = 100.0 * (double)pipeline->unplaced_ns / (double)recording->total_weight;
-	if (unplaced >= NOTABLE_PERCENT)
-		recording_note(recording,
-			       "%.0f%% of the time was in waits that ended before their stack was "
-			       "read, and counts towards the thread's next wait. %s",
-			       unplaced,
-			       recording->lost_count ? "Their samples were lost."
-						     : "With --root every wait has its own stack.");
+		waits_settle(&pipeline->waits, pipeline->tasks.all.items[i], end_ns);
+	waits_note(&pipeline->waits);
 }

@@ -270,8 +270,6 @@ void quality_notes(const struct recording *recording,
 {
 	for (size_t i = 0; i < recording->notes.count; i++)
 		visit(context, recording->notes.items[i]);
-	if (recording->notes_are_complete)
-		return;
 
 	struct report report = report_new(recording, visit, context);
 	note_counts(&report);

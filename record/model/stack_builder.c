@@ -1,5 +1,7 @@
 #include "record/model/stack_builder.h"
 
+#include "symbols/generated/jit.h"
+
 #include <linux/perf_event.h>
 
 /* No record has room for more of a stack. */
@@ -19,7 +21,9 @@ struct stack_builder {
 	struct recording *recording;
 	struct unwinder *unwinder;
 	struct module *kernel;
-	/* The sample at hand, innermost first. */
+	/* The sample at hand: its process's mappings, and its addresses, innermost first. */
+	struct address_space space;
+	uint64_t time_ns;
 	ARRAY(struct recording_address) addresses;
 	/* The sample before, outermost first. Most callers are the same, and need no look-up. */
 	ARRAY(struct known_frame) previous;
@@ -39,9 +43,21 @@ void stack_builder_free(struct stack_builder *builder)
 		return;
 	if (builder->unwinder)
 		unwinder_free(builder->unwinder);
+	module_unref(builder->kernel);
 	free(builder->addresses.items);
 	free(builder->previous.items);
 	free(builder);
+}
+
+void stack_builder_start_anew(struct stack_builder *builder)
+{
+	builder->previous.count = 0;
+}
+
+void stack_builder_forget(struct stack_builder *builder, const struct module *module)
+{
+	if (builder->unwinder)
+		unwinder_forget(builder->unwinder, module);
 }
 
 /* The entries that follow a marker. Those before any marker are of the sample's own mode. */
@@ -61,11 +77,11 @@ static struct chain part_of_chain(const struct event_sample *sample, uint64_t wa
 	return part;
 }
 
-static void add_address(struct stack_builder *builder, struct unwind_place place,
-			uint64_t runtime_addr)
+static void add_address(struct stack_builder *builder, struct unwind_place place)
 {
-	ARRAY_PUSH(&builder->addresses,
-		   (struct recording_address){place.module, place.elf_vaddr, runtime_addr});
+	if (place.module && module_kind(place.module) == MODULE_JIT)
+		place.elf_vaddr = jit_place(place.module, place.elf_vaddr, builder->time_ns);
+	ARRAY_PUSH(&builder->addresses, (struct recording_address){place.module, place.elf_vaddr});
 }
 
 static void add_kernel_chain(struct stack_builder *builder, struct chain chain)
@@ -75,21 +91,19 @@ static void add_kernel_chain(struct stack_builder *builder, struct chain chain)
 		builder->kernel = catalogue_kernel(recording->catalogue, &recording->kernel);
 	for (size_t i = 0; i < chain.count; i++)
 		add_address(builder,
-			    (struct unwind_place){builder->kernel, chain.items[i] - (i > 0)},
-			    chain.items[i]);
+			    (struct unwind_place){builder->kernel, chain.items[i] - (i > 0)});
 }
 
 /* A frame-pointer chain through code that keeps none runs into data, and is cut there. */
-static enum unwind_end add_user_chain(struct stack_builder *builder, struct process *process,
-				      struct chain chain)
+static enum unwind_end add_user_chain(struct stack_builder *builder, struct chain chain)
 {
 	for (size_t i = 0; i < chain.count; i++) {
 		struct unwind_place place;
 		bool mapped =
-			address_space_locate(&process->space, chain.items[i] - (i > 0), &place);
+			address_space_locate(&builder->space, chain.items[i] - (i > 0), &place);
 		if (!mapped && i > 0)
 			return chain.items[i] ? UNWIND_BAD_CHAIN : UNWIND_ROOT;
-		add_address(builder, place, chain.items[i]);
+		add_address(builder, place);
 	}
 	return UNWIND_ROOT;
 }
@@ -101,11 +115,12 @@ static bool locate(void *space, uint64_t runtime_addr, struct unwind_place *plac
 
 /* In the middle of an exec the registers are still the old program's, whose memory is gone. Such a
  * thread has no user stack, and its kernel stack is all there is. */
-static bool has_user_stack(struct process *process, const struct event_sample *sample, uint64_t pc)
+static bool has_user_stack(struct stack_builder *builder, struct process *process,
+			   const struct event_sample *sample, uint64_t pc)
 {
 	struct unwind_place place;
 	if (process->in_exec && sample->in_kernel &&
-	    (!sample->stack.len || !address_space_locate(&process->space, pc, &place)))
+	    (!sample->stack.len || !address_space_locate(&builder->space, pc, &place)))
 		return false;
 	process->in_exec = false;
 	return true;
@@ -118,7 +133,7 @@ static void add_unwound(struct stack_builder *builder, struct process *process,
 	const struct arch *arch = builder->recording->arch;
 	struct registers registers = {0};
 	registers_from_perf(&registers, arch, sample->register_mask, sample->registers);
-	if (!has_user_stack(process, sample, registers.value[arch->pc]))
+	if (!has_user_stack(builder, process, sample, registers.value[arch->pc]))
 		return;
 	if (!builder->unwinder)
 		builder->unwinder = unwinder_new(arch);
@@ -128,9 +143,9 @@ static void add_unwound(struct stack_builder *builder, struct process *process,
 							   .chain = chain.items,
 							   .chain_count = chain.count,
 							   .locate = locate,
-							   .context = &process->space});
+							   .context = &builder->space});
 	for (size_t i = 0; i < result.count; i++)
-		add_address(builder, result.frames[i].place, result.frames[i].runtime_addr);
+		add_address(builder, result.frames[i].place);
 	bool at_hole = result.end == UNWIND_COPY_SHORT && !sample->stack_is_cut;
 	stack->end = at_hole ? UNWIND_COPY_HOLE : result.end;
 	uint64_t sp = registers.value[arch->sp];
@@ -161,8 +176,10 @@ static uint32_t intern_frames(struct stack_builder *builder)
 }
 
 struct recording_stack stack_builder_walk(struct stack_builder *builder, struct process *process,
-					  const struct event_sample *sample)
+					  const struct event *event)
 {
+	const struct event_sample *sample = &event->sample;
+	builder->time_ns = event->time_ns;
 	struct recording_stack stack = {.end = UNWIND_ROOT};
 	struct chain kernel = part_of_chain(sample, PERF_CONTEXT_KERNEL);
 	struct chain user = part_of_chain(sample, PERF_CONTEXT_USER);
@@ -170,6 +187,7 @@ struct recording_stack stack_builder_walk(struct stack_builder *builder, struct 
 	if (!own->count && sample->ip)
 		*own = (struct chain){&sample->ip, 1};
 
+	builder->space = layout_view(process->layout);
 	builder->addresses.count = 0;
 	builder->hole = (struct stack_hole){0};
 	add_kernel_chain(builder, kernel);
@@ -180,7 +198,7 @@ struct recording_stack stack_builder_walk(struct stack_builder *builder, struct 
 	if (sample->register_mask && builder->recording->arch && !sample->is_32_bit)
 		add_unwound(builder, process, sample, user, &stack);
 	else
-		stack.end = add_user_chain(builder, process, user);
+		stack.end = add_user_chain(builder, user);
 	if (sample->truncated && stack.end == UNWIND_ROOT)
 		stack.end = sample->truncated;
 	stack.leaf = intern_frames(builder);

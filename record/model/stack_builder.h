@@ -9,9 +9,14 @@ struct stack_builder;
 struct stack_builder *stack_builder_new(struct recording *recording);
 void stack_builder_free(struct stack_builder *builder);
 
+/* The recording has numbered its frames anew. */
+void stack_builder_start_anew(struct stack_builder *builder);
+/* The module is about to be freed. */
+void stack_builder_forget(struct stack_builder *builder, const struct module *module);
+
 /* Fills `leaf`, `end` and `inferred_in`. */
 struct recording_stack stack_builder_walk(struct stack_builder *builder, struct process *process,
-					  const struct event_sample *sample);
+					  const struct event *event);
 
 /* Runtime addresses: from where a copy of the stack ended to what the unwinder wanted next. */
 struct stack_hole {

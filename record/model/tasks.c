@@ -1,5 +1,7 @@
 #include "record/model/tasks.h"
 
+#include <stdio.h>
+
 struct task *tasks_find(const struct tasks *tasks, uint32_t tid)
 {
 	uint32_t index = intmap_get(&tasks->by_tid, tid);
@@ -24,6 +26,7 @@ struct task *tasks_get(struct tasks *tasks, uint32_t pid, uint32_t tid)
 	if (!process) {
 		process = mem_zalloc(1, sizeof *process);
 		process->pid = pid;
+		process->layout = layout_new();
 		intmap_put(&tasks->by_pid, pid, (uint32_t)tasks->processes.count);
 		ARRAY_PUSH(&tasks->processes, process);
 	}
@@ -38,6 +41,50 @@ struct task *tasks_get(struct tasks *tasks, uint32_t pid, uint32_t tid)
 	return task;
 }
 
+static void replace_string(char **string, struct span text)
+{
+	char *old = *string;
+	*string = mem_strndup(text.ptr, text.len);
+	free(old);
+}
+
+void tasks_rename(struct task *task, struct span name)
+{
+	if (task->tid == task->process->pid)
+		replace_string(&task->process->name, name);
+	replace_string(&task->name, name);
+	task->thread = RECORDING_NONE;
+}
+
+uint32_t tasks_thread(struct task *task, struct recording *recording)
+{
+	if (task->thread == RECORDING_NONE) {
+		const struct process *process = task->process;
+		char numbered[16];
+		snprintf(numbered, sizeof numbered, ":%d", (int)task->tid);
+		const char *name = task->name ? task->name : task->tid ? numbered : "swapper";
+		struct recording_thread labels = {process->pid, task->tid, name, process->name,
+						  process->cgroup};
+		task->thread = recording_labels(recording, labels, false);
+	}
+	return task->thread;
+}
+
+static void release_code(struct process *process)
+{
+	layout_unref(process->layout);
+	if (process->jit)
+		module_process_ended(process->jit);
+	module_unref(process->jit);
+}
+
+void tasks_clear_code(struct process *process)
+{
+	release_code(process);
+	process->layout = layout_new();
+	process->jit = NULL;
+}
+
 static void remove_process(struct tasks *tasks, struct process *process)
 {
 	uint32_t index = intmap_get(&tasks->by_pid, process->pid);
@@ -45,7 +92,9 @@ static void remove_process(struct tasks *tasks, struct process *process)
 	tasks->processes.items[index] = last;
 	intmap_put(&tasks->by_pid, last->pid, index);
 	intmap_remove(&tasks->by_pid, process->pid);
-	address_space_release(&process->space);
+	release_code(process);
+	free(process->name);
+	free(process->cgroup);
 	free(process);
 }
 
@@ -58,6 +107,7 @@ void tasks_remove(struct tasks *tasks, struct task *task)
 	intmap_remove(&tasks->by_tid, task->tid);
 	if (--task->process->thread_count == 0)
 		remove_process(tasks, task->process);
+	free(task->name);
 	free(task);
 }
 

@@ -9,8 +9,9 @@
 struct process {
 	uint32_t pid;
 	size_t thread_count;
-	struct address_space space;
-	struct module *jit; /* NULL until it maps generated code */
+	struct layout *layout;
+	struct module *jit;  /* NULL until it maps generated code */
+	char *name, *cgroup; /* NULL if unknown; the name is its first thread's */
 	/* It has begun an exec, and has not been seen in the new program yet. */
 	bool in_exec;
 };
@@ -27,8 +28,8 @@ struct wait {
 struct task {
 	uint32_t tid;
 	struct process *process;
-	const char *name; /* from recording_keep(); NULL if unknown */
-	uint32_t thread;  /* in the recording; RECORDING_NONE until needed */
+	char *name;	 /* NULL if unknown */
+	uint32_t thread; /* in the recording; RECORDING_NONE until needed */
 
 	struct wait wait;
 	uint64_t unplaced_wait_ns; /* in waits whose stack was never seen */
@@ -50,6 +51,12 @@ struct process *tasks_find_process(const struct tasks *tasks, uint32_t pid);
 
 /* Finds or adds the task, and its process. */
 struct task *tasks_get(struct tasks *tasks, uint32_t pid, uint32_t tid);
+/* The name of a first thread is its process's too. */
+void tasks_rename(struct task *task, struct span name);
+/* The task's labels, as an index into the recording's `threads`. */
+uint32_t tasks_thread(struct task *task, struct recording *recording);
+/* The process loses its code, as it does in an exec. */
+void tasks_clear_code(struct process *process);
 /* A process goes with its last task. */
 void tasks_remove(struct tasks *tasks, struct task *task);
 void tasks_release(struct tasks *tasks);

@@ -8,7 +8,10 @@
 #include <sys/mman.h>
 
 #define ROUND_BYTES (192u << 10)
-#define KERNEL_ANCHOR "_text"
+/* Later periods may find addresses above those that are known when the kernel is described. */
+#define MIN_KERNEL_BYTES (128u << 20)
+/* Above it, the place of generated code has its generation. */
+#define JIT_ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
 #define MAX_NAME_LEN (PATH_MAX - 1)
 
 struct sample_record {
@@ -23,20 +26,83 @@ struct sample_record {
 
 _Static_assert(UNWIND_END_COUNT <= PERF_DATA_SAMPLE_END_MASK + 1, "the format has no more room");
 
-struct encoder {
+/* The mappings that a reader knows of by now. */
+struct told_process {
+	uint32_t pid;
+	bool is_used; /* in this period */
+	struct address_space space;
+};
+
+struct perf_data_encoder {
 	const struct recording *recording;
 	struct buffer out;
 	size_t record_start;
 	/* By tid: which of the recording's threads has given its name last. */
 	struct intmap named;
+	ARRAY(struct told_process) processes;
+	struct intmap by_pid;
+	ARRAY(uint64_t) chain;
+	bool has_kernel;
+	/* Readers sort by time, so nothing may be dated before the periods that are written. */
+	uint64_t floor_ns, newest_ns;
 };
 
-static void add_u32(struct encoder *encoder, uint32_t value)
+static void forget_process(struct perf_data_encoder *encoder, uint32_t pid)
+{
+	uint32_t index = intmap_get(&encoder->by_pid, pid);
+	if (index == INTMAP_NONE)
+		return;
+	struct told_process *process = &encoder->processes.items[index];
+	address_space_release(&process->space);
+	*process = encoder->processes.items[--encoder->processes.count];
+	intmap_put(&encoder->by_pid, process->pid, index);
+	intmap_remove(&encoder->by_pid, pid);
+}
+
+static struct told_process *told_process(struct perf_data_encoder *encoder, uint32_t pid)
+{
+	uint32_t index = intmap_get(&encoder->by_pid, pid);
+	if (index == INTMAP_NONE) {
+		index = (uint32_t)encoder->processes.count;
+		intmap_put(&encoder->by_pid, pid, index);
+		ARRAY_PUSH(&encoder->processes, (struct told_process){pid});
+	}
+	encoder->processes.items[index].is_used = true;
+	return &encoder->processes.items[index];
+}
+
+struct perf_data_encoder *perf_data_encoder_new(void)
+{
+	return mem_zalloc(1, sizeof(struct perf_data_encoder));
+}
+
+void perf_data_encoder_free(struct perf_data_encoder *encoder)
+{
+	if (!encoder)
+		return;
+	while (encoder->processes.count)
+		forget_process(encoder, encoder->processes.items[0].pid);
+	free(encoder->processes.items);
+	free(encoder->chain.items);
+	intmap_release(&encoder->by_pid);
+	intmap_release(&encoder->named);
+	buffer_release(&encoder->out);
+	free(encoder);
+}
+
+static uint64_t time_in_file(struct perf_data_encoder *encoder, uint64_t time_ns)
+{
+	if (time_ns > encoder->newest_ns)
+		encoder->newest_ns = time_ns;
+	return time_ns > encoder->floor_ns ? time_ns : encoder->floor_ns;
+}
+
+static void add_u32(struct perf_data_encoder *encoder, uint32_t value)
 {
 	buffer_add_bytes(&encoder->out, &value, sizeof value);
 }
 
-static void add_u64(struct encoder *encoder, uint64_t value)
+static void add_u64(struct perf_data_encoder *encoder, uint64_t value)
 {
 	buffer_add_bytes(&encoder->out, &value, sizeof value);
 }
@@ -57,7 +123,7 @@ static void set_size(struct buffer *out, size_t record_start)
 	       sizeof size);
 }
 
-static void begin_record(struct encoder *encoder, uint32_t type, uint16_t misc)
+static void begin_record(struct perf_data_encoder *encoder, uint32_t type, uint16_t misc)
 {
 	encoder->record_start = encoder->out.len;
 	struct perf_event_header header = {type, misc, sizeof header};
@@ -65,16 +131,16 @@ static void begin_record(struct encoder *encoder, uint32_t type, uint16_t misc)
 }
 
 /* Adds what sample_id_all asks for. */
-static void end_record(struct encoder *encoder, const struct event *event)
+static void end_record(struct perf_data_encoder *encoder, const struct event *event)
 {
 	add_u32(encoder, event->pid);
 	add_u32(encoder, event->tid);
-	add_u64(encoder, event->time_ns);
+	add_u64(encoder, time_in_file(encoder, event->time_ns));
 	set_size(&encoder->out, encoder->record_start);
 }
 
 /* The build id is here as well as after the data, so that a file that is cut short has it. */
-static void add_mmap(struct encoder *encoder, const struct event *event)
+static void add_mmap(struct perf_data_encoder *encoder, const struct event *event)
 {
 	const struct event_mmap *mmap = &event->mmap;
 	uint16_t misc =
@@ -101,7 +167,7 @@ static void add_mmap(struct encoder *encoder, const struct event *event)
 	end_record(encoder, event);
 }
 
-static void add_comm(struct encoder *encoder, const struct event *event)
+static void add_comm(struct perf_data_encoder *encoder, const struct event *event)
 {
 	begin_record(encoder, PERF_RECORD_COMM, event->comm.exec ? PERF_RECORD_MISC_COMM_EXEC : 0);
 	add_u32(encoder, event->pid);
@@ -110,7 +176,7 @@ static void add_comm(struct encoder *encoder, const struct event *event)
 	end_record(encoder, event);
 }
 
-static void add_task(struct encoder *encoder, const struct event *event)
+static void add_task(struct perf_data_encoder *encoder, const struct event *event)
 {
 	begin_record(encoder, event->kind == EVENT_FORK ? PERF_RECORD_FORK : PERF_RECORD_EXIT,
 		     event->parent.is_past ? PERF_RECORD_MISC_FORK_EXEC : 0);
@@ -118,11 +184,11 @@ static void add_task(struct encoder *encoder, const struct event *event)
 	add_u32(encoder, event->parent.pid);
 	add_u32(encoder, event->tid);
 	add_u32(encoder, event->parent.tid);
-	add_u64(encoder, event->time_ns);
+	add_u64(encoder, time_in_file(encoder, event->time_ns));
 	end_record(encoder, event);
 }
 
-static void add_event(struct encoder *encoder, const struct event *event)
+static void add_event(struct perf_data_encoder *encoder, const struct event *event)
 {
 	if (event->kind == EVENT_MMAP) {
 		add_mmap(encoder, event);
@@ -133,6 +199,8 @@ static void add_event(struct encoder *encoder, const struct event *event)
 		end_record(encoder, event);
 	} else {
 		intmap_remove(&encoder->named, event->tid);
+		if (event->kind == EVENT_COMM ? event->comm.exec : event->pid == event->tid)
+			forget_process(encoder, event->pid);
 		(event->kind == EVENT_COMM ? add_comm : add_task)(encoder, event);
 	}
 }
@@ -142,42 +210,78 @@ static bool is_in_kernel(const struct recording_address *address)
 	return address->module && module_kind(address->module) == MODULE_KERNEL;
 }
 
-/* Readers take the first address of each context as it is, and look one byte before the others.
- * That is wrong for a frame that a signal broke into, so the address is shifted to suit. Code is
- * loaded by whole pages: the lowest bits tell whether the two addresses name the same byte. */
-static uint64_t chain_entry(const struct recording_address *address, bool first)
+/* It is dated with the sample, and belongs to the first thread, whose exit ends the process. */
+static void add_mapping(struct perf_data_encoder *encoder, const struct mapping *mapping,
+			const struct sample_record *sample)
 {
-	uint64_t instruction =
-		address->runtime_addr - ((address->runtime_addr ^ address->elf_vaddr) & 1);
-	return first ? instruction : instruction + 1;
+	struct event event = {EVENT_MMAP, sample->pid, sample->pid, sample->time_ns,
+			      .mmap = {mapping->start, mapping->end,
+				       mapping->start - mapping->file_bias,
+				       .inode = mapping->inode}};
+	bool is_generated = module_kind(mapping->module) == MODULE_JIT;
+	char *path = mem_format("%s%s", is_generated ? "//anon" : module_path(mapping->module),
+				mapping->is_deleted ? " (deleted)" : "");
+	event.mmap.path = span_of(path);
+	if (!is_generated)
+		event_mmap_set_build_id(&event.mmap, module_build_id(mapping->module));
+	add_mmap(encoder, &event);
+	free(path);
 }
 
-/* Returns false if the stack is too deep for a record. */
-static bool add_chain(struct encoder *encoder, uint32_t frame, struct sample_record *record)
+static uint64_t runtime_addr_of(struct perf_data_encoder *encoder,
+				const struct recording_address *address,
+				struct address_space *space, struct told_process *told,
+				const struct sample_record *sample)
+{
+	if (!address->module || is_in_kernel(address))
+		return address->elf_vaddr;
+	struct unwind_place place = {address->module, address->elf_vaddr};
+	if (module_kind(place.module) == MODULE_JIT)
+		place.elf_vaddr &= JIT_ADDRESS_MASK;
+	const struct mapping *mapping = address_space_find(space, place);
+	if (!mapping)
+		return place.elf_vaddr;
+	if (!address_space_has(&told->space, mapping)) {
+		address_space_map(&told->space, *mapping);
+		add_mapping(encoder, mapping, sample);
+	}
+	return place.elf_vaddr + mapping->bias;
+}
+
+/* Fills `chain`, and adds the mappings that it needs. False if it is too deep for a record. */
+static bool make_chain(struct perf_data_encoder *encoder, const struct recording_stack *stack,
+		       struct sample_record *record)
 {
 	const struct recording *recording = encoder->recording;
+	struct address_space space = layout_view(stack->layout);
+	struct told_process *told = told_process(encoder, record->pid);
 	uint64_t context = 0;
-	for (; frame != RECORDING_NONE; frame = recording->frames.items[frame].caller) {
-		if (record->chain_length + 2 > MAX_CHAIN_LENGTH)
+	encoder->chain.count = 0;
+	for (uint32_t at = stack->leaf; at != RECORDING_NONE;
+	     at = recording->frames.items[at].caller) {
+		if (encoder->chain.count + 2 > MAX_CHAIN_LENGTH)
 			return false;
 		const struct recording_address *address =
-			&recording->addresses.items[recording->frames.items[frame].address];
+			&recording->addresses.items[recording->frames.items[at].address];
+		uint64_t instruction = runtime_addr_of(encoder, address, &space, told, record);
 		uint64_t wanted = is_in_kernel(address) ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
 		bool first = wanted != context;
 		if (!context) {
-			record->ip = chain_entry(address, true);
+			record->ip = instruction;
 			if (wanted == PERF_CONTEXT_KERNEL)
 				record->header.misc = PERF_RECORD_MISC_KERNEL;
 		}
+		context = wanted;
 		if (first)
-			add_u64(encoder, context = wanted);
-		add_u64(encoder, chain_entry(address, first));
-		record->chain_length += 1 + first;
+			ARRAY_PUSH(&encoder->chain, context);
+		/* Readers take the first address of each context as it is, and look one byte
+		 * before the others. */
+		ARRAY_PUSH(&encoder->chain, instruction + !first);
 	}
 	return true;
 }
 
-static void add_sample(struct encoder *encoder, const struct recording_sample *sample)
+static void add_sample(struct perf_data_encoder *encoder, const struct recording_sample *sample)
 {
 	const struct recording_stack *stack = &encoder->recording->stacks.items[sample->stack];
 	const struct recording_thread *thread = &encoder->recording->threads.items[stack->thread];
@@ -193,22 +297,20 @@ static void add_sample(struct encoder *encoder, const struct recording_sample *s
 		.header = {PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER},
 		.pid = thread->pid,
 		.tid = thread->tid,
-		.time_ns = sample->time_ns,
+		.time_ns = time_in_file(encoder, sample->time_ns),
 		.period = sample->weight,
 	};
-	size_t start = encoder->out.len;
-	buffer_add_bytes(&encoder->out, &record, sizeof record);
-	enum unwind_end end =
-		add_chain(encoder, stack->leaf, &record) ? stack->end : UNWIND_COPY_SHORT;
+	enum unwind_end end = make_chain(encoder, stack, &record) ? stack->end : UNWIND_COPY_SHORT;
 	record.header.misc |= end << PERF_DATA_SAMPLE_END_SHIFT;
 	if (stack->blocked)
 		record.header.misc |= PERF_DATA_SAMPLE_BLOCKED;
-	record.header.size = (uint16_t)(encoder->out.len - start);
-	memcpy(encoder->out.data + start, &record, sizeof record);
+	record.chain_length = encoder->chain.count;
+	record.header.size = (uint16_t)(sizeof record + record.chain_length * sizeof(uint64_t));
+	buffer_add_bytes(&encoder->out, &record, sizeof record);
+	buffer_add_bytes(&encoder->out, encoder->chain.items, record.header.size - sizeof record);
 }
 
-/* 0 if the kernel does not say. */
-static uint64_t running_kernel_anchor(void)
+uint64_t perf_data_running_kernel_anchor(void)
 {
 	FILE *symbols = fopen("/proc/kallsyms", "re");
 	if (!symbols)
@@ -216,7 +318,7 @@ static uint64_t running_kernel_anchor(void)
 	uint64_t addr = 0;
 	for (char line[256]; fgets(line, sizeof line, symbols);) {
 		struct span rest = span_trim_end(span_of(line));
-		if (span_eat_end(&rest, " " KERNEL_ANCHOR)) {
+		if (span_eat_end(&rest, " " PERF_DATA_KERNEL_ANCHOR)) {
 			span_hex_to_u64(span_cut_word(&rest), &addr);
 			break;
 		}
@@ -225,7 +327,7 @@ static uint64_t running_kernel_anchor(void)
 	return addr;
 }
 
-static void add_loadable_modules(struct encoder *encoder)
+static void add_loadable_modules(struct perf_data_encoder *encoder)
 {
 	FILE *modules = fopen("/proc/modules", "re");
 	if (!modules)
@@ -254,9 +356,9 @@ const struct module *perf_data_find_kernel(const struct recording *recording, ui
 	*highest = 0;
 	for (size_t i = 0; i < recording->addresses.count; i++) {
 		const struct recording_address *address = &recording->addresses.items[i];
-		if (is_in_kernel(address) && address->runtime_addr >= *highest) {
+		if (is_in_kernel(address) && address->elf_vaddr >= *highest) {
 			kernel = address->module;
-			*highest = address->runtime_addr;
+			*highest = address->elf_vaddr;
 		}
 	}
 	return kernel;
@@ -264,16 +366,20 @@ const struct module *perf_data_find_kernel(const struct recording *recording, ui
 
 /* perf needs these to name the kernel's functions, and the anchor lets it and us shift the
  * addresses of another boot. */
-static void add_kernel_mappings(struct encoder *encoder)
+static void add_kernel_mappings(struct perf_data_encoder *encoder)
 {
 	const struct recording *recording = encoder->recording;
 	uint64_t highest;
 	const struct module *kernel = perf_data_find_kernel(recording, &highest);
 	if (!kernel)
 		return;
-	const char *anchor = recording->kernel.anchor ? recording->kernel.anchor : KERNEL_ANCHOR;
-	uint64_t start =
-		recording->kernel.anchor ? recording->kernel.anchor_addr : running_kernel_anchor();
+	encoder->has_kernel = true;
+	const char *anchor =
+		recording->kernel.anchor ? recording->kernel.anchor : PERF_DATA_KERNEL_ANCHOR;
+	uint64_t start = recording->kernel.anchor ? recording->kernel.anchor_addr
+						  : perf_data_running_kernel_anchor();
+	if (start < UINT64_MAX - 2 * MIN_KERNEL_BYTES && highest < start + MIN_KERNEL_BYTES)
+		highest = start + MIN_KERNEL_BYTES;
 	char *name = mem_format(PERF_DATA_KERNEL_NAME "%s", anchor);
 	struct event event = {EVENT_MMAP, EVENT_KERNEL_PID,
 			      .mmap = {start, start ? highest + 2 : 0, start, span_of(name)}};
@@ -283,11 +389,26 @@ static void add_kernel_mappings(struct encoder *encoder)
 	add_loadable_modules(encoder);
 }
 
-void perf_data_encode(struct recording *recording, void (*take)(void *context, struct span records),
-		      void *context)
+/* A process whose exit was never seen must not hold its modules for ever. */
+static void end_period(struct perf_data_encoder *encoder)
 {
-	struct encoder encoder = {.recording = recording};
-	add_kernel_mappings(&encoder);
+	for (size_t i = encoder->processes.count; i-- > 0;) {
+		struct told_process *process = &encoder->processes.items[i];
+		if (!process->is_used)
+			forget_process(encoder, process->pid);
+		else
+			process->is_used = false;
+	}
+	intmap_release(&encoder->named);
+	encoder->floor_ns = encoder->newest_ns;
+}
+
+void perf_data_encode(struct perf_data_encoder *encoder, const struct recording *recording,
+		      void (*take)(void *context, struct span records), void *context)
+{
+	encoder->recording = recording;
+	if (!encoder->has_kernel)
+		add_kernel_mappings(encoder);
 	const struct event *history = recording->history.items;
 	const struct recording_sample *samples = recording->samples.items;
 	size_t event = 0, sample = 0;
@@ -299,17 +420,16 @@ void perf_data_encode(struct recording *recording, void (*take)(void *context, s
 		if (has_event && (!has_sample || history[event].time_ns < samples[sample].time_ns ||
 				  (history[event].time_ns == samples[sample].time_ns &&
 				   history[event].kind != EVENT_EXIT)))
-			add_event(&encoder, &history[event++]);
+			add_event(encoder, &history[event++]);
 		else if (has_sample)
-			add_sample(&encoder, &samples[sample++]);
-		if (!more || encoder.out.len >= ROUND_BYTES) {
-			begin_record(&encoder, RECORD_FINISHED_ROUND, 0);
-			take(context, buffer_span(&encoder.out));
-			encoder.out.len = 0;
+			add_sample(encoder, &samples[sample++]);
+		if (!more || encoder->out.len >= ROUND_BYTES) {
+			begin_record(encoder, RECORD_FINISHED_ROUND, 0);
+			take(context, buffer_span(&encoder->out));
+			encoder->out.len = 0;
 		}
 	}
-	buffer_release(&encoder.out);
-	intmap_release(&encoder.named);
+	end_period(encoder);
 }
 
 void perf_data_encode_build_id(struct buffer *out, const struct module *module)

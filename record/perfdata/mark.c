@@ -1,7 +1,6 @@
 #include "record/perfdata/mark.h"
 
 #include "record/model/quality.h"
-#include "record/perfdata/format.h"
 
 #include <inttypes.h>
 
@@ -20,20 +19,38 @@ static void add_string(struct buffer *out, const char *key, const char *value)
 		buffer_printf(out, "%s=%s%c", key, value, '\0');
 }
 
+static void add_number(struct buffer *out, const char *key, uint64_t value)
+{
+	buffer_printf(out, "%s=%" PRIu64 "%c", key, value, '\0');
+}
+
 static void add_note(void *out, const char *note)
 {
 	add_string(out, "note", note);
 }
 
-void perf_data_mark_write(struct buffer *out, const struct recording *recording)
+void perf_data_mark_write(struct buffer *out, const struct recording *recording,
+			  struct perf_data_section names, size_t room)
 {
 	struct buffer strings = {0};
 	add_string(&strings, "unit", unit_words[recording->unit]);
 	add_string(&strings, "event", recording->event);
 	add_string(&strings, "command", recording->command);
-	buffer_printf(&strings, "duration_ns=%" PRIu64 "%c", recording->duration_ns, '\0');
-	quality_notes_to_save(recording, add_note, &strings);
-	while (strings.len % sizeof(uint64_t))
+	add_number(&strings, "start_ns", recording->start_ns);
+	add_number(&strings, "clock_ns", recording->clock.clock_ns);
+	add_number(&strings, "unix_ns", recording->clock.unix_ns);
+	if (recording->is_period) {
+		for (size_t i = 0; i < recording->notes.count; i++)
+			add_note(&strings, recording->notes.items[i]);
+		add_note(&strings, "The recorder had not finished this file: if it was killed, the "
+				   "last second or two are missing.");
+	} else {
+		add_number(&strings, "duration_ns", recording->duration_ns);
+		add_number(&strings, "names_offset", names.offset);
+		add_number(&strings, "names_size", names.size);
+		quality_notes_to_save(recording, add_note, &strings);
+	}
+	while (strings.len % sizeof(uint64_t) || sizeof(struct perf_data_mark) + strings.len < room)
 		buffer_add_char(&strings, '\0');
 
 	struct perf_data_mark mark = {.version = PERF_DATA_MARK_VERSION, .size = strings.len};
@@ -63,7 +80,24 @@ void perf_data_mark_apply(struct span strings, struct recording *recording)
 			recording->command = recording_keep(recording, value);
 		else if (span_is(key, "duration_ns"))
 			span_to_u64(value, &recording->duration_ns);
+		else if (span_is(key, "start_ns"))
+			span_to_u64(value, &recording->start_ns);
+		else if (span_is(key, "clock_ns"))
+			span_to_u64(value, &recording->clock.clock_ns);
+		else if (span_is(key, "unix_ns"))
+			span_to_u64(value, &recording->clock.unix_ns);
 		else if (span_is(key, "note") && recording->notes.count < MAX_NOTES)
 			recording_note(recording, "%.*s", SPAN_ARG(value));
 	}
+}
+
+uint64_t perf_data_mark_number(struct span strings, const char *key)
+{
+	uint64_t number;
+	while (strings.len) {
+		struct span value = span_cut(&strings, '\0');
+		if (span_is(span_cut(&value, '='), key) && span_to_u64(value, &number))
+			return number;
+	}
+	return 0;
 }

@@ -27,3 +27,23 @@ struct output *perf_data_open_output(const char *path, struct error *err);
 /* The recording must have kept its samples. Compresses if its options say so. The output need not
  * be seekable, and is left for the caller to commit. */
 void perf_data_write(struct recording *recording, struct output *output);
+
+/* The same in parts, for a file that is written as it goes: a head, the data and a tail. */
+struct perf_data_writer;
+
+/* All zeros is empty. */
+struct perf_data_frame {
+	struct buffer head, tail;
+};
+
+struct perf_data_writer *perf_data_writer_new(unsigned compression_level);
+void perf_data_writer_free(struct perf_data_writer *writer);
+/* Appends the data of the next period. */
+void perf_data_writer_add(struct perf_data_writer *writer, struct recording *recording,
+			  struct buffer *data);
+/* What stands around the data so far, of which `recording` is the sum. The head is padded to `room`
+ * bytes, a multiple of 8, unless it needs more. Given only a period, it says that the file is
+ * unfinished, and there is no tail. */
+void perf_data_writer_frame(const struct perf_data_writer *writer, struct recording *recording,
+			    size_t room, struct perf_data_frame *frame);
+void perf_data_frame_release(struct perf_data_frame *frame);

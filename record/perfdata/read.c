@@ -1,13 +1,13 @@
 /* Turns the records of a perf.data file into events, and feeds them to a pipeline in time order. */
 #include "record/perfdata/perf_data.h"
 
-#include "core/base/diag.h"
 #include "record/model/event_queue.h"
 #include "record/model/options.h"
 #include "record/model/pipeline.h"
 #include "record/perfdata/mark.h"
 #include "record/perfdata/perf_decode.h"
 #include "record/perfdata/records.h"
+#include "record/perfdata/saved_names.h"
 #include "record/perfdata/selection.h"
 
 #include <inttypes.h>
@@ -200,7 +200,8 @@ static void take_kernel_record(struct reading *reading, struct perf_event_header
 		event.sample.counter_id = counter;
 		mark_sample(reading, header.misc, &event.sample);
 	} else if (event.kind == EVENT_MMAP && event.pid == EVENT_KERNEL_PID) {
-		if (!reading->pipeline)
+		/* Our own files describe the kernel when a sample first enters it. */
+		if (!reading->pipeline || info->mark.ptr)
 			find_kernel(reading->recording, &event.mmap);
 		return;
 	}
@@ -220,8 +221,8 @@ static void keep_up(struct reading *reading, uint64_t offset)
 					    (struct event_sink){deliver, reading});
 		end_round(reading);
 	}
-	diag_status("reading %s: %" PRIu64 " MB", input_name(reading->file.input),
-		    offset / 1000000);
+	record_tell(reading->recording->options, NEWS_STATUS, "reading %s: %" PRIu64 " MB",
+		    input_name(reading->file.input), offset / 1000000);
 }
 
 static enum perf_data_step read_records(struct reading *reading, uint64_t *end_offset)
@@ -249,7 +250,7 @@ static enum perf_data_step read_records(struct reading *reading, uint64_t *end_o
 	event_queue_deliver(reading->queue, UINT64_MAX, (struct event_sink){deliver, reading});
 	if (reading->pipeline)
 		pipeline_finish(reading->pipeline, reading->last_sample_ns);
-	diag_status_clear();
+	record_tell(reading->recording->options, NEWS_STATUS, "%s", "");
 	return step;
 }
 
@@ -336,11 +337,37 @@ static void describe_recording(struct reading *reading)
 	perf_data_selection_describe(&reading->selection, recording);
 	if (info->command && !recording->command)
 		recording->command = recording_keep(recording, span_of(info->command));
+	recording->start_ns = reading->first_sample_ns;
 	if (reading->first_sample_ns)
 		recording->duration_ns = reading->last_sample_ns - reading->first_sample_ns;
 	perf_data_mark_apply(info->mark, recording);
 	if (reading->count_samples)
 		recording->unit = UNIT_SAMPLES;
+}
+
+/* They are known only when the recording ends, and so lie after the samples that need them. */
+static void read_saved_names(struct reading *reading)
+{
+	const struct perf_data_file *file = &reading->file;
+	uint64_t size = perf_data_mark_number(file->info.mark, "names_size");
+	struct span rest = span_drop(span_drop(file->bytes, file->data_end),
+				     perf_data_mark_number(file->info.mark, "names_offset"));
+	rest = span_take(rest, size);
+	struct saved_names_reader names = {0};
+	struct carried *carried = catalogue_carried(reading->recording->catalogue);
+	for (struct perf_event_header header; rest.len >= sizeof header;) {
+		memcpy(&header, rest.ptr, sizeof header);
+		if (header.size > rest.len ||
+		    !saved_names_read(&names, span_take(rest, header.size), carried))
+			break;
+		rest = span_drop(rest, header.size);
+	}
+	if ((rest.len || names.is_damaged) && !file->unfinished)
+		recording_note(reading->recording,
+			       "The names that %s carries are damaged, so some are taken from the "
+			       "binaries alone.",
+			       input_name(file->input));
+	saved_names_reader_release(&names);
 }
 
 static bool read_file(struct reading *reading, struct error *err)
@@ -351,6 +378,7 @@ static bool read_file(struct reading *reading, struct error *err)
 			"%s is one of several files made by perf record --threads: read their "
 			"folder through perf script",
 			input_name(reading->file.input));
+	read_saved_names(reading);
 	uint64_t offset;
 	enum perf_data_step step = read_records(reading, &offset);
 	struct buffer end = {0};

@@ -1,9 +1,11 @@
 /* Writes a recording as perf would have, had the kernel unwound every stack. */
 #include "record/perfdata/perf_data.h"
 
+#include "record/model/naming.h"
 #include "record/model/options.h"
 #include "record/perfdata/encode.h"
 #include "record/perfdata/mark.h"
+#include "record/perfdata/saved_names.h"
 
 #include "core/base/self.h"
 
@@ -16,37 +18,66 @@
 #define UNPACK_BYTES (256u << 10)
 #define STRING_ALIGNMENT 64
 
-/* The header needs the size of the data, so the records are made twice: to be measured, and to be
- * written. Compressed ones are small and slow to make, and are kept from the first time. */
-struct data_sink {
-	struct output *output; /* NULL while measuring */
+struct perf_data_writer {
+	struct perf_data_encoder *encoder;
+	ZSTD_CCtx *zstd; /* NULL if it does not compress */
 	uint64_t size, unpacked_size;
-	ZSTD_CCtx *zstd;
-	struct buffer packed;
+	struct buffer *out;
 };
 
-static void pack(struct data_sink *sink, struct span piece)
+struct perf_data_writer *perf_data_writer_new(unsigned compression_level)
+{
+	struct perf_data_writer *writer = mem_zalloc(1, sizeof *writer);
+	writer->encoder = perf_data_encoder_new();
+	if (compression_level) {
+		if (!(writer->zstd = ZSTD_createCCtx()))
+			mem_exhausted();
+		ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel,
+				       (int)compression_level);
+	}
+	return writer;
+}
+
+void perf_data_writer_free(struct perf_data_writer *writer)
+{
+	if (!writer)
+		return;
+	perf_data_encoder_free(writer->encoder);
+	ZSTD_freeCCtx(writer->zstd);
+	free(writer);
+}
+
+static void pack(struct perf_data_writer *writer, struct span piece)
 {
 	struct perf_event_header header = {.type = RECORD_COMPRESSED};
-	char *record = buffer_reserve(&sink->packed, PERF_DATA_MAX_RECORD_BYTES);
+	char *record = buffer_reserve(writer->out, PERF_DATA_MAX_RECORD_BYTES);
 	ZSTD_inBuffer in = {piece.ptr, piece.len, 0};
 	ZSTD_outBuffer out = {record, PERF_DATA_MAX_RECORD_BYTES, sizeof header};
-	if (ZSTD_compressStream2(sink->zstd, &out, &in, ZSTD_e_flush) != 0)
+	if (ZSTD_compressStream2(writer->zstd, &out, &in, ZSTD_e_flush) != 0)
 		mem_exhausted();
 	header.size = (uint16_t)out.pos;
 	memcpy(record, &header, sizeof header);
-	sink->packed.len += out.pos;
+	writer->out->len += out.pos;
 }
 
 static void take_records(void *context, struct span records)
 {
-	struct data_sink *sink = context;
-	sink->unpacked_size += records.len;
-	if (sink->output)
-		output_write(sink->output, records);
-	for (; sink->zstd && records.len; records = span_drop(records, PIECE_BYTES))
-		pack(sink, span_take(records, PIECE_BYTES));
-	sink->size = sink->zstd ? sink->packed.len : sink->unpacked_size;
+	struct perf_data_writer *writer = context;
+	size_t start = writer->out->len;
+	writer->unpacked_size += records.len;
+	if (!writer->zstd)
+		buffer_add(writer->out, records);
+	for (; writer->zstd && records.len; records = span_drop(records, PIECE_BYTES))
+		pack(writer, span_take(records, PIECE_BYTES));
+	writer->size += writer->out->len - start;
+}
+
+void perf_data_writer_add(struct perf_data_writer *writer, struct recording *recording,
+			  struct buffer *data)
+{
+	recording_finish(recording);
+	writer->out = data;
+	perf_data_encode(writer->encoder, recording, take_records, writer);
 }
 
 static void add_u32(struct buffer *out, uint32_t value)
@@ -96,8 +127,15 @@ static struct attr_bytes make_attr(const struct recording *recording)
 
 static void add_build_ids(struct buffer *out, struct recording *recording)
 {
-	for (size_t i = 0; i < catalogue_count(recording->catalogue); i++)
-		perf_data_encode_build_id(out, catalogue_module(recording->catalogue, i));
+	struct intmap seen = {0};
+	for (size_t i = 0; i < recording->addresses.count; i++) {
+		const struct module *module = recording->addresses.items[i].module;
+		if (module && intmap_get(&seen, (uintptr_t)module) == INTMAP_NONE) {
+			intmap_put(&seen, (uintptr_t)module, 0);
+			perf_data_encode_build_id(out, module);
+		}
+	}
+	intmap_release(&seen);
 }
 
 static void add_event_names(struct buffer *out, const struct recording *recording)
@@ -112,7 +150,7 @@ static void add_event_names(struct buffer *out, const struct recording *recordin
 }
 
 static void add_compression(struct buffer *out, const struct recording *recording,
-			    const struct data_sink *data)
+			    const struct perf_data_writer *data)
 {
 	add_u32(out, 0); /* the version */
 	add_u32(out, PERF_DATA_ZSTD);
@@ -123,7 +161,7 @@ static void add_compression(struct buffer *out, const struct recording *recordin
 
 /* Appends nothing for a feature that the file is not to have. */
 static void add_feature(struct buffer *out, enum perf_feature feature, struct recording *recording,
-			const struct data_sink *data)
+			const struct perf_data_writer *data)
 {
 	struct utsname here;
 	if (feature == FEATURE_BUILD_ID) {
@@ -148,33 +186,60 @@ static void add_feature(struct buffer *out, enum perf_feature feature, struct re
 	}
 }
 
-/* Appends all that follows the data, and sets the header's bits to match. */
-static void add_features(struct buffer *out, struct perf_data_header *header,
-			 struct recording *recording, const struct data_sink *data)
+static void add_names(struct buffer *out, const struct recording *recording)
 {
-	struct perf_data_section sections[FEATURE_COMPRESSED + 1];
-	struct buffer content = {0};
-	size_t count = 0;
-	for (unsigned feature = 0; feature < COUNT_OF(sections); feature++) {
-		size_t start = content.len;
-		add_feature(&content, feature, recording, data);
-		if (content.len > start) {
+	struct saved_names *names = saved_names_new();
+	for (uint32_t i = 0; i < recording->addresses.count; i++) {
+		const struct recording_address *address = &recording->addresses.items[i];
+		struct address_names found = naming_get(recording->naming, i);
+		saved_names_add(names, address->module, address->elf_vaddr, found.frames,
+				found.count);
+	}
+	saved_names_flush(names, out);
+	saved_names_free(names);
+}
+
+/* What follows the data: a table of the features, our names, and the features themselves. */
+struct tail {
+	struct perf_data_section sections[FEATURE_COMPRESSED + 1]; /* within `content` */
+	size_t count, names_size;
+	struct buffer content;
+};
+
+/* Sets the header's bits to match. */
+static void make_tail(struct tail *tail, struct perf_data_header *header,
+		      struct recording *recording, const struct perf_data_writer *data)
+{
+	add_names(&tail->content, recording);
+	tail->names_size = tail->content.len;
+	for (unsigned feature = 0; feature < COUNT_OF(tail->sections); feature++) {
+		size_t start = tail->content.len;
+		add_feature(&tail->content, feature, recording, data);
+		if (tail->content.len > start) {
 			header->features[0] |= UINT64_C(1) << feature;
-			sections[count++] = (struct perf_data_section){start, content.len - start};
+			tail->sections[tail->count++] =
+				(struct perf_data_section){start, tail->content.len - start};
 		}
 	}
-	for (size_t i = 0; i < count; i++)
-		sections[i].offset += header->data.offset + data->size + count * sizeof *sections;
-	buffer_add_bytes(out, sections, count * sizeof *sections);
-	buffer_add(out, buffer_span(&content));
-	buffer_release(&content);
+}
+
+static void add_tail(struct buffer *out, struct tail *tail, const struct perf_data_header *header)
+{
+	size_t table_size = tail->count * sizeof *tail->sections;
+	for (size_t i = 0; i < tail->count; i++)
+		tail->sections[i].offset += header->data.offset + header->data.size + table_size;
+	buffer_add_bytes(out, tail->sections, table_size);
+	buffer_add(out, buffer_span(&tail->content));
 }
 
 /* Appends all that lies between the header and the data, and sets the header's sections. */
 static void add_description(struct buffer *out, struct perf_data_header *header,
-			    const struct recording *recording)
+			    const struct recording *recording, const struct tail *tail, size_t room)
 {
-	perf_data_mark_write(out, recording);
+	size_t fixed = sizeof *header + sizeof(uint64_t) + sizeof(struct attr_bytes) +
+		       sizeof(struct perf_data_section);
+	struct perf_data_section names = {tail->count * sizeof *tail->sections, tail->names_size};
+	perf_data_mark_write(out, recording, names, room > fixed ? room - fixed : 0);
 	struct perf_data_section ids = {sizeof *header + out->len, sizeof(uint64_t)};
 	buffer_add_bytes(out, &(uint64_t){PERF_DATA_COUNTER_ID}, ids.size);
 
@@ -191,34 +256,42 @@ struct output *perf_data_open_output(const char *path, struct error *err)
 	return output_open(path, OUTPUT_PRIVATE | OUTPUT_KEEP_OLD, err);
 }
 
-void perf_data_write(struct recording *recording, struct output *output)
+void perf_data_writer_frame(const struct perf_data_writer *writer, struct recording *recording,
+			    size_t room, struct perf_data_frame *frame)
 {
 	recording_finish(recording);
-	struct data_sink data = {0};
-	if (recording->options->compression_level) {
-		if (!(data.zstd = ZSTD_createCCtx()))
-			mem_exhausted();
-		ZSTD_CCtx_setParameter(data.zstd, ZSTD_c_compressionLevel,
-				       (int)recording->options->compression_level);
-	}
-	perf_data_encode(recording, take_records, &data);
-
-	struct perf_data_header header = {.size = sizeof header, .data.size = data.size};
+	struct perf_data_header header = {.size = sizeof header, .data.size = writer->size};
 	memcpy(header.magic, PERF_DATA_MAGIC, sizeof header.magic);
-	struct buffer description = {0}, features = {0};
-	add_description(&description, &header, recording);
-	add_features(&features, &header, recording, &data);
-
-	output_write(output, (struct span){(const char *)&header, sizeof header});
-	output_write(output, buffer_span(&description));
-	if (data.zstd)
-		output_write(output, buffer_span(&data.packed));
-	else
-		perf_data_encode(recording, take_records, &(struct data_sink){.output = output});
-	output_write(output, buffer_span(&features));
-
+	struct buffer description = {0};
+	struct tail tail = {0};
+	if (!recording->is_period)
+		make_tail(&tail, &header, recording, writer);
+	add_description(&description, &header, recording, &tail, room);
+	add_tail(&frame->tail, &tail, &header);
+	buffer_release(&tail.content);
+	buffer_add_bytes(&frame->head, &header, sizeof header);
+	buffer_add(&frame->head, buffer_span(&description));
 	buffer_release(&description);
-	buffer_release(&features);
-	buffer_release(&data.packed);
-	ZSTD_freeCCtx(data.zstd);
+}
+
+void perf_data_frame_release(struct perf_data_frame *frame)
+{
+	buffer_release(&frame->head);
+	buffer_release(&frame->tail);
+}
+
+void perf_data_write(struct recording *recording, struct output *output)
+{
+	struct perf_data_writer *writer =
+		perf_data_writer_new(recording->options->compression_level);
+	struct buffer data = {0};
+	struct perf_data_frame frame = {0};
+	perf_data_writer_add(writer, recording, &data);
+	perf_data_writer_frame(writer, recording, 0, &frame);
+	output_write(output, buffer_span(&frame.head));
+	output_write(output, buffer_span(&data));
+	output_write(output, buffer_span(&frame.tail));
+	perf_data_frame_release(&frame);
+	buffer_release(&data);
+	perf_data_writer_free(writer);
 }

@@ -1,5 +1,17 @@
 #include "record/process/event.h"
 
+#include "core/base/memory.h"
+
+bool event_mmap_is_anonymous(const struct event_mmap *map)
+{
+	static const char *const prefixes[] = {"//anon", "[anon",  "/anon_hugepage", "/dev/zero",
+					       "[heap]", "[stack", "/SYSV"};
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+		if (span_starts(map->path, prefixes[i]))
+			return true;
+	return !map->path.len;
+}
+
 static size_t register_count(const struct event_sample *sample)
 {
 	return (size_t)__builtin_popcountll(sample->register_mask);

@@ -49,6 +49,7 @@ struct event_sample {
 	/* Unless it is 0, the chain was unwound before and is known to lack its outermost callers.
 	 * It is then an enum unwind_end, in which `true` means that the stack was too deep. */
 	uint8_t truncated;
+	uint32_t cpu; /* its number plus one; 0 if processors are not told apart */
 };
 
 /* Executable memory. It replaces whatever the process had at those addresses. */
@@ -59,6 +60,9 @@ struct event_mmap {
 	uint64_t inode; /* 0 if unknown */
 	uint8_t build_id[EVENT_BUILD_ID_MAX];
 	uint8_t build_id_size; /* 0 if unknown */
+	/* The file itself, from a privileged part. Such an event is not queued. */
+	bool has_fd;
+	int fd;
 };
 
 struct event_comm {
@@ -101,6 +105,9 @@ static inline void event_mmap_set_build_id(struct event_mmap *map, const struct 
 	map->build_id_size = id->size < EVENT_BUILD_ID_MAX ? id->size : EVENT_BUILD_ID_MAX;
 	memcpy(map->build_id, id->bytes, map->build_id_size);
 }
+
+/* Whether no file stands behind it, so that it holds generated code. */
+bool event_mmap_is_anonymous(const struct event_mmap *map);
 
 /* Where a producer puts its events. */
 struct event_sink {

@@ -134,20 +134,22 @@ bool launch_has_exited(struct launch *launch)
 	return launch->exited = true;
 }
 
-int launch_report(struct launch *launch, int signal, bool time_is_up)
+int launch_report(struct launch *launch, int signal, bool time_is_up, struct buffer *warning)
 {
 	if (!launch_has_exited(launch)) {
-		diag_warn("%s did not end on the signal, and is still running as process %d",
-			  launch->program, launch->pid);
+		buffer_printf(warning,
+			      "%s did not end on the signal, and is still running as process %d",
+			      launch->program, launch->pid);
 		return time_is_up ? EXIT_OK : 128 + signal;
 	}
 	if (time_is_up && launch->exit_status == 128 + SIGTERM)
 		return EXIT_OK;
 	if (launch->signal && launch->signal != signal)
-		diag_warn("%s was ended by signal %d (%s)", launch->program, launch->signal,
-			  strsignal(launch->signal));
+		buffer_printf(warning, "%s was ended by signal %d (%s)", launch->program,
+			      launch->signal, strsignal(launch->signal));
 	else if (launch->exit_status && !signal)
-		diag_warn("%s exited with status %d", launch->program, launch->exit_status);
+		buffer_printf(warning, "%s exited with status %d", launch->program,
+			      launch->exit_status);
 	return launch->exit_status;
 }
 

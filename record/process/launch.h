@@ -2,6 +2,7 @@
  * launch_fork(), attach to `pid`, launch_release(), ... launch_has_exited(), launch_close(). */
 #pragma once
 
+#include "core/base/buffer.h"
 #include "core/options/options.h"
 
 #include <signal.h>
@@ -33,8 +34,9 @@ bool launch_fork(struct launch *launch, const struct launch_request *request, st
 int launch_release(struct launch *launch, struct error *err);
 /* Does not wait, and leaves alone the stops that a tracing thread is waiting for. */
 bool launch_has_exited(struct launch *launch);
-/* Warns if the command failed or is still running, and gives the status for us to exit with.
- * `signal` is what it was stopped with, or 0. A SIGTERM because `time_is_up` is no failure. */
-int launch_report(struct launch *launch, int signal, bool time_is_up);
+/* Appends a warning if the command failed or is still running, and gives the status for us to exit
+ * with. `signal` is what it was stopped with, or 0. A SIGTERM because `time_is_up` is no failure.
+ */
+int launch_report(struct launch *launch, int signal, bool time_is_up, struct buffer *warning);
 /* A command that is still running is left to run. */
 void launch_close(struct launch *launch);

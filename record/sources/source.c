@@ -3,6 +3,7 @@
 #include "record/process/descendants.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -34,6 +35,14 @@ bool source_has_spare_fds(void)
 	for (size_t i = 0; i < count; i++)
 		close(fds[i]);
 	return count == COUNT_OF(fds);
+}
+
+bool source_is_interrupted(const struct source_context *context)
+{
+	sigset_t pending;
+	return (sigpending(&pending) == 0 &&
+		(sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM))) ||
+	       context->interrupted;
 }
 
 void source_enqueue(struct event_queue *queue, const struct event *event)

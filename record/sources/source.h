@@ -1,28 +1,37 @@
-/* A source of events about live processes. record_run() picks one and drives it from one thread:
- * open, then the command is forked, attach, then the command is executed, collect again and again,
- * finish, close. A file needs none of this: its reader pushes events into a pipeline itself. */
+/* A source of events about live processes. A session picks one and drives it: open, then the
+ * command is forked, attach, then the command is executed, collect again and again, finish, close.
+ * The first two and the last run on the main thread, and the rest on one other, which takes no
+ * signals. A file needs none of this: its reader pushes events into a pipeline itself. */
 #pragma once
 
 #include "record/model/event_queue.h"
 #include "record/model/options.h"
 #include "record/model/pipeline.h"
 
+#include <stdatomic.h>
 #include <time.h>
 
 /* All of it outlives the source. */
 struct source_context {
 	const struct record_options *options;
-	struct recording *recording; /* the source sets its unit, event, frequency and notes */
+	/* The open period. The source sets its unit, event, frequency and notes, which last. The
+	 * indexes of its stacks last only for a source that takes snapshots. */
+	struct recording *recording;
 	struct pipeline *pipeline;
 	/* "NAME=VALUE" settings for the command, which open() may add to. */
 	struct string_list environment;
 	/* Set before attach(). If `launched`, the one process is our child and has yet to exec. */
 	struct pid_list pids;
 	bool launched;
-	pid_t caller;	   /* the recorder that we work for, under --root */
-	uint64_t start_ns; /* when --delay is over; the pipeline drops earlier samples */
-	uint64_t end_ns;   /* set before finish() */
-	bool interrupted;  /* likewise: a signal ended the recording */
+	pid_t caller;		  /* the recorder that we work for, under --root */
+	uint64_t start_ns;	  /* when --delay is over; the pipeline drops earlier samples */
+	uint64_t end_ns;	  /* set before finish() */
+	atomic_bool interrupted;  /* a signal has arrived that ends the recording */
+	bool snapshot_is_routine; /* nobody has asked for it, and it needs no advice */
+	/* A source that lags behind may say up to when it has pushed all events. */
+	uint64_t settled_ns;
+	/* Set by a source that cannot go on, after it has said why. */
+	bool has_broken_down;
 };
 
 struct source_kind {
@@ -36,7 +45,7 @@ struct source_kind {
 	bool (*finish)(void *source, struct error *err);
 	/* May come at any point after open(). */
 	void (*close)(void *source);
-	/* Optional: makes the recording show the present, and carries on. */
+	/* Optional: makes the recording show the present, and carries on. Ends each period. */
 	void (*snapshot)(void *source);
 };
 
@@ -57,6 +66,8 @@ unsigned source_frequency(const struct record_options *options);
 /* Lifts an RLIMIT_* as far as we may. Call it in attach(), so that the command keeps its own. */
 void source_raise_limit(int resource);
 bool source_has_spare_fds(void);
+/* Whether a signal that ends the recording has arrived, even if nobody has taken it yet. */
+bool source_is_interrupted(const struct source_context *context);
 /* Adds the event to the queue, or if unwinding is far behind, counts a sample as lost. */
 void source_enqueue(struct event_queue *queue, const struct event *event);
 struct timespec source_timespec(uint64_t length_ns);

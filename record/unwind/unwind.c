@@ -50,6 +50,11 @@ void unwinder_free(struct unwinder *unwinder)
 	free(unwinder);
 }
 
+void unwinder_forget(struct unwinder *unwinder, const struct module *module)
+{
+	unwind_rules_forget(&unwinder->rules, module);
+}
+
 static bool is_binary(const struct module *module)
 {
 	return module && module_kind(module) != MODULE_JIT;

@@ -68,6 +68,8 @@ struct unwinder;
 
 struct unwinder *unwinder_new(const struct arch *arch);
 void unwinder_free(struct unwinder *unwinder);
+/* Drops a module's rules. Call it before the module is freed, since its index is used again. */
+void unwinder_forget(struct unwinder *unwinder, const struct module *module);
 
 /* Allocates nothing once its caches are warm. */
 struct unwind_result unwinder_walk(struct unwinder *unwinder, const struct unwind_sample *sample);

@@ -1,8 +1,6 @@
 #include "record/unwind/unwind_rules.h"
 
 #define WORD ((int32_t)sizeof(uint64_t))
-#define VADDR_BITS 40
-#define MAX_CACHED_MODULES (1u << (63 - VADDR_BITS))
 /* glibc's loader has no tables for its entry, which also calls the constructors. */
 #define ENTRY_CODE_BYTES 96
 #define MAX_SHAPE_BYTES 9
@@ -12,21 +10,43 @@
 struct module_tables {
 	bool has_eh_frame, has_debug_frame; /* whether we have looked */
 	struct cfi_table *eh_frame, *debug_frame;
+	struct intmap by_place; /* indexes `sites` */
+	ARRAY(const struct site *) sites;
+	struct arena arena;
 };
 
 static const struct site frame_pointer_site = {SITE_FRAME_POINTER};
 static const struct site unknown_site = {SITE_UNKNOWN};
 
+static void release_tables(struct module_tables *tables)
+{
+	cfi_table_free(tables->eh_frame);
+	cfi_table_free(tables->debug_frame);
+	free(tables->sites.items);
+	intmap_release(&tables->by_place);
+	arena_release(&tables->arena);
+	*tables = (struct module_tables){0};
+}
+
 void unwind_rules_release(struct unwind_rules *rules)
 {
-	for (size_t i = 0; i < rules->modules.count; i++) {
-		cfi_table_free(rules->modules.items[i].eh_frame);
-		cfi_table_free(rules->modules.items[i].debug_frame);
-	}
+	for (size_t i = 0; i < rules->modules.count; i++)
+		release_tables(&rules->modules.items[i]);
 	free(rules->modules.items);
-	free(rules->sites.items);
-	intmap_release(&rules->by_place);
-	arena_release(&rules->arena);
+}
+
+void unwind_rules_forget(struct unwind_rules *rules, const struct module *module)
+{
+	if (module_index(module) < rules->modules.count)
+		release_tables(&rules->modules.items[module_index(module)]);
+}
+
+static struct module_tables *tables_of(struct unwind_rules *rules, const struct module *module)
+{
+	uint32_t index = module_index(module);
+	while (rules->modules.count <= index)
+		ARRAY_PUSH(&rules->modules, (struct module_tables){0});
+	return &rules->modules.items[index];
 }
 
 /* On aarch64, the tables of glibc's resolver leave out the two words that the PLT has pushed. That
@@ -44,9 +64,7 @@ static void mend_resolver(const struct arch *arch, struct cfi_rule *rule)
 
 static bool compile(struct unwind_rules *rules, struct unwind_place place, struct cfi_rule *rule)
 {
-	while (rules->modules.count <= module_index(place.module))
-		ARRAY_PUSH(&rules->modules, (struct module_tables){0});
-	struct module_tables *tables = &rules->modules.items[module_index(place.module)];
+	struct module_tables *tables = tables_of(rules, place.module);
 	if (!tables->has_eh_frame)
 		tables->eh_frame = cfi_table_of_file(rules->arch, module_file_bytes(place.module));
 	tables->has_eh_frame = true;
@@ -204,13 +222,12 @@ const struct site *unwind_rules_find(struct unwind_rules *rules, struct unwind_p
 {
 	if (!place.module || module_kind(place.module) == MODULE_JIT)
 		return &frame_pointer_site;
-	/* No binary spans a terabyte, so the low bits tell its addresses apart. */
-	uint64_t index = module_index(place.module);
-	uint64_t key = (index << VADDR_BITS | place.elf_vaddr % (UINT64_C(1) << VADDR_BITS)) << 1;
-	uint32_t found = intmap_get(&rules->by_place, key | interrupted);
+	struct module_tables *tables = tables_of(rules, place.module);
+	uint64_t key = place.elf_vaddr << 1 | interrupted;
+	uint32_t found = intmap_get(&tables->by_place, key);
 	if (found != INTMAP_NONE)
-		return rules->sites.items[found];
-	if (index >= MAX_CACHED_MODULES || module_machine(place.module) != rules->arch->elf_machine)
+		return tables->sites.items[found];
+	if (module_machine(place.module) != rules->arch->elf_machine)
 		return &unknown_site;
 
 	struct site site = {0};
@@ -218,9 +235,9 @@ const struct site *unwind_rules_find(struct unwind_rules *rules, struct unwind_p
 	site.is_trampoline |= site.rule.is_signal_frame && !interrupted;
 	size_t size =
 		offsetof(struct site, rule.saved) + site.rule.saved_count * sizeof *site.rule.saved;
-	const struct site *kept = memcpy(arena_alloc(&rules->arena, size), &site, size);
-	intmap_put(&rules->by_place, key | interrupted, rules->sites.count);
-	ARRAY_PUSH(&rules->sites, kept);
+	const struct site *kept = memcpy(arena_alloc(&tables->arena, size), &site, size);
+	intmap_put(&tables->by_place, key, tables->sites.count);
+	ARRAY_PUSH(&tables->sites, kept);
 	return kept;
 }
 

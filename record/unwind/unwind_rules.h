@@ -26,15 +26,13 @@ struct site {
 /* Set `arch`; the rest starts as zeros. */
 struct unwind_rules {
 	const struct arch *arch;
-	struct intmap by_place; /* indexes `sites` */
-	ARRAY(const struct site *) sites;
-	ARRAY(struct module_tables) modules;
-	struct arena arena;
+	ARRAY(struct module_tables) modules; /* by module_index() */
 };
 
 void unwind_rules_release(struct unwind_rules *rules);
+void unwind_rules_forget(struct unwind_rules *rules, const struct module *module);
 
-/* `interrupted` is as in struct unwind_frame. The result lives as long as the rules. */
+/* `interrupted` is as in struct unwind_frame. The result lives until its module is forgotten. */
 const struct site *unwind_rules_find(struct unwind_rules *rules, struct unwind_place place,
 				     bool interrupted);
 

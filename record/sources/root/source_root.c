@@ -1,45 +1,59 @@
-/* Records through sudo. See root_helper.h. */
-#include "record/sources/root/root_helper.h"
-#include "record/sources/root/transfer.h"
+/* Records through sudo. See wire.h. */
+#include "core/base/self.h"
+#include "record/model/naming.h"
+#include "record/perfdata/encode.h"
+#include "record/sources/root/wire.h"
+#include "symbols/generated/jit.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/random.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define HELLO_MS 2000
+/* How long we wait for the rest of a batch that has begun to arrive. */
+#define BATCH_MS 100
+/* Holes are hints, and must never fill the pipe to a helper that waits for us to read. */
+#define MAX_HOLES_PER_BATCH 64
 
 struct root_source {
 	struct source_context *context;
 	pid_t sudo;
-	/* Pipes, since with anything else on its stdin sudo takes over the terminal. We keep both
-	 * ends of the first, so that writing to a helper that has died is no SIGPIPE. */
-	int to_helper[2], from_helper;
-	/* The last message that was not progress. */
-	enum root_message kind;
-	struct buffer message;
+	/* A pipe, since with anything else on its stdin sudo takes over the terminal. We keep its
+	 * other end too, so that writing to a helper that has died is no SIGPIPE. */
+	struct wire to_helper;
+	int helper_stdin;
+	struct wire helper_stdout, from_helper;
+	unsigned hole_count;
+	bool has_ended, is_done;
+	struct error failure; /* empty unless the helper has given one */
 };
 
 static void *open_source(struct source_context *context, struct error *err)
 {
 	(void)err;
 	struct root_source *source = mem_alloc(1, sizeof *source);
-	*source =
-		(struct root_source){.context = context, .to_helper = {-1, -1}, .from_helper = -1};
+	*source = (struct root_source){context, .to_helper.fd = -1, .helper_stdin = -1,
+				       .helper_stdout.fd = -1, .from_helper.fd = -1};
 	return source;
 }
 
 static void close_source(void *state)
 {
 	struct root_source *source = state;
-	const int fds[] = {source->to_helper[0], source->to_helper[1], source->from_helper};
-	for (size_t i = 0; i < COUNT_OF(fds); i++)
-		if (fds[i] >= 0)
-			close(fds[i]);
+	wire_release(&source->to_helper);
+	wire_release(&source->helper_stdout);
+	wire_release(&source->from_helper);
+	if (source->helper_stdin >= 0)
+		close(source->helper_stdin);
 	if (source->sudo)
 		waitpid(source->sudo, NULL, 0);
-	buffer_release(&source->message);
 	free(source);
 }
 
@@ -67,7 +81,7 @@ static int spawn_sudo(struct root_source *source, int stdout_fd)
 
 	posix_spawn_file_actions_t actions;
 	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, source->to_helper[0], STDIN_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, source->helper_stdin, STDIN_FILENO);
 	posix_spawn_file_actions_adddup2(&actions, stdout_fd, STDOUT_FILENO);
 	/* Ctrl-C must be able to end the question for a password. */
 	posix_spawnattr_t attributes;
@@ -86,67 +100,213 @@ static int spawn_sudo(struct root_source *source, int stdout_fd)
 	return failure;
 }
 
-static bool explain_failure(const struct root_source *source, const char *if_silent,
-			    struct error *err)
+static bool start_helper(struct root_source *source, struct error *err)
 {
-	if (source->kind == ROOT_FAILURE)
-		return error_set(err, "%.*s", SPAN_ARG(buffer_span(&source->message)));
-	return error_set(err, "--root: %s", if_silent);
+	int in[2], out[2];
+	if (pipe2(in, O_CLOEXEC) != 0)
+		return error_set_errno(err, errno, "--root: cannot run sudo");
+	source->helper_stdin = in[0];
+	source->to_helper.fd = in[1];
+	if (pipe2(out, O_CLOEXEC) != 0)
+		return error_set_errno(err, errno, "--root: cannot run sudo");
+	source->helper_stdout.fd = out[0];
+	int failure = spawn_sudo(source, out[1]);
+	close(out[1]);
+	if (failure)
+		source->sudo = 0;
+	return !failure || error_set_errno(err, failure, "--root: cannot run sudo");
+}
+
+/* The kernel picks a name that is in no file system. Returns the socket, or -1. */
+static int listen_for_helper(struct wire_request *request)
+{
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct sockaddr *address = (struct sockaddr *)&request->address;
+	socklen_t size = sizeof request->address;
+	request->address.sun_family = AF_UNIX;
+	bool ok = fd >= 0 && bind(fd, address, sizeof(sa_family_t)) == 0 && listen(fd, 8) == 0 &&
+		  getsockname(fd, address, &size) == 0 &&
+		  getrandom(request->secret, sizeof request->secret, 0) == sizeof request->secret;
+	request->address_size = size;
+	if (!ok && fd >= 0)
+		close(fd);
+	return ok ? fd : -1;
+}
+
+/* Anyone may connect, but only the helper has read the request. False if it ends instead. */
+static bool accept_helper(struct root_source *source, int listener,
+			  const struct wire_request *request)
+{
+	for (;;) {
+		struct pollfd fds[] = {{listener, POLLIN, 0},
+				       {source->helper_stdout.fd, POLLIN, 0}};
+		if (TEMP_FAILURE_RETRY(poll(fds, COUNT_OF(fds), -1)) < 0 || !fds[0].revents ||
+		    (source->from_helper.fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) < 0)
+			return false;
+		struct wire_message hello = wire_receive(&source->from_helper, HELLO_MS);
+		if (hello.fd >= 0)
+			close(hello.fd);
+		if (hello.kind == WIRE_HELLO && hello.body.len == sizeof request->secret &&
+		    memcmp(hello.body.ptr, request->secret, sizeof request->secret) == 0)
+			return true;
+		wire_release(&source->from_helper);
+	}
+}
+
+static void take_event(struct root_source *source, struct wire_message message)
+{
+	struct event *event = (struct event *)message.body.ptr;
+	if (!event_unpack(event, message.body.len))
+		return;
+	if (event->kind == EVENT_MMAP) {
+		event->mmap.has_fd = message.fd >= 0;
+		event->mmap.fd = message.fd;
+	}
+	pipeline_push(source->context->pipeline, event);
+}
+
+/* The catalogue keeps the module, and gives it to whoever asks for this kernel later. */
+static void take_kernel(struct root_source *source, struct wire_message message)
+{
+	struct recording *recording = source->context->recording;
+	recording->kernel.anchor_addr = wire_word(message, 0);
+	recording->kernel.anchor = recording->kernel.anchor_addr ? PERF_DATA_KERNEL_ANCHOR : NULL;
+	struct kernel_request request = recording->kernel;
+	request.has_fd = message.fd >= 0;
+	request.fd = message.fd;
+	naming_prepare(recording->naming, catalogue_kernel(recording->catalogue, &request));
+}
+
+static void take_jit_file(struct root_source *source, struct wire_message *message)
+{
+	struct module *jit = pipeline_jit(source->context->pipeline, (pid_t)wire_word(*message, 0));
+	if (!jit || message->fd < 0)
+		return;
+	jit_adopt_file(jit, message->fd, wire_word(*message, 1));
+	message->fd = -1;
+}
+
+static enum wire_kind take_message(struct root_source *source, struct wire *wire, int timeout_ms)
+{
+	struct source_context *context = source->context;
+	struct wire_message message = wire_receive(wire, timeout_ms);
+	switch (message.kind) {
+	case WIRE_EVENT:
+		take_event(source, message);
+		break;
+	case WIRE_KERNEL:
+		take_kernel(source, message);
+		break;
+	case WIRE_JIT_FILE:
+		take_jit_file(source, &message);
+		break;
+	case WIRE_DESCRIPTION:
+		wire_get_description(message.body, context->recording);
+		break;
+	case WIRE_NOTE:
+		recording_note(context->recording, "%.*s", SPAN_ARG(message.body));
+		break;
+	case WIRE_SETTLED:
+		context->settled_ns = wire_word(message, 0);
+		source->hole_count = 0;
+		break;
+	case WIRE_FAILURE:
+		error_format(&source->failure, 0, "%.*s", SPAN_ARG(message.body));
+		source->has_ended = true;
+		break;
+	case WIRE_DONE:
+	case WIRE_CLOSED:
+		source->is_done = message.kind == WIRE_DONE;
+		source->has_ended = true;
+		break;
+	default:
+		break;
+	}
+	if (message.fd >= 0)
+		close(message.fd);
+	return message.kind;
+}
+
+static void relay_hole(void *state, pid_t tid, uint64_t start, uint64_t end)
+{
+	struct root_source *source = state;
+	if (source->hole_count++ >= MAX_HOLES_PER_BATCH)
+		return;
+	wire_send_words(&source->to_helper, WIRE_HOLE, (uint64_t[]){(uint64_t)tid, start, end}, 3);
+	wire_flush(&source->to_helper);
 }
 
 static bool attach(void *state, struct error *err)
 {
 	struct root_source *source = state;
-	int fds[2];
-	if (pipe2(source->to_helper, O_CLOEXEC) != 0 || pipe2(fds, O_CLOEXEC) != 0)
-		return error_set_errno(err, errno, "--root: cannot run sudo");
-	source->from_helper = fds[0];
-	int failure = spawn_sudo(source, fds[1]);
-	close(fds[1]);
-	if (failure) {
-		source->sudo = 0;
-		return error_set_errno(err, failure, "--root: cannot run sudo");
+	struct source_context *context = source->context;
+	struct wire_request request = {.launched = context->launched, .caller = getpid()};
+	int listener = listen_for_helper(&request);
+	if (listener < 0)
+		return error_set_errno(err, errno, "--root: cannot make a socket");
+	bool has_started = start_helper(source, err), is_there = false;
+	if (has_started) {
+		struct buffer bytes = {0};
+		wire_put_request(&bytes, &request, context);
+		wire_send(&source->to_helper, WIRE_REQUEST, buffer_span(&bytes), -1);
+		wire_flush(&source->to_helper);
+		buffer_release(&bytes);
+		is_there = accept_helper(source, listener, &request);
 	}
-	transfer_put_request(&source->message, source->context);
-	root_send(source->to_helper[1], ROOT_REQUEST, buffer_span(&source->message));
-	source->kind = root_receive(source->from_helper, &source->message);
-	return source->kind == ROOT_READY ||
-	       explain_failure(source, "sudo did not start the recorder", err);
+	close(listener);
+	if (!has_started)
+		return false;
+
+	struct wire *wire = is_there ? &source->from_helper : &source->helper_stdout;
+	while (!source->has_ended && take_message(source, wire, is_there ? -1 : 0) != WIRE_READY)
+		source->has_ended |= !is_there;
+	context->settled_ns = self_now_ns();
+	pipeline_relay_holes(context->pipeline, (struct hole_sink){relay_hole, source});
+	return !source->has_ended ||
+	       error_set(err, "%s",
+			 source->failure.message[0] ? source->failure.message
+						    : "--root: sudo did not start the recorder");
 }
 
-static void take_message(struct root_source *source)
+static void notice_breakdown(struct root_source *source)
 {
-	struct recording *recording = source->context->recording;
-	enum root_message kind = root_receive(source->from_helper, &source->message);
-	uint64_t counts[2];
-	if (kind != ROOT_PROGRESS || source->message.len != sizeof counts) {
-		source->kind = kind;
+	struct source_context *context = source->context;
+	if (!source->has_ended || source->is_done || context->has_broken_down)
 		return;
-	}
-	memcpy(counts, source->message.data, sizeof counts);
-	recording->sample_count = counts[0];
-	recording->lost_count = counts[1];
+	uint64_t length_ns = context->settled_ns > context->start_ns
+				     ? context->settled_ns - context->start_ns
+				     : 0;
+	recording_warn(context->recording,
+		       "The privileged part of --root %s%s after %.1f s, so what happened later is "
+		       "not recorded.",
+		       source->failure.message[0] ? "failed: " : "was killed",
+		       source->failure.message, (double)length_ns / 1e9);
+	context->has_broken_down = true;
 }
 
 static void collect(void *state)
 {
 	struct root_source *source = state;
-	while (source->kind == ROOT_READY && root_has_message(source->from_helper, 0))
-		take_message(source);
+	uint64_t began_ns = self_now_ns();
+	for (int timeout_ms = 0; !source->has_ended && source->context->settled_ns < began_ns;) {
+		enum wire_kind kind = take_message(source, &source->from_helper, timeout_ms);
+		if (kind == WIRE_NOTHING)
+			break;
+		timeout_ms = kind == WIRE_SETTLED ? 0 : BATCH_MS;
+	}
+	notice_breakdown(source);
 }
 
 static bool finish(void *state, struct error *err)
 {
+	(void)err;
 	struct root_source *source = state;
-	struct recording *recording = source->context->recording;
-	uint64_t end_ns = source->context->end_ns;
-	root_send(source->to_helper[1], ROOT_END,
-		  (struct span){(const char *)&end_ns, sizeof end_ns});
-	while (source->kind == ROOT_READY)
-		take_message(source);
-	return (source->kind == ROOT_RESULT &&
-		transfer_get_recording(buffer_span(&source->message), recording)) ||
-	       explain_failure(source, "the recorder ended without a result", err);
+	wire_send_words(&source->to_helper, WIRE_END, &source->context->end_ns, 1);
+	wire_flush(&source->to_helper);
+	while (!source->has_ended)
+		take_message(source, &source->from_helper, -1);
+	notice_breakdown(source);
+	return true;
 }
 
 const struct source_kind source_root = {open_source, attach, collect, finish, close_source};
