@@ -107,7 +107,7 @@ const struct option_spec record_option_table[] = {
 	{"save", 0, OPTION_PATH, FIELD(save), "FILE",
 	 "also keep the recording, as a perf.data file"},
 	{"compression-level", 'z', OPTION_UNSIGNED, FIELD(compression_level), "LEVEL",
-	 "compress perf.data with zstd, at a level from 1 to 22"},
+	 "compress perf.data with zstd, at a level from 1 (the default) to 22", .implied = "1"},
 	{"cmd", 'c', OPTION_TEXT, FIELD(perf_command), "ARGUMENTS",
 	 "record with the real perf, or $PERF, as in -c \"record -e cycles --call-graph dwarf\""},
 	{0},

@@ -142,6 +142,8 @@ static void apply(struct parser *parser, const struct option_entry *entry, struc
 			options_fail(program, "--%.*s needs a value: %s", SPAN_ARG(name),
 				     spec->value);
 	}
+	if (!text && spec->kind == OPTION_UNSIGNED && span_is_digits(span_of(*parser->next)))
+		text = *parser->next++;
 	text = text ? text : spec->implied;
 
 	if (spec->value && strcmp(spec->value, "FILE") == 0)

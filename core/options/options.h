@@ -48,7 +48,8 @@ struct option_spec {
 	const char *value; /* shown in help, as in "FILE"; NULL if the option takes none */
 	const char *help;
 	const char *const *choices; /* ends with NULL; also completes an OPTION_CUSTOM */
-	/* The value can only be given as --name=VALUE. Without one, this text is used. */
+	/* The value can only be given as --name=VALUE, though digits may follow an OPTION_UNSIGNED.
+	 * Without one, this text is used. */
 	const char *implied;
 	/* `text` is NULL if the option takes none. The message is prefixed with the option. */
 	bool (*parse)(void *field, const char *text, struct error *err);

@@ -42,11 +42,9 @@ static void add_setting(struct string_list *call, struct cargo_target *target, c
 }
 
 /* With any debug info, cargo strips nothing unless it is told to. */
-static void add_debug_info(struct string_list *call, const struct cargo_options *options,
-			   struct cargo_target *target, const char *name)
+static void add_debug_info(struct string_list *call, struct cargo_target *target, const char *name)
 {
-	struct cargo_profile profile =
-		cargo_profile_read(name, target->workspace_root, &options->configs);
+	struct cargo_profile profile = cargo_profile_read(&target->config, name);
 	if (profile.debug == CARGO_UNSET && !profile.built_on_dev)
 		add_setting(call, target, name, "debug=" DEBUG_LEVEL);
 	if (profile.debug == CARGO_HINDERS)
@@ -69,7 +67,7 @@ static struct string_list build_call(const struct cargo_options *options,
 		ARRAY_PUSH(&call, "--no-run");
 	cargo_call_add(&call, "--message-format", "json-render-diagnostics");
 	cargo_call_add(&call, "--profile", profile);
-	add_debug_info(&call, options, target, profile);
+	add_debug_info(&call, target, profile);
 
 	/* The name alone is ambiguous if the package depends on a release of itself. */
 	bool id_is_spec = !strchr(target->package_id, ' ');
@@ -92,11 +90,11 @@ static struct string_list build_call(const struct cargo_options *options,
 }
 
 /* Building a test also builds the package's binaries, which may have the same name. */
-static bool is_ours(const json_t *artifact, const struct cargo_options *options,
+static bool is_ours(struct json artifact, const struct cargo_options *options,
 		    const struct cargo_target *target)
 {
-	const json_t *crate = json_object_get(artifact, "target");
-	bool for_test = json_is_true(json_object_get(json_object_get(artifact, "profile"), "test"));
+	struct json crate = json_member(artifact, "target");
+	bool for_test = json_truth(json_member(json_member(artifact, "profile"), "test"));
 	return *cargo_json_text(artifact, "executable") &&
 	       strcmp(cargo_json_text(artifact, "package_id"), target->package_id) == 0 &&
 	       strcmp(cargo_json_text(crate, "name"), target->name) == 0 &&
@@ -115,11 +113,11 @@ static bool lies_in(struct span path, const char *folder)
 }
 
 /* Like cargo, take only the folders that lie in the build. */
-static void add_linked_paths(struct cargo_target *target, const json_t *script)
+static void add_linked_paths(struct cargo_target *target, struct json script)
 {
-	const json_t *paths = json_object_get(script, "linked_paths");
-	for (size_t i = 0; i < json_array_size(paths); i++) {
-		struct span path = span_of(json_string_value(json_array_get(paths, i)));
+	struct json_items paths = json_items(json_member(script, "linked_paths"));
+	for (struct json item; json_next(&paths, &item);) {
+		struct span path = json_text(item);
 		if (!span_starts(path, "/"))
 			span_cut(&path, '=');
 		if (lies_in(path, cargo_json_text(script, "out_dir")) ||
@@ -128,22 +126,26 @@ static void add_linked_paths(struct cargo_target *target, const json_t *script)
 	}
 }
 
-static void add_variable(struct cargo_target *target, const char *name, const char *value)
+static void add_script_variables(struct cargo_target *target, struct json script)
 {
-	ARRAY_PUSH(&target->variables, arena_copy(&target->arena, span_of(name)).ptr);
-	ARRAY_PUSH(&target->variables, arena_copy(&target->arena, span_of(value)).ptr);
+	cargo_add_variable(target, SPAN("OUT_DIR"), json_text(json_member(script, "out_dir")));
+	struct json_items pairs = json_items(json_member(script, "env"));
+	for (struct json pair; json_next(&pairs, &pair);)
+		cargo_add_variable(target, json_text(json_item(pair, 0)),
+				   json_text(json_item(pair, 1)));
 }
 
-static void add_script_variables(struct cargo_target *target, const json_t *script)
+/* An integration test or a benchmark is told where its package's programs are. */
+static void add_program_variable(struct cargo_target *target, struct json artifact)
 {
-	add_variable(target, "OUT_DIR", cargo_json_text(script, "out_dir"));
-	const json_t *pairs = json_object_get(script, "env");
-	for (size_t i = 0; i < json_array_size(pairs); i++) {
-		const json_t *pair = json_array_get(pairs, i);
-		struct span name = span_of(json_string_value(json_array_get(pair, 0)));
-		if (name.len && span_find_char(name, '=') == SPAN_NONE)
-			add_variable(target, name.ptr, json_string_value(json_array_get(pair, 1)));
-	}
+	struct json crate = json_member(artifact, "target");
+	if (!cargo_json_lists(crate, "kind", "bin") ||
+	    json_truth(json_member(json_member(artifact, "profile"), "test")) ||
+	    strcmp(cargo_json_text(artifact, "package_id"), target->package_id) != 0)
+		return;
+	char *name = mem_format("CARGO_BIN_EXE_%s", cargo_json_text(crate, "name"));
+	cargo_add_variable(target, span_of(name), json_text(json_member(artifact, "executable")));
+	free(name);
 }
 
 /* Build scripts copy libraries into the profile's folder, such as target/release. */
@@ -171,13 +173,13 @@ static void adopt_target_dir(struct cargo_target *target, const char *given)
 	free(here);
 }
 
-static void add_shared_libraries(struct cargo_target *target, const json_t *artifact)
+static void add_shared_libraries(struct cargo_target *target, struct json artifact)
 {
-	if (cargo_json_lists(json_object_get(artifact, "target"), "kind", "proc-macro"))
+	if (cargo_json_lists(json_member(artifact, "target"), "kind", "proc-macro"))
 		return;
-	const json_t *files = json_object_get(artifact, "filenames");
-	for (size_t i = 0; i < json_array_size(files); i++) {
-		struct span path = span_of(json_string_value(json_array_get(files, i)));
+	struct json_items files = json_items(json_member(artifact, "filenames"));
+	for (struct json item; json_next(&files, &item);) {
+		struct span path = json_text(item);
 		if (span_ends(path, ".so"))
 			add_library_dir(target, span_folder(path));
 	}
@@ -187,9 +189,14 @@ static void add_shared_libraries(struct cargo_target *target, const json_t *arti
 static void read_message(struct span line, const struct cargo_options *options,
 			 struct cargo_target *target)
 {
-	json_t *message = span_starts(line, "{") ? json_loadb(line.ptr, line.len, 0, NULL) : NULL;
+	enum cargo_kind kind = cargo_options_kind(options);
+	struct json_document document = {0};
+	struct json message = {0};
+	struct error ignored;
+	buffer_add(&document.text, line);
+	bool parsed = span_starts(line, "{") && json_parse(&document, &message, &ignored);
 	const char *reason = cargo_json_text(message, "reason");
-	if (!message && line.len) {
+	if (!parsed && line.len) {
 		diag_info("%.*s", SPAN_ARG(line));
 	} else if (strcmp(reason, "build-script-executed") == 0) {
 		add_linked_paths(target, message);
@@ -197,13 +204,15 @@ static void read_message(struct span line, const struct cargo_options *options,
 			add_script_variables(target, message);
 	} else if (strcmp(reason, "compiler-artifact") == 0) {
 		add_shared_libraries(target, message);
+		if (kind == CARGO_TEST || kind == CARGO_BENCH)
+			add_program_variable(target, message);
 		if (is_ours(message, options, target))
 			target->executable =
 				arena_copy(&target->arena,
 					   span_of(cargo_json_text(message, "executable")))
 					.ptr;
 	}
-	json_decref(message);
+	json_document_release(&document);
 }
 
 /* A program that links the standard library dynamically finds it in the toolchain. */
@@ -237,32 +246,4 @@ bool cargo_build(const struct cargo_options *options, struct cargo_target *targe
 	add_output_dirs(target);
 	add_toolchain_libraries(target);
 	return true;
-}
-
-static void set_variable(const char *name, struct span value)
-{
-	char *text = mem_strndup(value.ptr, value.len);
-	if (setenv(name, text, true) != 0)
-		mem_exhausted();
-	free(text);
-}
-
-void cargo_set_environment(const struct cargo_target *target)
-{
-	for (size_t i = 0; i < target->variables.count; i += 2)
-		set_variable(target->variables.items[i], span_of(target->variables.items[i + 1]));
-	set_variable("CARGO_MANIFEST_PATH", span_of(target->manifest_path));
-	set_variable("CARGO_MANIFEST_DIR", span_folder(span_of(target->manifest_path)));
-	set_variable("CARGO_PKG_NAME", span_of(target->package));
-	set_variable("CARGO_PKG_VERSION", span_of(target->version));
-
-	struct buffer path = {0};
-	for (size_t i = 0; i < target->library_dirs.count; i++)
-		buffer_printf(&path, "%s%s", i ? ":" : "", target->library_dirs.items[i]);
-	struct span inherited = span_of(getenv("LD_LIBRARY_PATH"));
-	if (path.len && inherited.len)
-		buffer_printf(&path, ":%s", inherited.ptr);
-	if (path.len)
-		set_variable("LD_LIBRARY_PATH", buffer_span(&path));
-	buffer_release(&path);
 }

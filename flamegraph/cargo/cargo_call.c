@@ -13,6 +13,8 @@ struct string_list cargo_call_start(const struct cargo_options *options, const c
 	cargo_call_add(&call, "--manifest-path", options->manifest_path);
 	for (size_t i = 0; i < options->configs.count; i++)
 		cargo_call_add(&call, "--config", options->configs.items[i]);
+	for (size_t i = 0; i < options->unstable.count; i++)
+		cargo_call_add(&call, "-Z", options->unstable.items[i]);
 	if (options->locked || options->frozen)
 		ARRAY_PUSH(&call, "--locked");
 	if (options->offline || options->frozen)
@@ -43,22 +45,22 @@ bool cargo_call_run(struct string_list *call, struct buffer *out, struct error *
 	return ok;
 }
 
-const char *cargo_json_text(const json_t *object, const char *key)
+const char *cargo_json_text(struct json object, const char *key)
 {
-	return span_of(json_string_value(json_object_get(object, key))).ptr;
+	return json_text(json_member(object, key)).ptr;
 }
 
-bool cargo_json_lists(const json_t *object, const char *key, const char *wanted)
+bool cargo_json_lists(struct json object, const char *key, const char *wanted)
 {
-	const json_t *list = json_object_get(object, key);
-	for (size_t i = 0; i < json_array_size(list); i++)
-		if (span_is(span_of(json_string_value(json_array_get(list, i))), wanted))
+	struct json_items list = json_items(json_member(object, key));
+	for (struct json item; json_next(&list, &item);)
+		if (span_is(json_text(item), wanted))
 			return true;
 	return false;
 }
 
 /* A library's kinds are its crate types. */
-bool cargo_json_is_library(const json_t *target)
+bool cargo_json_is_library(struct json target)
 {
 	static const char *const types[] = {"lib",    "rlib",	   "dylib",
 					    "cdylib", "staticlib", "proc-macro"};
@@ -68,7 +70,7 @@ bool cargo_json_is_library(const json_t *target)
 	return false;
 }
 
-bool cargo_json_has_kind(const json_t *target, const struct cargo_options *options)
+bool cargo_json_has_kind(struct json target, const struct cargo_options *options)
 {
 	enum cargo_kind kind = cargo_options_kind(options);
 	/* Cargo's flags are named after its kinds. */

@@ -5,12 +5,12 @@
 #define CHOICES_SHOWN 20
 
 struct candidate {
-	const json_t *package, *target;
+	struct json package, target;
 };
 
 struct search {
 	const struct cargo_options *options;
-	const json_t *metadata;
+	struct json metadata;
 	enum cargo_kind kind;
 	const char *name; /* "" for any */
 	ARRAY(struct candidate) found;
@@ -26,7 +26,7 @@ static const char *const kind_words[CARGO_KIND_COUNT] = {
 };
 
 /* Cargo names the library of package a-b a_b. */
-static bool is_named(const json_t *target, const char *wanted)
+static bool is_named(struct json target, const char *wanted)
 {
 	const char *name = cargo_json_text(target, "name");
 	bool library = cargo_json_is_library(target);
@@ -35,7 +35,7 @@ static bool is_named(const json_t *target, const char *wanted)
 	return !*name && !*wanted;
 }
 
-static bool is_asked_package(const struct search *search, const json_t *package)
+static bool is_asked_package(const struct search *search, struct json package)
 {
 	if (!search->options->package)
 		return true;
@@ -47,18 +47,16 @@ static bool is_asked_package(const struct search *search, const json_t *package)
 
 static void gather(struct search *search, const char *name, bool default_members_only)
 {
-	const json_t *packages = json_object_get(search->metadata, "packages");
+	struct json_items packages = json_items(json_member(search->metadata, "packages"));
 	search->found.count = 0;
-	for (size_t p = 0; p < json_array_size(packages); p++) {
-		const json_t *package = json_array_get(packages, p);
+	for (struct json package; json_next(&packages, &package);) {
 		if (!is_asked_package(search, package) ||
 		    (default_members_only &&
 		     !cargo_json_lists(search->metadata, "workspace_default_members",
 				       cargo_json_text(package, "id"))))
 			continue;
-		const json_t *targets = json_object_get(package, "targets");
-		for (size_t t = 0; t < json_array_size(targets); t++) {
-			const json_t *target = json_array_get(targets, t);
+		struct json_items targets = json_items(json_member(package, "targets"));
+		for (struct json target; json_next(&targets, &target);) {
 			if (cargo_json_has_kind(target, search->options) &&
 			    (!*name || is_named(target, name)))
 				ARRAY_PUSH(&search->found, (struct candidate){package, target});
@@ -81,7 +79,7 @@ static void prefer_default_run(struct search *search)
 /* One line for each candidate, with the flags that choose it. */
 static void add_choices(struct buffer *out, const struct search *search)
 {
-	bool workspace = json_array_size(json_object_get(search->metadata, "packages")) > 1;
+	bool workspace = json_count(json_member(search->metadata, "packages")) > 1;
 	for (size_t i = 0; i < search->found.count && i < CHOICES_SHOWN; i++) {
 		struct candidate candidate = search->found.items[i];
 		buffer_add_string(out, "\n ");
@@ -122,13 +120,13 @@ static void explain_failure(struct search *search, struct error *err)
 
 static bool check_package(const struct search *search, struct error *err)
 {
-	const json_t *packages = json_object_get(search->metadata, "packages");
+	struct json_items packages = json_items(json_member(search->metadata, "packages"));
 	struct buffer names = {0};
 	bool found = !search->options->package;
-	for (size_t p = 0; p < json_array_size(packages); p++) {
-		const json_t *package = json_array_get(packages, p);
+	for (struct json package; json_next(&packages, &package);) {
 		found |= is_asked_package(search, package);
-		buffer_printf(&names, "%s%s", p ? ", " : "", cargo_json_text(package, "name"));
+		buffer_printf(&names, "%s%s", names.len ? ", " : "",
+			      cargo_json_text(package, "name"));
 	}
 	if (!found)
 		error_format(err, 0, "the workspace has no package '%s'; it has %s",
@@ -153,13 +151,13 @@ static bool find(struct search *search, struct error *err)
 	return false;
 }
 
-static const char *keep(struct cargo_target *target, const json_t *object, const char *key)
+static const char *keep(struct cargo_target *target, struct json object, const char *key)
 {
 	return arena_copy(&target->arena, span_of(cargo_json_text(object, key))).ptr;
 }
 
 /* A benchmark may well be called alloc, which does not make the standard library the user's. */
-static void add_own_crate(struct cargo_target *target, const json_t *crate)
+static void add_own_crate(struct cargo_target *target, struct json crate)
 {
 	static const char *const standard[] = {"std", "core", "alloc", "test"};
 	const char *name = keep(target, crate, "name");
@@ -169,59 +167,55 @@ static void add_own_crate(struct cargo_target *target, const json_t *crate)
 	ARRAY_PUSH(&target->own_crates, name);
 }
 
-static void describe(struct cargo_target *target, const json_t *metadata, struct candidate chosen)
+static void describe(struct cargo_target *target, struct json metadata, struct candidate chosen)
 {
 	target->name = keep(target, chosen.target, "name");
 	target->library = cargo_json_is_library(chosen.target);
 	target->package = keep(target, chosen.package, "name");
-	target->version = keep(target, chosen.package, "version");
+	cargo_add_package_variables(target, chosen.package);
 	target->package_id = keep(target, chosen.package, "id");
 	target->manifest_path = keep(target, chosen.package, "manifest_path");
 	target->workspace_root = keep(target, metadata, "workspace_root");
 	target->target_dir = keep(target, metadata, "target_directory");
 	target->build_dir = keep(target, metadata, "build_directory");
 
-	const json_t *packages = json_object_get(metadata, "packages");
-	for (size_t p = 0; p < json_array_size(packages); p++) {
-		const json_t *crates = json_object_get(json_array_get(packages, p), "targets");
-		for (size_t c = 0; c < json_array_size(crates); c++) {
-			const json_t *crate = json_array_get(crates, c);
-			if (crate == chosen.target || cargo_json_is_library(crate))
+	struct json_items packages = json_items(json_member(metadata, "packages"));
+	for (struct json package; json_next(&packages, &package);) {
+		struct json_items crates = json_items(json_member(package, "targets"));
+		for (struct json crate; json_next(&crates, &crate);) {
+			if (crate.token == chosen.target.token || cargo_json_is_library(crate))
 				add_own_crate(target, crate);
 		}
 	}
 }
 
-static json_t *read_metadata(const struct cargo_options *options, struct error *err)
+static bool read_metadata(const struct cargo_options *options, struct json_document *document,
+			  struct json *metadata, struct error *err)
 {
 	struct string_list call = cargo_call_start(options, "metadata");
 	cargo_call_add(&call, "--format-version", "1");
 	ARRAY_PUSH(&call, "--no-deps");
-	struct buffer text = {0};
-	json_t *metadata = NULL;
-	json_error_t reason;
-	if (!cargo_call_run(&call, &text, err))
-		error_format(err, 0, "cannot read the workspace: %s", err->message);
-	else if (!(metadata =
-			   json_loadb(buffer_span(&text).ptr, text.len, JSON_ALLOW_NUL, &reason)))
-		error_format(err, 0, "cannot read the output of cargo metadata: %s", reason.text);
-	buffer_release(&text);
-	return metadata;
+	if (!cargo_call_run(&call, &document->text, err))
+		return error_set(err, "cannot read the workspace: %s", err->message);
+	return json_parse(document, metadata, err) ||
+	       error_set(err, "cannot read the output of cargo metadata: %s", err->message);
 }
 
 bool cargo_choose(const struct cargo_options *options, struct cargo_target *target,
 		  struct error *err)
 {
-	json_t *metadata = read_metadata(options, err);
-	if (!metadata)
-		return false;
+	struct json_document document = {0};
+	struct json metadata = {0};
+	bool found = read_metadata(options, &document, &metadata, err);
 	struct search search = {options, metadata, cargo_options_kind(options)};
 	search.name = span_of(options->targets[search.kind]).ptr;
-	bool found = find(&search, err);
-	if (found)
+	found = found && find(&search, err);
+	if (found) {
 		describe(target, metadata, search.found.items[0]);
+		cargo_config_read(&target->config, &options->configs, target->workspace_root);
+	}
 	free(search.found.items);
-	json_decref(metadata);
+	json_document_release(&document);
 	return found;
 }
 
@@ -230,5 +224,6 @@ void cargo_target_release(struct cargo_target *target)
 	free(target->own_crates.items);
 	free(target->library_dirs.items);
 	free(target->variables.items);
+	cargo_config_release(&target->config);
 	arena_release(&target->arena);
 }

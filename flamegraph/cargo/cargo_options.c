@@ -1,5 +1,7 @@
 #include "flamegraph/cargo/cargo.h"
 
+#include "core/base/diag.h"
+
 #define FIELD(name) offsetof(struct cargo_options, name)
 
 /* It starts with a row for each enum cargo_kind, in that order. */
@@ -16,6 +18,8 @@ const struct option_spec cargo_option_table[] = {
 	{"unit-test-kind", 0, OPTION_CHOICE, FIELD(unit_kind), "KIND",
 	 "which of the two is meant by --unit-test or --unit-bench",
 	 (const char *const[]){"any", "lib", "bin", NULL}},
+	{"lib", 0, OPTION_FLAG, FIELD(lib), NULL,
+	 "run the library's unit tests, or with --unit-bench its benchmarks"},
 	{"package", 'p', OPTION_TEXT, FIELD(package), "NAME", "the package that has the target"},
 	{"manifest-path", 0, OPTION_PATH, FIELD(manifest_path), "FILE", "the Cargo.toml to use"},
 	{"profile", 0, OPTION_TEXT, FIELD(profile), "NAME",
@@ -31,6 +35,7 @@ const struct option_spec cargo_option_table[] = {
 	{"target-dir", 0, OPTION_PATH, FIELD(target_dir), "DIR", "build in this folder"},
 	{"jobs", 'j', OPTION_TEXT, FIELD(jobs), "N", "compile N crates at once"},
 	{"config", 0, OPTION_LIST, FIELD(configs), "KEY=VALUE", "override cargo's configuration"},
+	{"unstable", 'Z', OPTION_LIST, FIELD(unstable), "FLAG", "pass -Z FLAG to a nightly cargo"},
 	{"locked", 0, OPTION_FLAG, FIELD(locked), NULL, "do not change Cargo.lock"},
 	{"offline", 0, OPTION_FLAG, FIELD(offline), NULL, "do not use the network"},
 	{"frozen", 0, OPTION_FLAG, FIELD(frozen), NULL, "both --locked and --offline"},
@@ -45,7 +50,7 @@ enum cargo_kind cargo_options_kind(const struct cargo_options *options)
 	return CARGO_BIN;
 }
 
-bool cargo_options_check(const struct cargo_options *options, struct error *err)
+bool cargo_options_check(struct cargo_options *options, struct error *err)
 {
 	enum cargo_kind first = cargo_options_kind(options);
 	for (enum cargo_kind kind = first + 1; kind < CARGO_KIND_COUNT; kind++)
@@ -56,6 +61,19 @@ bool cargo_options_check(const struct cargo_options *options, struct error *err)
 	if (options->dev && (options->profile || options->release))
 		return error_set(err, "--dev and --%s each choose a profile; give one",
 				 options->profile ? "profile" : "release");
+	if (options->lib && (options->unit_kind == CARGO_UNIT_BIN ||
+			     (options->targets[first] && first < CARGO_UNIT_TEST)))
+		return error_set(err, "--lib and --%s each name a target; give one",
+				 options->unit_kind ? "unit-test-kind bin"
+						    : cargo_option_table[first].name);
+	if (options->lib && !options->targets[first]) {
+		diag_info("a library is not a program, so this runs its unit tests, as --unit-test "
+			  "does; --example and --bench choose other code that uses it");
+		first = CARGO_UNIT_TEST;
+		options->targets[first] = "";
+	}
+	if (options->lib)
+		options->unit_kind = CARGO_UNIT_LIB;
 	if (options->unit_kind && first < CARGO_UNIT_TEST)
 		return error_set(err, "--unit-test-kind goes with --unit-test or --unit-bench");
 	return true;
@@ -65,4 +83,5 @@ void cargo_options_release(struct cargo_options *options)
 {
 	free(options->features.items);
 	free(options->configs.items);
+	free(options->unstable.items);
 }

@@ -1,9 +1,8 @@
 /* What the user has said about debug info and stripping in one of cargo's profiles. Cargo has no
- * way to supply a mere default, nor to tell a default from a setting, so we read the same places:
- * --config, the environment, .cargo/config.toml files and the workspace's Cargo.toml. */
+ * way to supply a mere default, nor to tell a default from a setting, so we look for ourselves. */
 #pragma once
 
-#include "core/options/options.h"
+#include "flamegraph/cargo/cargo_config.h"
 
 enum cargo_setting {
 	CARGO_UNSET,
@@ -16,9 +15,7 @@ struct cargo_profile {
 	bool built_on_dev; /* which has debug info by default */
 };
 
-/* `configs` are the values of --config. Files that cannot be read are left for cargo to report. */
-struct cargo_profile cargo_profile_read(const char *name, const char *workspace_root,
-					const struct string_list *configs);
+struct cargo_profile cargo_profile_read(const struct cargo_config *config, const char *name);
 
 /* The name of the variable that sets `key` in a profile. The caller frees it. */
 char *cargo_profile_variable(const char *name, const char *key);

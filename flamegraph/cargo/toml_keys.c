@@ -1,7 +1,7 @@
 #include "flamegraph/cargo/toml_keys.h"
 
-#include "core/base/buffer.h"
 #include "core/base/memory.h"
+#include "core/base/text.h"
 
 static bool at_any(struct span text, const char *characters)
 {
@@ -53,7 +53,9 @@ static void read_key(struct span *text, struct buffer *key)
 	} while (span_eat(text, "."));
 }
 
-static void skip_array(struct span *text)
+static void visit_array(struct span *text, struct span key,
+			void (*visit)(void *context, struct span key, struct span value),
+			void *context)
 {
 	size_t depth = 0;
 	do {
@@ -65,7 +67,7 @@ static void skip_array(struct span *text)
 		else if (at_any(*text, "#"))
 			span_cut(text, '\n');
 		else if (text->len)
-			cut_string(text);
+			visit(context, key, cut_string(text));
 	} while (depth && text->len);
 }
 
@@ -99,7 +101,8 @@ void toml_keys_visit(struct span text,
 			ARRAY_PUSH(&enclosing, table);
 			table = key.len;
 		} else if (at_any(text, "[")) {
-			skip_array(&text);
+			buffer_add_string(&key, "[]");
+			visit_array(&text, span_drop(buffer_span(&key), 1), visit, context);
 		} else {
 			struct span value = at_any(text, "\"'")
 						    ? cut_string(&text)
@@ -109,4 +112,29 @@ void toml_keys_visit(struct span text,
 	}
 	free(enclosing.items);
 	buffer_release(&key);
+}
+
+/* A value follows its opening quote, if it has one. */
+void toml_keys_unescape(struct buffer *out, struct span value)
+{
+	static const char letters[] = "btnfre", meanings[] = "\b\t\n\f\r\033";
+	bool basic = value.ptr[-1] == '"';
+	if (!span_eat(&value, "\n"))
+		span_eat(&value, "\r\n");
+	while (value.len) {
+		bool escaped = basic && value.len > 1 && span_eat(&value, "\\");
+		char c = value.ptr[0];
+		size_t digits = c == 'u' ? 4 : c == 'U' ? 8 : c == 'x' ? 2 : 0;
+		uint64_t code;
+		value = span_drop(value, 1);
+		if (escaped && char_is_space(c)) {
+			value = span_trim_start(value);
+		} else if (escaped && span_hex_to_u64(span_take(value, digits), &code)) {
+			text_add_code_point(out, (uint32_t)code);
+			value = span_drop(value, digits);
+		} else {
+			const char *letter = escaped && c ? strchr(letters, c) : NULL;
+			buffer_add_char(out, letter ? meanings[letter - letters] : c);
+		}
+	}
 }

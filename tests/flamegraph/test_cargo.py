@@ -5,7 +5,7 @@ import shlex
 import subprocess
 
 import pytest
-from kit import BIN, need, run, share, stacks
+from kit import BIN, need, run, rust_version, share, stacks
 
 CORE = """
 #[inline(always)]
@@ -116,6 +116,7 @@ def test_the_everyday_command(workspace):
         (".", "--unit-test my-app --unit-test-kind lib -- --nocapture", "ran app-lib-unit"),
         ("my-app", "--unit-test --unit-test-kind bin -- --nocapture", "ran app-bin-unit"),
         (".", "--unit-bench engine -- --test --nocapture", "ran engine-unit"),
+        ("my-app", "--lib -z -- --nocapture", "ran app-lib-unit"),
         ("my-app", "--dev", "checked=true"),
         ("my-app", "--dev -f fast --no-default-features", "app+fast [] checked=true\nusual=false"),
     ],
@@ -143,6 +144,7 @@ def test_a_target_triple_and_folder(workspace, tmp_path):
         ("--example broken", 1, "cannot find function `missing`"),
         ("--manifest-path nowhere/Cargo.toml", 1, "cannot read the workspace"),
         ("--bin a --example b", 2, "--bin and --example"),
+        ("--lib --bin a", 2, "--lib and --bin"),
         ("input.json", 2, "go after --"),
     ],
 )
@@ -190,6 +192,51 @@ def test_the_program_gets_what_cargo_run_gives_it(flags, tmp_path):
     assert given["FLAVOUR"] == "a=b" and given["OUT_DIR"].startswith(f"{built}/")
     folders = given["LD_LIBRARY_PATH"].split(":")
     assert folders[:3] == [f"{built}/own", f"{built}/release", f"{built}/release/deps"]
+
+
+SHOW = 'for (k, v) in std::env::vars() { println!("{k}={v:?}") }'
+CONFIG = """include = ["more/a.toml", { path = "absent.toml", optional = true }, "more/b.toml"]
+[env]
+PLAIN = "tab\\t\\u00e9"
+LITERAL = 'c:\\new'
+INHERITED = "ignored"
+FORCED = { value = "forced", force = true }
+FROM_SCRIPT = { value = "ignored", force = true }
+DATA = { value = "data", relative = true }
+"""
+
+
+@pytest.mark.parametrize("verb, target", [("run", ""), ("test", "--test cli")])
+def test_the_environment_is_cargos(verb, target, tmp_path, monkeypatch):
+    if rust_version() < (1, 94):
+        pytest.skip("cargo includes files from 1.94 on")
+    files = {
+        "Cargo.toml": package("me-ter", 'authors = ["a", "b"]').replace("0.1.0", "1.2.3-rc.1+x"),
+        "build.rs": 'fn main() { println!("cargo:rustc-env=FROM_SCRIPT=1") }',
+        "src/main.rs": f"fn main() {{ {SHOW} }}",
+        "tests/cli.rs": f"#[test] fn show() {{ println!(); {SHOW} }}",
+        ".cargo/config.toml": CONFIG,
+        ".cargo/more/a.toml": '[env]\nPLAIN = "a"\nBOTH = "a"\nA = {value = "a", relative = true}',
+        ".cargo/more/b.toml": '[env]\nBOTH = "b"\n[profile.dev]\ndebug = 0',
+    }
+    write(tmp_path, files)
+    monkeypatch.setenv("INHERITED", "kept")
+    monkeypatch.setenv("FORCED", "lost")
+    line = f"""{target} --config 'env.GIVEN="x"' -- --nocapture"""
+    theirs = subprocess.check_output(["cargo", verb, *shlex.split(line)], cwd=tmp_path, text=True)
+    ours = profile(tmp_path, f"--dev {line}", status=None)
+    # rustup sets its own, and the libraries of the toolchain are listed in another way.
+    others = ("CARGO=", "CARGO_HOME=", "RUST", "LD_LIBRARY_PATH=", "SSL_CERT")
+    wanted = {row for row in theirs.splitlines() if '="' in row and not row.startswith(others)}
+    assert wanted - set(ours.out.splitlines()) == set() and 'BOTH="b"' in wanted
+    assert ("CARGO_BIN_EXE_me-ter=" in ours.out) == (verb == "test")
+    assert "turn debug info off" in ours.err
+
+
+def test_unstable_flags_reach_cargo(workspace, tmp_path, monkeypatch):
+    monkeypatch.setenv("RUSTC_BOOTSTRAP", "1")
+    done = profile(workspace, f"-o {tmp_path}/out.svg -Zno-such-flag", status=1)
+    assert "unknown `-Z` flag specified: no-such-flag" in done.err
 
 
 @pytest.mark.parametrize("other", ["--release", "--profile bench"])

@@ -14,7 +14,7 @@ int main(void)
 		{"profile.\"my one\" . debug='limited'", "profile.my one.debug=limited|"},
 		{"[ 'a' . b ] # [c]\nk=1\n[[d]]\nk=2", "a.b.k=1|d.k=2|"},
 		{"[p]\nr = { a = 1, b = { c = \"}\" } }\ns = 2", "p.r.a=1|p.r.b.c=}|p.s=2|"},
-		{"# debug = 1\na = [\"]\", [1], # ]\n {x = 1}]\nb = 2", "b=2|"},
+		{"# debug = 1\na = [\"]\", [1], # ]\n {x = 1}]\nb = 2", "a[]=]|b=2|"},
 		{"a = \"\"\"\n[p]\ndebug=1\"\"\"\"\nb = 2", "a=\n[p]\ndebug=1\"|b=2|"},
 		{"a = \"\\\"\"\nb = 'c:\\'\nc = \"\"", "a=\\\"|b=c:\\|c=|"},
 	};

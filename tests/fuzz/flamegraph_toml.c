@@ -9,6 +9,9 @@ static void check_value(void *context, struct span key, struct span value)
 	if (key.len > text->len || value.ptr < text->ptr ||
 	    value.ptr + value.len > text->ptr + text->len)
 		abort();
+	struct buffer meaning = {0};
+	toml_keys_unescape(&meaning, value);
+	buffer_release(&meaning);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
