@@ -248,13 +248,19 @@ static struct span drop_modifiers(struct span event, char separator)
 	return span_take(event, at + (separator == '/'));
 }
 
+/* As in cpu_atom, armv8_cortex_a55, armv9_neoverse_v2 and apple_icestorm_pmu. */
+static bool is_kind_of_core(struct span pmu)
+{
+	return span_starts(pmu, "cpu_") || span_starts(pmu, "armv") ||
+	       (span_starts(pmu, "apple_") && span_ends(pmu, "_pmu"));
+}
+
 struct span perf_event_type(struct span event)
 {
 	event = drop_modifiers(drop_modifiers(event, ':'), '/');
-	if (span_ends(event, "/") &&
-	    (span_eat(&event, "cpu_core/") || span_eat(&event, "cpu_atom/") ||
-	     span_eat(&event, "cpu_lowpower/")))
-		span_eat_end(&event, "/");
+	struct span inner = event, pmu = span_cut(&inner, '/');
+	if (is_kind_of_core(pmu) && span_eat_end(&inner, "/"))
+		event = inner;
 	/* Settings may follow a name, as in "page-faults/period=1/" or "cpu_core/cycles,freq=99/".
 	 */
 	struct perf_named_event plain = {

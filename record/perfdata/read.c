@@ -5,6 +5,7 @@
 #include "record/model/options.h"
 #include "record/model/pipeline.h"
 #include "record/perfdata/mark.h"
+#include "record/perfdata/off_cpu.h"
 #include "record/perfdata/perf_decode.h"
 #include "record/perfdata/records.h"
 #include "record/perfdata/saved_names.h"
@@ -36,6 +37,9 @@ struct reading {
 	 * mark is older than the newest event of the round before. */
 	uint64_t newest_ns, settled_ns;
 	uint64_t first_sample_ns, last_sample_ns;
+
+	struct intmap exited; /* tid to pid, of the threads whose exit is held back */
+	struct off_cpu_chain off_cpu_chain;
 
 	uint64_t damaged_count;
 	uint64_t shallow_count; /* of frame-pointer chains that are suspiciously short */
@@ -129,12 +133,33 @@ static void complete_mmap(struct reading *reading, struct event *event)
 		mmap->inode = 0;
 }
 
+/* A thread is still sampled while the kernel takes it down, and --off-cpu's sums come last of all.
+ * So a thread keeps its name and code until its number is used again. */
+static bool hold_back_exit(struct reading *reading, const struct event *event)
+{
+	if (event->kind == EVENT_EXIT && event->pid != INTMAP_NONE) {
+		intmap_put(&reading->exited, event->tid, event->pid);
+		return true;
+	}
+	uint32_t pid = intmap_get(&reading->exited, event->tid);
+	if (event->kind == EVENT_FORK && pid != INTMAP_NONE) {
+		intmap_remove(&reading->exited, event->tid);
+		pipeline_push(reading->pipeline, &(struct event){.kind = EVENT_EXIT,
+								 .pid = pid,
+								 .tid = event->tid,
+								 .time_ns = event->time_ns});
+	}
+	return false;
+}
+
 static void deliver(void *context, const struct event *due)
 {
 	struct reading *reading = context;
 	struct event event = *due;
 	if (!reading->pipeline)
 		start_pipeline(reading);
+	if (!reading->file.info.mark.ptr && hold_back_exit(reading, &event))
+		return;
 	if (event.kind == EVENT_MMAP)
 		complete_mmap(reading, &event);
 	if (event.kind != EVENT_SAMPLE || complete_sample(reading, &event))
@@ -192,6 +217,13 @@ static void take_kernel_record(struct reading *reading, struct perf_event_header
 		counter == INTMAP_NONE
 			? PERF_DECODED_DAMAGED
 			: perf_decode(&info->counters.items[counter].attr, record, &event);
+	bool is_wait = decoded == PERF_DECODED_EVENT && event.kind == EVENT_SAMPLE &&
+		       off_cpu_is_counter(&info->counters.items[counter]);
+	if (is_wait && off_cpu_is_timeless(&event))
+		event.time_ns = reading->newest_ns;
+	if (is_wait && !off_cpu_unpack(&info->counters.items[counter].attr, record, &event,
+				       &reading->off_cpu_chain))
+		decoded = PERF_DECODED_DAMAGED;
 	reading->damaged_count += decoded == PERF_DECODED_DAMAGED;
 	reading->has_deferred_chains |= header.type == RECORD_CALLCHAIN_DEFERRED;
 	if (decoded != PERF_DECODED_EVENT || event.kind == EVENT_SWITCH)
@@ -207,7 +239,8 @@ static void take_kernel_record(struct reading *reading, struct perf_event_header
 	}
 	if (event.time_ns > reading->newest_ns)
 		reading->newest_ns = event.time_ns;
-	if (event.kind == EVENT_SAMPLE && perf_data_records_is_lasting(reading->records, record))
+	if (event.kind == EVENT_SAMPLE && !is_wait &&
+	    perf_data_records_is_lasting(reading->records, record))
 		event_queue_add_borrowed(reading->queue, &event);
 	else
 		event_queue_add(reading->queue, &event);
@@ -405,6 +438,8 @@ bool perf_data_read(struct recording *recording, struct input *input,
 	bool ok = perf_data_file_open(&reading.file, input, err) && read_file(&reading, err);
 	pipeline_free(reading.pipeline);
 	event_queue_free(reading.queue);
+	intmap_release(&reading.exited);
+	free(reading.off_cpu_chain.items);
 	perf_data_selection_release(&reading.selection);
 	perf_data_file_close(&reading.file);
 	return ok;

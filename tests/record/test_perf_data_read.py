@@ -220,11 +220,51 @@ def test_only_a_fork_that_was_seen_passes_on_the_mappings(misc, frame):
     assert fold(stdin=made.pipe_file(records)) == {f"app;{frame}": 1}
 
 
-def test_hybrid_processors_count_as_one_event():
+def exit_record(time):
+    return made.side_band(4, struct.pack("<IIIIQ", made.PID, 1, made.PID, 1, time), time)
+
+
+def test_a_sample_after_its_threads_exit_keeps_the_name_until_the_number_is_used_again():
+    records = [made.comm("app"), made.mmap("/opt/a.so", 0x1000), exit_record(2)]
+    records += [made.sample(3, 0x1010), made.fork(1, 2, time=4), made.sample(5, 0x1010)]
+    assert fold(stdin=made.pipe_file(records)) == {"app;[a.so]": 1, f":{made.PID};[unknown]": 1}
+
+
+@pytest.mark.parametrize("in_raw_data", [False, True], ids=["perf 6.1", "perf 6.16"])
+def test_off_cpu_samples(in_raw_data):
+    def wait(time, waited):
+        if not in_raw_data:
+            return made.sample(time, 0x1010, 0x1020, period=waited)
+        chain = struct.pack("<5Q", 3, made.CONTEXT_USER, 0x1010, 0x1020, 0)
+        raw = struct.pack("<IIQ", made.PID, made.PID, waited) + chain + bytes(4)
+        return made.record(9, struct.pack("<QQIIQQI", 1, 2**63, 0, 0, time, 1, len(raw)) + raw, 1)
+
+    fields = made.FIELDS ^ (made.CALLCHAIN | 1 << 10) if in_raw_data else made.FIELDS
+    records = [
+        made.comm("app"),
+        made.mmap("/opt/a.so", 0x1000),
+        wait(10**9, 700),
+        exit_record(10**9),
+    ]
+    data = made.pipe_file(
+        [*records, wait(2**64 - 2**32, 50)], [made.attr(10, fields)], ["offcpu-time"]
+    )
+    assert fold(stdin=data) == {"app;[a.so];[a.so]": 750}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["cpu_core/cycles/P", "cpu_atom/cycles/P"],
+        ["armv8_cortex_a55/cycles:P/", "armv9_cortex_x2/cycles:P/"],
+        ["apple_icestorm_pmu/cycles/P", "apple_firestorm_pmu/cycles/P"],
+    ],
+)
+def test_hybrid_processors_count_as_one_event(names):
     records = [*START, made.sample(5, 0x1010, period=3), made.sample(6, 0x2010, counter=2)]
-    data = made.pipe_file(records, [made.attr()] * 2, ["cpu_core/cycles/P", "cpu_atom/cycles/P"])
+    data = made.pipe_file(records, [made.attr()] * 2, names)
     assert fold(stdin=data) == {"app;[a.so]": 3, "app;[b.so]": 1}
-    assert fold("--event-filter", "cpu_atom/cycles/P", stdin=data) == {"app;[b.so]": 1}
+    assert fold("--event-filter", names[1], stdin=data) == {"app;[b.so]": 1}
 
 
 def test_chain_at_the_kernels_limit_is_marked():
