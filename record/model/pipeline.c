@@ -9,6 +9,7 @@
 
 /* While a file is read, modules without a user are freed after so many exits. */
 #define EXITS_PER_SWEEP 1024
+#define HUGE_PAGE_BYTES (2u << 20)
 
 struct pipeline {
 	struct recording *recording;
@@ -17,6 +18,8 @@ struct pipeline {
 	struct waits waits; /* has the window */
 	size_t exit_count;
 	struct event_sink forward;
+	bool (*lets_pass)(void *context, const struct event *event);
+	void *filter_context;
 	void (*report_hole)(pid_t tid, uint64_t start, uint64_t end);
 	struct hole_sink hole_relay;
 };
@@ -54,6 +57,13 @@ void pipeline_report_holes(struct pipeline *pipeline,
 void pipeline_forward(struct pipeline *pipeline, struct event_sink sink)
 {
 	pipeline->forward = sink;
+}
+
+void pipeline_filter(struct pipeline *pipeline,
+		     bool (*lets_pass)(void *context, const struct event *event), void *context)
+{
+	pipeline->lets_pass = lets_pass;
+	pipeline->filter_context = context;
 }
 
 void pipeline_relay_holes(struct pipeline *pipeline, struct hole_sink relay)
@@ -169,10 +179,34 @@ struct module *pipeline_jit(struct pipeline *pipeline, pid_t pid)
 	return process ? process->jit : NULL;
 }
 
+/* A server may copy its code to huge pages, and put those in the file's place. No program unloads
+ * itself, and a library's addresses are not used again in whole huge pages by chance. */
+static bool is_moved_code(const struct process *process, const struct event_mmap *map)
+{
+	struct address_space space = layout_view(process->layout);
+	bool is_huge = (map->start | map->end) % HUGE_PAGE_BYTES == 0;
+	const struct module *program = NULL;
+	for (size_t i = 0; i < space.mappings.count; i++) {
+		const struct mapping *known = &space.mappings.items[i];
+		if (module_kind(known->module) == MODULE_JIT)
+			continue;
+		program = program ? program : known->module;
+		if (known->module == program
+			    ? map->start < known->end && known->start < map->end
+			    : is_huge && known->start <= map->start && map->end <= known->end)
+			return true;
+		if (!is_huge && known->module != program)
+			break;
+	}
+	return false;
+}
+
 static void map_code(struct recording *recording, struct process *process,
 		     const struct event *event, const char *path)
 {
 	const struct event_mmap *map = &event->mmap;
+	if (event_mmap_is_anonymous(map) && is_moved_code(process, map))
+		return;
 	struct module *file = open_file(recording, event, path);
 	struct mapping mapping = {map->start, map->end, file};
 	if (file) {
@@ -266,6 +300,8 @@ static void on_fork(struct pipeline *pipeline, const struct event *event)
 void pipeline_push(struct pipeline *pipeline, const struct event *event)
 {
 	struct recording *recording = pipeline->recording;
+	if (pipeline->lets_pass && !pipeline->lets_pass(pipeline->filter_context, event))
+		return;
 	if (pipeline->forward.take) {
 		event_emit(pipeline->forward, event);
 		return;

@@ -33,6 +33,10 @@ void pipeline_forward(struct pipeline *pipeline, struct event_sink sink);
 void pipeline_relay_holes(struct pipeline *pipeline, struct hole_sink relay);
 void pipeline_tell_hole(struct pipeline *pipeline, pid_t tid, uint64_t start, uint64_t end);
 
+/* Has `lets_pass`, or nothing if that is NULL, asked about each event first. It may push others. */
+void pipeline_filter(struct pipeline *pipeline,
+		     bool (*lets_pass)(void *context, const struct event *event), void *context);
+
 void pipeline_push(struct pipeline *pipeline, const struct event *event);
 /* A sink that calls pipeline_push(). */
 struct event_sink pipeline_sink(struct pipeline *pipeline);

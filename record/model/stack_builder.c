@@ -1,11 +1,14 @@
 #include "record/model/stack_builder.h"
 
+#include "record/unwind/precise.h"
 #include "symbols/generated/jit.h"
 
 #include <linux/perf_event.h>
 
 /* No record has room for more of a stack. */
 #define MAX_COPY_BYTES 65536
+/* Its frames stand between a program's and the C library's, but are no part of either. */
+#define OWN_LIBRARY "/libflamekit-timer.so"
 
 struct chain {
 	const uint64_t *items;
@@ -24,6 +27,7 @@ struct stack_builder {
 	/* The sample at hand: its process's mappings, and its addresses, innermost first. */
 	struct address_space space;
 	uint64_t time_ns;
+	const struct event_sample *sample;
 	ARRAY(struct recording_address) addresses;
 	/* The sample before, outermost first. Most callers are the same, and need no look-up. */
 	ARRAY(struct known_frame) previous;
@@ -108,9 +112,73 @@ static enum unwind_end add_user_chain(struct stack_builder *builder, struct chai
 	return UNWIND_ROOT;
 }
 
-static bool locate(void *space, uint64_t runtime_addr, struct unwind_place *place)
+static bool locate(void *context, uint64_t runtime_addr, struct unwind_place *place)
 {
-	return address_space_locate(space, runtime_addr, place);
+	struct stack_builder *builder = context;
+	return address_space_locate(&builder->space, runtime_addr, place);
+}
+
+static bool read_pieces(void *context, uint64_t runtime_addr, uint64_t *word)
+{
+	const struct event_sample *sample = ((struct stack_builder *)context)->sample;
+	struct span rest = sample->piece_bytes;
+	for (size_t i = 0; i < sample->piece_count; i++) {
+		struct event_piece piece = sample->pieces[i];
+		struct span there =
+			span_drop(span_take(rest, piece.size), runtime_addr - piece.runtime_addr);
+		if (there.len >= sizeof *word) {
+			memcpy(word, there.ptr, sizeof *word);
+			return true;
+		}
+		rest = span_drop(rest, piece.size);
+	}
+	return false;
+}
+
+static struct unwinder *unwinder_of(struct stack_builder *builder)
+{
+	if (!builder->unwinder)
+		builder->unwinder = unwinder_new(builder->recording->arch);
+	return builder->unwinder;
+}
+
+/* On aarch64, perf adds the link register to a frame-pointer chain, which skips the caller of a
+ * function that has no frame yet. The tables tell whether it has. */
+static void add_linked_caller(struct stack_builder *builder, struct registers *registers,
+			      struct chain chain, size_t leaf_index)
+{
+	const struct arch *arch = builder->recording->arch;
+	if (arch->link == arch->pc || !registers_has(registers, arch->link) || !chain.count)
+		return;
+	registers_set(registers, arch->pc, chain.items[0]);
+	registers_set(registers, arch->sp, sizeof(uint64_t));
+	struct unwind_result result = unwinder_walk(
+		unwinder_of(builder),
+		&(struct unwind_sample){registers, SPAN(""), .locate = locate, .context = builder});
+	if (result.count < 2 || result.inferred_in ||
+	    (chain.count > 1 && chain.items[1] == result.frames[1].runtime_addr))
+		return;
+	add_address(builder, result.frames[1].place);
+	struct recording_address *after_leaf = &builder->addresses.items[leaf_index + 1];
+	size_t moved = builder->addresses.count - leaf_index - 2;
+	struct recording_address caller = after_leaf[moved];
+	memmove(after_leaf + 1, after_leaf, moved * sizeof *after_leaf);
+	*after_leaf = caller;
+}
+
+/* The kernel takes the memory away some time before it reports an exec. */
+static bool is_leaving_program(struct unwind_place place)
+{
+	static const char *const calls[] = {"execve",	     "__execve", "__GI_execve",
+					    "__GI___execve", "execveat", "fexecve"};
+	uint64_t start;
+	struct span name = span_of(
+		place.module ? module_symbol_at(place.module, place.elf_vaddr - 1, &start) : NULL);
+	name = span_cut(&name, '@');
+	for (size_t i = 0; i < COUNT_OF(calls); i++)
+		if (span_is(name, calls[i]))
+			return true;
+	return false;
 }
 
 /* In the middle of an exec the registers are still the old program's, whose memory is gone. Such a
@@ -122,8 +190,45 @@ static bool has_user_stack(struct stack_builder *builder, struct process *proces
 	if (process->in_exec && sample->in_kernel &&
 	    (!sample->stack.len || !address_space_locate(&builder->space, pc, &place)))
 		return false;
+	if (sample->in_kernel && !sample->stack.len &&
+	    address_space_locate(&builder->space, pc, &place) && is_leaving_program(place))
+		return false;
 	process->in_exec = false;
 	return true;
+}
+
+static void add_frames(struct stack_builder *builder, struct unwind_result result)
+{
+	const struct module *last = NULL;
+	bool is_ours = false;
+	for (size_t i = 0; i < result.count; i++) {
+		const struct module *module = result.frames[i].place.module;
+		if (module != last)
+			is_ours = module && span_ends(span_of(module_path(module)), OWN_LIBRARY);
+		last = module;
+		if (!is_ours)
+			add_address(builder, result.frames[i].place);
+	}
+}
+
+static struct unwind_result walk(struct stack_builder *builder, const struct unwind_sample *sample)
+{
+	if (!builder->sample->is_precise || builder->sample->in_kernel ||
+	    builder->recording->arch != &arch_x86_64)
+		return unwinder_walk(unwinder_of(builder), sample);
+	bool lacks_leaf;
+	struct unwind_result result = precise_walk(unwinder_of(builder), sample, &lacks_leaf);
+	struct unwind_place place;
+	if (!result.count || !locate(builder, sample->registers->value[arch_x86_64.pc], &place))
+		return result;
+	add_address(builder, place);
+	place = result.frames[0].place;
+	place.elf_vaddr--;
+	if (lacks_leaf)
+		add_address(builder, place);
+	result.frames++;
+	result.count--;
+	return result;
 }
 
 static void add_unwound(struct stack_builder *builder, struct process *process,
@@ -133,19 +238,20 @@ static void add_unwound(struct stack_builder *builder, struct process *process,
 	const struct arch *arch = builder->recording->arch;
 	struct registers registers = {0};
 	registers_from_perf(&registers, arch, sample->register_mask, sample->registers);
+	if (!registers_has(&registers, arch->pc) || !registers_has(&registers, arch->sp)) {
+		size_t leaf_index = builder->addresses.count;
+		stack->end = add_user_chain(builder, chain);
+		add_linked_caller(builder, &registers, chain, leaf_index);
+		return;
+	}
 	if (!has_user_stack(builder, process, sample, registers.value[arch->pc]))
 		return;
-	if (!builder->unwinder)
-		builder->unwinder = unwinder_new(arch);
-	struct unwind_result result = unwinder_walk(
-		builder->unwinder, &(struct unwind_sample){.registers = &registers,
-							   .stack = sample->stack,
-							   .chain = chain.items,
-							   .chain_count = chain.count,
-							   .locate = locate,
-							   .context = &builder->space});
-	for (size_t i = 0; i < result.count; i++)
-		add_address(builder, result.frames[i].place);
+	builder->sample = sample;
+	struct unwind_result result =
+		walk(builder, &(struct unwind_sample){&registers, sample->stack,
+						      sample->piece_count ? read_pieces : NULL,
+						      chain.items, chain.count, locate, builder});
+	add_frames(builder, result);
 	bool at_hole = result.end == UNWIND_COPY_SHORT && !sample->stack_is_cut;
 	stack->end = at_hole ? UNWIND_COPY_HOLE : result.end;
 	uint64_t sp = registers.value[arch->sp];

@@ -77,6 +77,7 @@ static void take_sample(struct fields *fields, const struct perf_event_attr *att
 	uint64_t type = attr->sample_type;
 	event->kind = EVENT_SAMPLE;
 	sample->in_kernel = (misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+	sample->is_precise = misc & PERF_RECORD_MISC_EXACT_IP;
 	sample->weight = !attr->freq && attr->sample_period ? attr->sample_period : 1;
 
 	if (type & PERF_SAMPLE_IDENTIFIER)

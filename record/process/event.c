@@ -23,7 +23,8 @@ size_t event_packed_size(const struct event *event)
 	size_t extra = 0;
 	if (event->kind == EVENT_SAMPLE)
 		extra = (sample->chain_length + register_count(sample)) * sizeof(uint64_t) +
-			sample->stack.len;
+			sample->piece_count * sizeof *sample->pieces + sample->stack.len +
+			sample->piece_bytes.len;
 	else if (event->kind == EVENT_MMAP)
 		extra = event->mmap.path.len;
 	else if (event->kind == EVENT_COMM)
@@ -50,7 +51,11 @@ struct event *event_pack(const struct event *event, void *into)
 		sample->chain = append(&at, sample->chain, sample->chain_length * sizeof(uint64_t));
 		sample->registers =
 			append(&at, sample->registers, register_count(sample) * sizeof(uint64_t));
+		sample->pieces =
+			append(&at, sample->pieces, sample->piece_count * sizeof *sample->pieces);
 		sample->stack.ptr = append(&at, sample->stack.ptr, sample->stack.len);
+		sample->piece_bytes.ptr =
+			append(&at, sample->piece_bytes.ptr, sample->piece_bytes.len);
 	} else if (event->kind == EVENT_MMAP) {
 		packed->mmap.path.ptr = append(&at, event->mmap.path.ptr, event->mmap.path.len);
 	} else if (event->kind == EVENT_COMM) {
@@ -68,11 +73,15 @@ bool event_unpack(struct event *packed, size_t size)
 	if (packed->kind == EVENT_SAMPLE) {
 		struct event_sample *sample = &packed->sample;
 		if (sample->chain_length > left || sample->stack.len > left ||
+		    sample->piece_count > left || sample->piece_bytes.len > left ||
 		    event_packed_size(packed) > size)
 			return false;
 		sample->chain = (const uint64_t *)(packed + 1);
 		sample->registers = sample->chain + sample->chain_length;
-		sample->stack.ptr = (const char *)(sample->registers + register_count(sample));
+		sample->pieces =
+			(const struct event_piece *)(sample->registers + register_count(sample));
+		sample->stack.ptr = (const char *)(sample->pieces + sample->piece_count);
+		sample->piece_bytes.ptr = sample->stack.ptr + sample->stack.len;
 	} else if (packed->kind == EVENT_MMAP) {
 		packed->mmap.path.ptr = at;
 		return packed->mmap.path.len <= left &&

@@ -27,6 +27,11 @@ enum sample_state {
 	SAMPLE_BLOCKED,
 };
 
+/* A part of a stack that the thread has switched from. */
+struct event_piece {
+	uint64_t runtime_addr, size;
+};
+
 struct event_sample {
 	uint64_t weight;
 	enum sample_state state;
@@ -46,6 +51,11 @@ struct event_sample {
 	/* The user stack from the stack pointer up, and whether it goes on past the copy. */
 	struct span stack;
 	bool stack_is_cut;
+	/* Optional, with the bytes of them all, one after another. */
+	const struct event_piece *pieces;
+	size_t piece_count;
+	struct span piece_bytes;
+	bool is_precise; /* see unwind/precise.h */
 	/* Unless it is 0, the chain was unwound before and is known to lack its outermost callers.
 	 * It is then an enum unwind_end, in which `true` means that the stack was too deep. */
 	uint8_t truncated;

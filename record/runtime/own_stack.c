@@ -126,7 +126,7 @@ static bool add_piece(struct copy *copy, uintptr_t start, uintptr_t end, enum re
 
 static bool is_copied(const struct copy *copy, uintptr_t end)
 {
-	for (uint32_t i = 0; i < copy->into->piece_count; i++)
+	for (uint32_t i = 0; copy->into && i < copy->into->piece_count; i++)
 		if (copy->into->pieces[i].runtime_addr + copy->into->pieces[i].size == end)
 			return true;
 	return false;
@@ -156,27 +156,46 @@ static bool find_earlier_segment(struct copy *copy, uintptr_t *start, uintptr_t 
 	return false;
 }
 
-/* False, with nothing copied, unless `sp` is in a segment. Finding that out takes long, and a
- * program with coroutines would have us do it every time. */
-static bool add_segments(struct copy *copy, uintptr_t sp)
+/* Gives the size of the segment that holds `sp`, and its end; 0 if there is none. Finding that out
+ * takes long, and a program with coroutines would have us do it every time. */
+static size_t find_segment(struct copy *copy, uintptr_t sp, uintptr_t *end)
 {
 	struct own_stack *stack = copy->stack;
 	if (stack->plain_at && sp - stack->plain_at + MAX_SEGMENT_BYTES < 2 * MAX_SEGMENT_BYTES)
+		return 0;
+	*end = edge_above(sp, MAX_SEGMENT_BYTES);
+	uintptr_t low = *end ? edge_below(sp, MAX_SEGMENT_BYTES - (*end - sp)) : 0;
+	uintptr_t start, earlier_end = *end;
+	if (low && (find_earlier_segment(copy, &start, &earlier_end, *end - low) || copy->way_back))
+		return *end - low;
+	stack->plain_at = sp;
+	return 0;
+}
+
+/* False, with nothing copied, unless `sp` is in a segment. */
+static bool add_segments(struct copy *copy, uintptr_t sp)
+{
+	uintptr_t end;
+	size_t size = find_segment(copy, sp, &end);
+	if (!size)
 		return false;
-	uintptr_t end = edge_above(sp, MAX_SEGMENT_BYTES);
-	uintptr_t low = end ? edge_below(sp, MAX_SEGMENT_BYTES - (end - sp)) : 0;
-	uintptr_t start = sp, earlier_end = end;
-	bool has_earlier = low && find_earlier_segment(copy, &start, &earlier_end, end - low);
-	if (!has_earlier && !copy->way_back) {
-		stack->plain_at = sp;
-		return false;
-	}
 	bool is_whole = add_piece(copy, sp, end, UNSURE);
-	for (; is_whole && has_earlier;
-	     has_earlier = find_earlier_segment(copy, &start, &earlier_end, end - low))
-		is_whole = add_piece(copy, start, earlier_end, UNSURE);
+	while (is_whole && find_earlier_segment(copy, &sp, &end, size))
+		is_whole = add_piece(copy, sp, end, UNSURE);
 	copy->into->is_cut = !is_whole;
 	return true;
+}
+
+static bool is_on_signal_stack(const struct own_stack *stack, uintptr_t sp)
+{
+	return sp >= stack->signal_low && sp < stack->signal_top;
+}
+
+bool own_stack_leads_to_top(struct own_stack *stack, uintptr_t sp)
+{
+	uintptr_t end;
+	return is_on_signal_stack(stack, sp) || is_on_own_stack(stack, sp) ||
+	       find_segment(&(struct copy){stack}, sp, &end);
 }
 
 void own_stack_copy(struct own_stack *stack, uintptr_t sp, size_t max_bytes,
@@ -184,7 +203,7 @@ void own_stack_copy(struct own_stack *stack, uintptr_t sp, size_t max_bytes,
 {
 	struct copy copy = {stack, message, into, max_bytes};
 	into->piece_count = into->is_cut = 0;
-	if (sp >= stack->signal_low && sp < stack->signal_top) {
+	if (is_on_signal_stack(stack, sp)) {
 		add_piece(&copy, sp, stack->signal_top, UNSURE_SEARCHED);
 	} else if (is_on_own_stack(stack, sp)) {
 		into->is_cut = !add_piece(&copy, sp, stack->top, IN_USE);

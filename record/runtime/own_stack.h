@@ -16,6 +16,9 @@ struct own_stack {
 
 /* The `top` of the first thread, which is the caller. `environment` may have been replaced. */
 uintptr_t own_stack_main_top(char *const *environment);
+/* Whether `sp` is in its alternate stack, in a segment or in its own stack, rather than in a
+ * coroutine's, which has no callers elsewhere. */
+bool own_stack_leads_to_top(struct own_stack *stack, uintptr_t sp);
 /* Adds the stack from `sp` up to the message, and the stacks that the thread has switched from,
  * `max_bytes` in all. Fills in all of `into` but its registers. */
 void own_stack_copy(struct own_stack *stack, uintptr_t sp, size_t max_bytes,

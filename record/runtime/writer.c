@@ -126,7 +126,7 @@ static struct channel_link *link_of(uint32_t block)
 	return &channel->links[(block - 1) % CHANNEL_BLOCK_COUNT];
 }
 
-static void wake_recorder(void)
+void writer_wake_recorder(void)
 {
 	channel->doorbell++;
 	RAW(SYS_futex, &channel->doorbell, FUTEX_WAKE, 1);
@@ -135,7 +135,7 @@ static void wake_recorder(void)
 static bool wait_for_room(uint32_t limit)
 {
 	uint32_t heartbeat = channel->heartbeat;
-	wake_recorder();
+	writer_wake_recorder();
 	for (int i = 0; writer_is_open() && channel->last_stall != heartbeat; i++) {
 		RAW(SYS_nanosleep, (&(struct timespec){0, WAIT_FOR_ROOM_NS}));
 		if (channel->heartbeat != heartbeat || channel->claimed_count < limit)
@@ -156,7 +156,7 @@ static bool reserve_block(const struct message *message)
 	for (;;) {
 		uint32_t count = ++channel->claimed_count;
 		if (count == CHANNEL_WAKING_BLOCKS)
-			wake_recorder();
+			writer_wake_recorder();
 		if (count <= limit)
 			return true;
 		channel->claimed_count--;

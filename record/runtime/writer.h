@@ -19,6 +19,8 @@ bool writer_is_borrowed(void);
 /* Call it before the process shuts itself off from the recorder's entry in /proc. It opens the
  * channel as a descriptor that programs inherit, which other processes are spared. */
 void writer_keep_way_open(void);
+/* Has what was sent copied out at once. Call it only while the channel is open. */
+void writer_wake_recorder(void);
 
 /* What happens when the channel is full. */
 enum message_urgency {

@@ -5,8 +5,8 @@
 
 #define WORD sizeof(uint64_t)
 #define LONGEST_CALL_BYTES 7
-/* A signal frame may lead to another stack, and so round in a circle. */
-#define MAX_STACK_SWITCHES 16
+/* A frame may lead to another stack, and so round in a circle. */
+#define MAX_STACK_SWITCHES 64
 #define MAX_FRAME_BYTES (8u << 20)
 #define MAX_SEARCHED_WORDS 8192
 #define MAX_GUESSED_WORDS 512
@@ -336,6 +336,15 @@ static enum unwind_end step(struct walk *walk)
 	return end;
 }
 
+/* As Rust's stacker does, to grow. The stack before may lie anywhere. */
+static bool has_switched_stacks(const struct walk *walk, uint64_t callee_sp)
+{
+	const struct unwind_sample *sample = walk->sample;
+	uint64_t sp = walk->registers.value[walk->arch->sp], word;
+	return walk->site->kind == SITE_RULE && sp != callee_sp && sample->read &&
+	       sample->read(sample->context, sp, &word);
+}
+
 static enum unwind_end walk_copy(struct walk *walk)
 {
 	const struct arch *arch = walk->arch;
@@ -351,11 +360,12 @@ static enum unwind_end walk_copy(struct walk *walk)
 			return UNWIND_ROOT;
 		/* Only a function that was interrupted can have a frame of no size. */
 		bool advanced = *sp > callee_sp || (*sp == callee_sp && walk->frame.interrupted);
-		if ((!advanced || *sp == callee_sp) && interrupted &&
+		bool switched = interrupted || (!advanced && has_switched_stacks(walk, callee_sp));
+		if ((!advanced || *sp == callee_sp) && switched &&
 		    ++walk->stack_switches > MAX_STACK_SWITCHES)
 			return UNWIND_BAD_FRAME;
 		struct unwind_frame caller;
-		if ((!advanced && !interrupted) || !locate(walk, *pc, interrupted, &caller))
+		if ((!advanced && !switched) || !locate(walk, *pc, interrupted, &caller))
 			return UNWIND_BAD_FRAME;
 		add_frame(walk, &caller);
 	}

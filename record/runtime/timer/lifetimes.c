@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <threads.h>
 #include <time.h>
 #include <unistd.h>
@@ -15,6 +16,8 @@
 #define MAX_THREADS 65536u
 /* For the C library's frames, and a sanitizer's, above a thread's first function. */
 #define OUTER_FRAMES_BYTES 2048u
+
+#define MAX_STACK_SIZE (1u << 30)
 
 #pragma weak environ
 
@@ -70,6 +73,8 @@ static void begin_thread(struct seat *seat, uintptr_t stack_top)
 {
 	own_seat = seat;
 	seat->ticker.stack = (struct own_stack){stack_top};
+	seat->ticker.reach.stack_top = stack_top;
+	seat->ticker.reach.has_switched = false;
 	NEXT(pthread_setspecific)(end_key, seat);
 	signal_stack_begin(seat->signal_stack);
 	ticker_begin(&seat->ticker);
@@ -159,11 +164,19 @@ __attribute__((constructor)) static void start_process(void)
 	    !(seats = raw_allocate(MAX_THREADS * sizeof *seats)))
 		return;
 	call_in_children(after_fork);
-	writer_send_mappings();
+	if (!settings->shallow_bytes) {
+		writer_send_mappings();
+		/* The recorder has to open the program before anyone deletes it. */
+		writer_wake_recorder();
+	}
 	struct seat *seat = take_seat();
-	if (seat)
-		begin_thread(seat, own_stack_main_top(environ));
-	if (seat && seat->ticker.timer_plus_1)
+	if (!seat)
+		return;
+	uint64_t limits[2] = {0};
+	RAW(SYS_prlimit64, 0, RLIMIT_STACK, NULL, limits);
+	seat->ticker.reach.stack_size = limits[0] < MAX_STACK_SIZE ? limits[0] : MAX_STACK_SIZE;
+	begin_thread(seat, own_stack_main_top(environ));
+	if (seat->ticker.timer_plus_1)
 		send_state(TIMER_RESUMED);
 }
 
@@ -199,13 +212,25 @@ static void *run_thread(void *given)
 	return seat->function(seat->argument);
 }
 
-static struct seat *seat_for(void *(*function)(void *), void *argument)
+static size_t stack_size_of(const pthread_attr_t *given)
+{
+	pthread_attr_t usual;
+	size_t size = 0;
+	if (!given)
+		NEXT(pthread_attr_init)(&usual);
+	NEXT(pthread_attr_getstacksize)(given ? given : &usual, &size);
+	return size;
+}
+
+static struct seat *seat_for(void *(*function)(void *), void *argument,
+			     const pthread_attr_t *attributes)
 {
 	start_process();
 	struct seat *seat = is_sampling() ? take_seat() : NULL;
 	if (seat) {
 		seat->function = function;
 		seat->argument = argument;
+		seat->ticker.reach.stack_size = stack_size_of(attributes);
 	}
 	return seat;
 }
@@ -213,7 +238,7 @@ static struct seat *seat_for(void *(*function)(void *), void *argument)
 EXPORT int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
 			  void *(*start_routine)(void *), void *arg)
 {
-	struct seat *seat = seat_for(start_routine, arg);
+	struct seat *seat = seat_for(start_routine, arg, attr);
 	int failure = NEXT(pthread_create)(newthread, attr, seat ? run_thread : start_routine,
 					   seat ? seat : arg);
 	if (failure && seat)
@@ -224,7 +249,7 @@ EXPORT int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
 /* Both kinds of function give their result in the same register. */
 EXPORT int thrd_create(thrd_t *thr, thrd_start_t func, void *arg)
 {
-	struct seat *seat = seat_for((void *(*)(void *))(void (*)(void))func, arg);
+	struct seat *seat = seat_for((void *(*)(void *))(void (*)(void))func, arg, NULL);
 	thrd_start_t first = seat ? (thrd_start_t)(void (*)(void))run_thread : func;
 	int result = NEXT(thrd_create)(thr, first, seat ? seat : arg);
 	if (result != thrd_success && seat)

@@ -63,10 +63,37 @@ static uintptr_t copy_registers(const ucontext_t *context, struct channel_stack 
 #endif
 }
 
+static void send_about_thread(struct ticker *ticker, enum timer_record_kind kind)
+{
+	struct message message;
+	struct timer_thread *thread =
+		message_begin(&message, kind, 0, sizeof *thread, MESSAGE_VITAL);
+	if (!thread)
+		return;
+	thread->record.tid = ticker->tid;
+	thread->reach = ticker->reach;
+	ticker->has_sent = message_send(&message);
+}
+
+static bool is_ours_to_take(struct ticker *ticker, uintptr_t sp)
+{
+	struct timer_reach *reach = &ticker->reach;
+	if (!settings->shallow_bytes || timer_reach_has(reach, settings->shallow_bytes, sp))
+		return true;
+	if (reach->stack_top - sp >= settings->shallow_bytes &&
+	    own_stack_leads_to_top(&ticker->stack, sp)) {
+		reach->has_switched = true;
+		send_about_thread(ticker, TIMER_THREAD);
+	}
+	return false;
+}
+
 static void take_sample(struct ticker *ticker, uint64_t expiry_count, const ucontext_t *context)
 {
 	uintptr_t sp = copy_registers(context, NULL);
-	if (ticker->stack.top - sp < settings->shallow_bytes)
+	ticker->stack.signal_low = (uintptr_t)context->uc_stack.ss_sp;
+	ticker->stack.signal_top = ticker->stack.signal_low + context->uc_stack.ss_size;
+	if (!is_ours_to_take(ticker, sp))
 		return;
 	writer_send_wanted_mappings();
 	struct message message;
@@ -78,12 +105,10 @@ static void take_sample(struct ticker *ticker, uint64_t expiry_count, const ucon
 	sample->record.tid = ticker->tid;
 	RAW(SYS_prctl, PR_GET_NAME, sample->thread_name);
 	copy_registers(context, &sample->stack);
-	ticker->stack.signal_low = (uintptr_t)context->uc_stack.ss_sp;
-	ticker->stack.signal_top = ticker->stack.signal_low + context->uc_stack.ss_size;
 	own_stack_copy(&ticker->stack, sp, CHANNEL_MAX_STACK_BYTES, &message, &sample->stack);
 	message_send(&message);
 	ticker->has_sent = true;
-	if (!has_new_samples)
+	if (!has_new_samples && !settings->shallow_bytes)
 		has_new_samples = true;
 }
 
@@ -161,17 +186,6 @@ bool ticker_takes_call(long number, const long *arguments, long *result)
 	return true;
 }
 
-static void send_about_thread(struct ticker *ticker, enum timer_record_kind kind)
-{
-	struct message message;
-	struct channel_record *record =
-		message_begin(&message, kind, ticker->stack.top, sizeof *record, MESSAGE_VITAL);
-	if (!record)
-		return;
-	record->tid = ticker->tid;
-	ticker->has_sent = message_send(&message);
-}
-
 static struct timespec timespec_of(uint64_t length_ns)
 {
 	return (struct timespec){(time_t)(length_ns / 1000000000), (long)(length_ns % 1000000000)};
@@ -188,13 +202,13 @@ void ticker_begin(struct ticker *ticker)
 			       .sigev_notify = SIGEV_THREAD_ID,
 			       ._sigev_un._tid = (pid_t)ticker->tid};
 	int timer = 0;
-	if (RAW(SYS_timer_create, TIMER_CLOCK, &how, &timer) != 0) {
+	if (RAW(SYS_timer_create, settings->clock, &how, &timer) != 0) {
 		settings->refused_count++;
 		return;
 	}
 	ticker->timer_plus_1 = timer + 1;
 	if (settings->shallow_bytes)
-		send_about_thread(ticker, TIMER_THREAD_BEGUN);
+		send_about_thread(ticker, TIMER_THREAD);
 	uint64_t interval_ns = settings->interval_ns | 1;
 	uint64_t first_ns = 1 + (raw_now_ns() * 0x9e3779b97f4a7c15 >> 16) % interval_ns;
 	struct itimerspec times = {timespec_of(settings->interval_ns), timespec_of(first_ns)};

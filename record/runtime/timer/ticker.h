@@ -12,6 +12,7 @@ struct ticker {
 	uint32_t tid;
 	bool has_sent;
 	struct own_stack stack;
+	struct timer_reach reach;
 };
 
 /* Call it first. False if the signal cannot be had. */
@@ -21,7 +22,8 @@ void ticker_reinstall(void);
 /* Does the work of an rt_sigaction system call, if it is about our signal. */
 bool ticker_takes_call(long number, const long *arguments, long *result);
 
-/* For the calling thread, whose `stack.top` is set. `ticker` must last until ticker_end(). */
+/* For the calling thread, whose `stack` and `reach` are set. `ticker` must last until ticker_end().
+ */
 void ticker_begin(struct ticker *ticker);
 void ticker_end(struct ticker *ticker);
 /* For any thread. */

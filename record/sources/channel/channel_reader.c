@@ -4,6 +4,7 @@
 #include "core/base/hash.h"
 #include "core/base/self.h"
 #include "record/model/worker.h"
+#include "record/process/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,6 +32,7 @@ struct channel_reader {
 	struct buffer taken;
 
 	pthread_mutex_t lock; /* guards the channel's list and all that follows */
+	struct held_files *files;
 	struct buffer backlog;
 	ARRAY(uint32_t) firsts;
 };
@@ -43,6 +45,13 @@ static size_t aligned(size_t size)
 static bool is_block(uint32_t block)
 {
 	return block - 1 < CHANNEL_BLOCK_COUNT;
+}
+
+static void hold_files(struct held_files *files, struct span maps)
+{
+	for (struct procfs_mapping mapping; procfs_next_mapping(&maps, &mapping);)
+		if (mapping.executable)
+			held_files_add(files, &mapping.map);
 }
 
 /* The size is checked in our copy, and that is the one that stays. */
@@ -65,6 +74,8 @@ static bool copy_record(struct channel_reader *reader, uint32_t block, uint32_t 
 		atomic_store_explicit(&link->is_claimed, 0, memory_order_release);
 	}
 	memcpy(into, &header, sizeof header);
+	if (header.kind == CHANNEL_MAPPINGS && reader->files)
+		hold_files(reader->files, channel_record_text((struct channel_record *)into));
 	reader->backlog.len += aligned(header.size);
 	return true;
 }
@@ -199,6 +210,13 @@ bool channel_reader_add_environment(struct channel_reader *reader, const char *l
 	return true;
 }
 
+void channel_reader_hold_files(struct channel_reader *reader, struct held_files *files)
+{
+	pthread_mutex_lock(&reader->lock);
+	reader->files = files;
+	pthread_mutex_unlock(&reader->lock);
+}
+
 struct channel_batch channel_reader_take(struct channel_reader *reader)
 {
 	pthread_mutex_lock(&reader->lock);
@@ -230,6 +248,8 @@ struct span channel_record_text(const struct channel_record *record)
 	return (struct span){(const char *)(record + 1), record->size - sizeof *record};
 }
 
+_Static_assert(sizeof(struct channel_piece) == sizeof(struct event_piece), "they must be alike");
+
 bool channel_record_stack(const struct channel_record *record, const struct channel_stack *stack,
 			  struct event_sample *sample)
 {
@@ -246,5 +266,12 @@ bool channel_record_stack(const struct channel_record *record, const struct chan
 	sample->registers = stack->registers;
 	sample->stack = (struct span){bytes, stack->piece_count ? stack->pieces[0].size : 0};
 	sample->stack_is_cut = stack->is_cut;
+	if (stack->piece_count > 1) {
+		sample->pieces = (const struct event_piece *)&stack->pieces[1];
+		sample->piece_count = stack->piece_count - 1;
+		sample->piece_bytes =
+			(struct span){bytes + sample->stack.len,
+				      record->size - fixed_bytes - left - sample->stack.len};
+	}
 	return true;
 }

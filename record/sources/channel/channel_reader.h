@@ -6,6 +6,7 @@
 #include "core/options/options.h"
 #include "record/process/event.h"
 #include "record/runtime/channel.h"
+#include "record/sources/held_files.h"
 
 struct channel_reader;
 
@@ -18,6 +19,9 @@ struct channel *channel_reader_memory(const struct channel_reader *reader);
  * reader. */
 bool channel_reader_add_environment(struct channel_reader *reader, const char *library,
 				    struct string_list *settings, struct error *err);
+/* Has the reader's thread open the programs and libraries that processes tell of, at once. Call it
+ * before the first writer starts. `files` must outlast the reader. */
+void channel_reader_hold_files(struct channel_reader *reader, struct held_files *files);
 
 /* Records in their true order, for channel_next_record(). */
 struct channel_batch {

@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-/* Above any that the kernel gives. */
-#define FIRST_MADE_UP_ID (1u << 23)
 /* No loader takes so long. */
 #define START_UP_NS 2000000000u
 /* A writer that was held up may send a record late, but a time namespace is further off. */
@@ -126,7 +124,8 @@ static uint32_t find_pid(struct roster *roster, uint32_t inner_pid, uint64_t pid
 
 static uint32_t make_up_id(struct roster *roster)
 {
-	return FIRST_MADE_UP_ID + roster->made_up_count++ % (INT32_MAX - FIRST_MADE_UP_ID);
+	return ROSTER_FIRST_MADE_UP_ID +
+	       roster->made_up_count++ % (INT32_MAX - ROSTER_FIRST_MADE_UP_ID);
 }
 
 void roster_forget(struct roster *roster, uint32_t pid)
@@ -224,7 +223,7 @@ void roster_translate(struct roster *roster, struct channel_batch batch)
 		    record->time_ns + MAX_LATENESS_NS < roster->last_batch_ns)
 			record->time_ns = roster->last_batch_ns;
 		bool is_start = record->kind == CHANNEL_START;
-		if (record->writer == INTMAP_NONE || record->pid >= FIRST_MADE_UP_ID ||
+		if (record->writer == INTMAP_NONE || record->pid >= ROSTER_FIRST_MADE_UP_ID ||
 		    (is_start && record->size < sizeof(struct channel_start))) {
 			record->pid = 0;
 			continue;

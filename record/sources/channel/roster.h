@@ -6,6 +6,9 @@
 #include "record/model/recording.h"
 #include "record/sources/channel/channel_reader.h"
 
+/* Above any pid or tid that the kernel gives. */
+#define ROSTER_FIRST_MADE_UP_ID (1u << 23)
+
 struct roster;
 
 struct roster *roster_new(void);

@@ -49,6 +49,11 @@ static int try_clock(bool with_kernel)
 			   -1);
 }
 
+bool perf_events_see_kernel(void)
+{
+	return !try_clock(true);
+}
+
 bool perf_events_allowed(struct error *why_not)
 {
 	int failure = try_clock(false);
@@ -279,7 +284,7 @@ static void plan_waits(struct perf_plan *plan, struct recording *recording, bool
 bool perf_plan_make(struct perf_plan *plan, struct recording *recording, struct error *err)
 {
 	const struct record_options *options = recording->options;
-	bool with_kernel = !try_clock(true), waits = options->wall || options->off_cpu;
+	bool with_kernel = perf_events_see_kernel(), waits = options->wall || options->off_cpu;
 	recording->frequency = choose_frequency(recording);
 	plan->interval_ns = interval_off_beat_ns(recording->frequency);
 	plan->main = sampling_attr(recording, with_kernel);

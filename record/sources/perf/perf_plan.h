@@ -36,5 +36,6 @@ void perf_plan_release(struct perf_plan *plan);
 
 /* perf_event_open(), close-on-exec. */
 int perf_counter_open(const struct perf_event_attr *attr, pid_t pid, int cpu);
+bool perf_events_see_kernel(void);
 /* False, with the cause and its remedy as a sentence, if we may not use perf events at all. */
 bool perf_events_allowed(struct error *why_not);

@@ -38,6 +38,7 @@ struct perf_source {
 	struct perf_rings rings;
 	struct event_queue *queue;
 	struct exec_listener execs;
+	struct held_files *files;
 	size_t collect_count;
 
 	ARRAY(struct counter) counters;
@@ -92,7 +93,7 @@ static void pass_on(void *context, const struct event *queued)
 		if (source->counters.items[index].for_switches)
 			event.sample.state = SAMPLE_WAIT_BEGINS;
 	}
-	pipeline_push(source->context->pipeline, &event);
+	held_files_pass_on(source->files, &event, pipeline_sink(source->context->pipeline));
 }
 
 /* A hardware counter's interrupt comes late, so one that counts user code may find the kernel. */
@@ -169,6 +170,7 @@ static void close_source(void *state)
 	struct perf_source *source = state;
 	stop_draining(source);
 	exec_listener_release(&source->execs);
+	held_files_free(source->files);
 	close_counters(source);
 	if (source->stop_fd >= 0)
 		close(source->stop_fd);
@@ -189,6 +191,7 @@ static void *open_source(struct source_context *context, struct error *err)
 	struct perf_source *source = mem_zalloc(1, sizeof *source);
 	source->context = context;
 	source->queue = event_queue_new();
+	source->files = held_files_new();
 	source->stop_fd = -1;
 	pthread_mutex_init(&source->lock, NULL);
 	if (perf_plan_make(&source->plan, context->recording, err))
@@ -409,7 +412,7 @@ static bool attach(void *state, struct error *err)
 	pipeline_report_holes(context->pipeline, stack_pages_map);
 	if (context->launched)
 		exec_listener_start(&source->execs, &source->plan.placements,
-				    context->pids.items[0]);
+				    context->pids.items[0], source->files);
 
 	struct recording *recording = context->recording;
 	if (!source->plan.main.exclude_kernel)

@@ -45,8 +45,11 @@ static void take_record(void *context, struct span record)
 {
 	struct exec_listener *listener = context;
 	struct event event;
-	if (perf_decode(&mapping_attr, record, &event) == PERF_DECODED_EVENT &&
-	    event.kind == EVENT_MMAP && span_is(event.mmap.path, "[vdso]"))
+	if (perf_decode(&mapping_attr, record, &event) != PERF_DECODED_EVENT ||
+	    event.kind != EVENT_MMAP)
+		return;
+	held_files_add(listener->files, &event.mmap);
+	if (span_is(event.mmap.path, "[vdso]"))
 		stack_pages_map((pid_t)event.pid, 0,
 				procfs_stack_start((pid_t)event.pid, &listener->text));
 }
@@ -67,9 +70,10 @@ static bool keep_fd(struct exec_listener *listener, int fd)
 }
 
 void exec_listener_start(struct exec_listener *listener, const struct perf_placements *placements,
-			 pid_t pid)
+			 pid_t pid, struct held_files *files)
 {
 	struct error ignored;
+	listener->files = files;
 	listener->rings.wakes_at_once = true;
 	bool ok = keep_fd(listener, eventfd(0, EFD_CLOEXEC)) &&
 		  perf_rings_open(&listener->rings, placements, (size_t)getpagesize(), &ignored);

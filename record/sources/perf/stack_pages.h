@@ -8,6 +8,7 @@
 
 #include "core/base/buffer.h"
 #include "record/model/worker.h"
+#include "record/sources/held_files.h"
 #include "record/sources/perf/perf_rings.h"
 
 #include <sys/types.h>
@@ -16,17 +17,19 @@
 void stack_pages_map(pid_t tid, uint64_t start, uint64_t end);
 
 /* A short-lived program is gone before its samples are unwound. So a thread waits for each exec,
- * and maps the top of the new stack while the loader is still at work.
+ * and maps the top of the new stack while the loader is still at work. It also holds the
+ * programs' files.
  *
  * All zeros is "not started". It must not move while it runs. */
 struct exec_listener {
 	struct perf_rings rings;
 	ARRAY(int) fds; /* the one that stops the thread, and then the counters */
 	struct buffer text;
+	struct held_files *files; /* borrowed */
 	struct worker worker;
 };
 
 /* Follows a child that has yet to exec, and all its descendants. */
 void exec_listener_start(struct exec_listener *listener, const struct perf_placements *placements,
-			 pid_t pid);
+			 pid_t pid, struct held_files *files);
 void exec_listener_release(struct exec_listener *listener);
