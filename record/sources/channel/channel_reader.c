@@ -117,6 +117,7 @@ static void drain_until_closed(void *context)
 		{&entry}, (long)((uintptr_t)&channel->listener - (uintptr_t)&entry), NULL};
 	syscall(SYS_set_robust_list, &head, sizeof head);
 	channel->listener = (uint32_t)syscall(SYS_gettid);
+	syscall(SYS_futex, &channel->listener, FUTEX_WAKE, 1, NULL, NULL, 0);
 	worker_hurry();
 	while (!reader->is_closing) {
 		uint32_t rings = channel->doorbell;
@@ -153,9 +154,14 @@ struct channel_reader *channel_reader_open(int fd, struct error *err)
 		reader->channel = channel;
 		channel->version = CHANNEL_VERSION;
 		channel->key = hash_u64(self_now_ns());
-		channel->heartbeat = channel->listener = 1;
-		if (worker_start(&reader->drainer, "drain", drain_until_closed, reader, err))
+		channel->heartbeat = 1;
+		if (worker_start(&reader->drainer, "drain", drain_until_closed, reader, err)) {
+			/* From then on, writers would learn of our death. */
+			while (!channel->listener)
+				syscall(SYS_futex, &channel->listener, FUTEX_WAIT, 0, NULL, NULL,
+					0);
 			return reader;
+		}
 	}
 	channel_reader_close(reader);
 	return NULL;
