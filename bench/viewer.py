@@ -25,7 +25,7 @@ LOAD = DRAWN + "drawn().then(() => arguments[0](performance.now()));"
 # In each, aim(name) gives a function that clicks the widest frame of that name.
 OUR_ACTIONS = """
 const widest = (name) => viewer.graph.layout.boxes
-  .filter((box) => !box.crowd && viewer.session.nameOf(box) === name)
+  .filter((box) => !box.crowd && viewer.session.view.nameOf(box) === name)
   .sort((a, b) => b.width - a.width)[0];
 const aim = (name) => {
   viewer.session.select(widest(name));
@@ -33,7 +33,7 @@ const aim = (name) => {
   return () => viewer.graph.spacer.dispatchEvent(new MouseEvent('click', { clientX, clientY }));
 };
 const reset = () => viewer.session.zoomTo(null);
-const zoomed = () => viewer.session.zoom !== null;
+const zoomed = () => viewer.session.view.zoom !== null;
 """
 INFERNO_ACTIONS = """
 const width = (frame) => Number(frame.querySelector('rect').getAttribute('fg:w'));
@@ -66,9 +66,9 @@ const [name, done] = arguments;
 # Frames of a tenth to a half of the width, no two of one width, so that they are not one chain.
 TARGETS = """
 const boxes = viewer.graph.layout.boxes.filter((box) => !box.crowd && box.width > 137);
-const widths = new Map(boxes.map((box) => [viewer.session.nameOf(box), 0]));
+const widths = new Map(boxes.map((box) => [viewer.session.view.nameOf(box), 0]));
 for (const box of boxes) {
-  const name = viewer.session.nameOf(box);
+  const name = viewer.session.view.nameOf(box);
   widths.set(name, Math.max(widths.get(name), Math.round(box.width)));
 }
 const byWidth = new Map([...widths].map(([name, width]) => [width, name]));
@@ -97,29 +97,29 @@ def count_frames(folded: Path) -> int:
     return len(nodes)
 
 
-def measure(driver: browser.Driver, url: str, actions: str, targets: list[str]) -> list[float]:
+def measure(driver: browser.Chromium, url: str, actions: str, targets: list[str]) -> list[float]:
     """Seconds to load, and the median seconds to zoom."""
-    driver.get("about:blank")
+    driver.go("about:blank")
     time.sleep(0.2)
-    driver.get(url)
-    load = driver.execute_async_script(LOAD)
-    zooms = [driver.execute_async_script(DRAWN + actions + ZOOM, name) for name in targets]
+    driver.go(url)
+    load = driver.async_script(LOAD)
+    zooms = [driver.async_script(DRAWN + actions + ZOOM, name) for name in targets]
     if None in zooms:
         raise SystemExit(f"a click did not zoom in {url}")
     return [load / 1000, statistics.median(zooms) / 1000]
 
 
-def compare(driver: browser.Driver, folded: Path, folder: Path) -> None:
+def compare(driver: browser.Chromium, folded: Path, folder: Path) -> None:
     harness.heading(f"The SVG of {folded.name}, at 1400x900")
     ours, theirs = folder / "ours.svg", folder / "theirs.svg"
     harness.run_once([harness.ours("flamegraph"), "--no-demangle", folded], ours)
     # The same frames as the other graph has, even where ours would start with fewer.
     our_url = ours.as_uri() + "#hidePlumbing=0"
-    driver.get(our_url)
-    reached = driver.execute_script("return viewer.session.profile.tree.count - 1")
+    driver.go(our_url)
+    reached = driver.script("return viewer.session.profile.tree.count - 1")
     share = 100 * reached / count_frames(folded)
     harness.row("frames within reach", share, f"{reached:,}", unit="%", at_least=100)
-    targets = driver.execute_script(TARGETS)[:ZOOMS]
+    targets = driver.script(TARGETS)[:ZOOMS]
     inferno = harness.peer("inferno-flamegraph")
     if not inferno:
         load, zoom = map(harness.duration, measure(driver, our_url, OUR_ACTIONS, targets))
@@ -149,7 +149,7 @@ def main() -> None:
         return
     with harness.scratch() as folder:
         files = given or [make_profile(folder / "made.folded")]
-        driver = browser.start()
+        driver = browser.Chromium()
         try:
             for folded in files:
                 compare(driver, folded, folder)

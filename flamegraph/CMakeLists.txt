@@ -1,5 +1,5 @@
 flamekit_library(flamekit_flamegraph
-  FOLDERS picture cairo report cargo
+  FOLDERS report picture cairo cargo
   LOADED cairo)
 target_link_libraries(flamekit_flamegraph PUBLIC flamekit_collapse flamekit_record
   PRIVATE PkgConfig::jansson ${CMAKE_DL_LIBS})
@@ -32,20 +32,30 @@ embed_viewer(viewer_script js
   settings
   names
   tree
+  samples
   profile
-  reshape
+  selection
+  ranking
+  figures
+  lines
+  shape
   chart
   scene
   layout
   generics
   label
   format
+  axis
   colors
+  pattern
   search
-  ranking
+  places
+  readings
+  view
   state
   opening
   session
+  activity
   dom
   theme
   painter
@@ -54,6 +64,9 @@ embed_viewer(viewer_script js
   pointer
   searchbox
   leaders
+  track
+  strip
+  source
   header
   footer
   table
@@ -61,4 +74,4 @@ embed_viewer(viewer_script js
   keys
   main
 )
-embed_viewer(viewer_style css page header panels)
+embed_viewer(viewer_style css page header strip panels source)

@@ -152,6 +152,8 @@ color coloring_of_box(const struct coloring *coloring, const struct tree *tree,
 		return change_color(coloring, weight_to_double(tree->total_before[box->node]),
 				    after);
 	}
+	if (box->kind == BOX_PAUSE)
+		return COLOR_NEUTRAL;
 	if (box->kind == BOX_ROOT)
 		return COLOR_ROOT;
 	if (coloring->scheme == SCHEME_WIDTH)

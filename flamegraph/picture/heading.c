@@ -1,5 +1,7 @@
 #include "flamegraph/picture/heading.h"
 
+#include "collapse/analysis/origin.h"
+
 #include <math.h>
 #include <stdio.h>
 
@@ -34,22 +36,34 @@ static struct buffer *next_fact(struct buffer *facts)
 	return facts;
 }
 
-static const char *event_in_words(const char *event)
+void heading_add_measure(struct buffer *out, const struct profile *profile,
+			 const struct render_options *options)
 {
 	static const char *const words[][2] = {
-		{"cpu-clock", "CPU time"},
-		{"task-clock", "CPU time"},
-		{"wall", "thread time, running or not"},
-		{"off-cpu", "waiting"},
+		{"cpu-clock", " of CPU time"},	      {"task-clock", " of CPU time"},
+		{"wall", " of thread time"},	      {"off-cpu", " of waiting"},
+		{"heap-peak", " in use at the peak"}, {"heap-total", " allocated in all"},
+		{"heap", " still in use at the end"},
 	};
-	for (size_t i = 0; i < COUNT_OF(words); i++)
-		if (span_starts(span_of(event), words[i][0]))
-			return words[i][1];
-	return event;
+	if (!profile->event || profile->unit == UNIT_EVENTS || options->count_name)
+		return;
+	for (size_t i = 0; i < COUNT_OF(words); i++) {
+		struct span rest = span_of(profile->event);
+		if (span_eat(&rest, words[i][0]) && !span_starts(rest, "-")) {
+			buffer_add_string(out, words[i][1]);
+			return;
+		}
+	}
+	buffer_printf(out, " of %s", profile->event);
+}
+
+bool heading_prefers_amounts(const struct profile *profile, const struct render_options *options)
+{
+	return profile->unit == UNIT_BYTES && !options->count_name;
 }
 
 static void add_facts(struct buffer *facts, const struct profile *profile,
-		      const struct render_options *options)
+		      const struct waits *waits, const struct render_options *options)
 {
 	double total = weight_to_double(profile->total);
 	if (profile->differential) {
@@ -69,68 +83,147 @@ static void add_facts(struct buffer *facts, const struct profile *profile,
 		weight_describe(next_fact(facts), (double)profile->sample_count, UNIT_SAMPLES,
 				NULL);
 	heading_add_amount(next_fact(facts), profile, options, total);
-	if (profile->event && profile->unit != UNIT_EVENTS && !options->count_name)
-		buffer_printf(facts, " of %s", event_in_words(profile->event));
+	heading_add_measure(facts, profile, options);
+	if (waits->measured) {
+		buffer_add_string(facts, ": ");
+		heading_add_amount(facts, profile, options, fmax(0, total - waits->total));
+		buffer_add_string(facts, " running, ");
+		heading_add_amount(facts, profile, options, waits->total);
+		buffer_add_string(facts, " waiting");
+	}
 }
 
-/* The self weight, or its change. */
-static double measure(const struct ranking_row *row)
+/* What the leaders are chosen from and described with. */
+struct contest {
+	const struct profile *profile;
+	const struct coloring *coloring;
+	const struct render_options *options;
+	enum ranking_scope scope;
+	double whole;
+};
+
+/* A function's self weight outside idle threads, or its change. */
+struct candidate {
+	const struct ranking_row *row;
+	double amount, waiting;
+};
+
+/* The function whose self weight a stack is, or NAME_NONE. */
+static name_id owner_of(const struct heading *heading, const struct contest *contest, node_id node)
 {
-	return weight_to_double(row->self) - weight_to_double(row->self_before);
+	const struct profile *profile = contest->profile;
+	for (; node != PROFILE_ROOT; node = profile->nodes.items[node].parent) {
+		enum origin origin = origin_of_node(profile, node);
+		if (contest->scope == RANKING_OWN
+			    ? origin == ORIGIN_OWN
+			    : origin != ORIGIN_THREAD && origin != ORIGIN_BLOCKED)
+			return heading->ranking.functions.of_frame[profile->nodes.items[node].name];
+	}
+	return NAME_NONE;
 }
 
-static bool precedes(const struct ranking_row *a, const struct ranking_row *b)
+/* By function. */
+static struct candidate *weigh_candidates(const struct heading *heading,
+					  const struct contest *contest)
 {
-	double difference = fabs(measure(a)) - fabs(measure(b));
-	return difference != 0 ? difference > 0 : span_compare(a->name, b->name) < 0;
+	const struct profile *profile = contest->profile;
+	const struct waits *waits = &heading->waits;
+	struct candidate *candidates = mem_alloc(heading->ranking.rows.count, sizeof *candidates);
+	for (size_t i = 0; i < heading->ranking.rows.count; i++) {
+		const struct ranking_row *row = &heading->ranking.rows.items[i];
+		candidates[i] = (struct candidate){row, weight_to_double(row->self) -
+								weight_to_double(row->self_before)};
+	}
+	for (node_id node = 1; waits->measured && node < profile->nodes.count; node++) {
+		double self = weight_to_double(profile->nodes.items[node].self);
+		double idle = waits->idle ? waits->idle[node] : 0;
+		name_id owner = self > 0 ? owner_of(heading, contest, node) : NAME_NONE;
+		if (owner == NAME_NONE)
+			continue;
+		candidates[owner].amount -= idle;
+		if (waits_at(profile, node))
+			candidates[owner].waiting += self - idle;
+	}
+	return candidates;
 }
 
-/* The rows with the largest measures, in order. */
-static size_t pick_rows(const struct ranking *ranking, double least,
-			const struct ranking_row **picked)
+static bool precedes(const struct candidate *a, const struct candidate *b)
+{
+	double difference = fabs(a->amount) - fabs(b->amount);
+	return difference != 0 ? difference > 0 : span_compare(a->row->name, b->row->name) < 0;
+}
+
+/* Those with the largest amounts, in order. */
+static size_t pick(const struct candidate *candidates, size_t candidate_count, double least,
+		   const struct candidate **picked)
 {
 	size_t count = 0;
-	for (size_t i = 0; i < ranking->rows.count; i++) {
-		const struct ranking_row *row = &ranking->rows.items[i];
-		if (fabs(measure(row)) <= least)
+	for (size_t i = 0; i < candidate_count; i++) {
+		const struct candidate *candidate = &candidates[i];
+		if (fabs(candidate->amount) <= least)
 			continue;
 		for (size_t place = 0; place < count; place++) {
-			const struct ranking_row *held = picked[place];
-			if (precedes(row, held)) {
-				picked[place] = row;
-				row = held;
+			const struct candidate *held = picked[place];
+			if (precedes(candidate, held)) {
+				picked[place] = candidate;
+				candidate = held;
 			}
 		}
 		if (count < HEADING_MAX_LEADERS)
-			picked[count++] = row;
+			picked[count++] = candidate;
 	}
 	return count;
 }
 
-static void find_leaders(struct heading *heading, const struct profile *profile,
-			 const struct coloring *coloring, enum ranking_scope scope, double whole)
+/* Halves round up, as they do in labels and in the viewer. */
+static double percent_of(double amount, double whole)
 {
-	const struct ranking_row *rows[HEADING_MAX_LEADERS];
-	size_t count = pick_rows(&heading->ranking, whole * LEAST_LEADING_SHARE, rows);
-	heading->leader_count = count;
-	double largest = 0;
-	for (size_t i = 0; i < count; i++) {
-		struct leader *leader = &heading->leaders[i];
-		double amount = measure(rows[i]);
-		largest = fmax(largest, fabs(amount));
-		*leader = (struct leader){
-			.name = rows[i]->name.ptr,
-			.bar = fabs(amount) / largest,
-			.color = amount > 0 ? coloring->more : coloring->less,
-		};
-		snprintf(leader->figure, sizeof leader->figure,
-			 profile->differential ? "%+.1f%%" : "%.1f%%", 100 * amount / whole);
-		if (coloring->scheme == SCHEME_NAME || coloring->scheme == SCHEME_ORIGIN)
-			leader->color = coloring->of_name[rows[i]->frame];
-	}
+	return round(100 * amount / whole * 10) / 10;
+}
 
-	bool own = scope == RANKING_OWN;
-	if (profile->differential) {
+static struct leader leader_of(const struct candidate *candidate, const struct contest *contest,
+			       double largest, bool tells_waiting)
+{
+	const struct profile *profile = contest->profile;
+	const struct coloring *coloring = contest->coloring;
+	double amount = candidate->amount, whole = contest->whole;
+	struct leader leader = {
+		.name = candidate->row->name.ptr,
+		.bar = fabs(amount) / largest,
+		.waiting_bar = candidate->waiting / largest,
+		.color = amount > 0 ? coloring->more : coloring->less,
+	};
+	if (coloring->scheme == SCHEME_NAME || coloring->scheme == SCHEME_ORIGIN)
+		leader.color = coloring->of_name[candidate->row->frame];
+	struct buffer figure = {0};
+	if (!profile->differential && heading_prefers_amounts(profile, contest->options))
+		heading_add_amount(&figure, profile, contest->options, amount);
+	else
+		buffer_printf(&figure, profile->differential ? "%+.1f%%" : "%.1f%%",
+			      percent_of(amount, whole));
+	snprintf(leader.figure, sizeof leader.figure, "%s", buffer_string(&figure));
+	buffer_release(&figure);
+	if (tells_waiting)
+		snprintf(leader.split, sizeof leader.split, "%.1f%% running, %.1f%% waiting",
+			 percent_of(fmax(0, amount - candidate->waiting), whole),
+			 percent_of(candidate->waiting, whole));
+	return leader;
+}
+
+static void find_leaders(struct heading *heading, const struct contest *contest)
+{
+	struct candidate *candidates = weigh_candidates(heading, contest);
+	const struct candidate *picked[HEADING_MAX_LEADERS];
+	size_t count = pick(candidates, heading->ranking.rows.count,
+			    contest->whole * LEAST_LEADING_SHARE, picked);
+	heading->leader_count = count;
+	for (size_t i = 0; i < count; i++)
+		heading->leaders[i] = leader_of(picked[i], contest, fabs(picked[0]->amount),
+						heading->waits.measured);
+	free(candidates);
+
+	bool own = contest->scope == RANKING_OWN;
+	if (contest->profile->differential) {
 		heading->caption = own ? "Your largest changes" : "Largest changes";
 		heading->caption_detail = "as a share of the earlier total";
 	} else {
@@ -150,24 +243,28 @@ void heading_init(struct heading *heading, const struct profile *profile,
 					 ? profile->command
 					 : default_title(profile, options);
 	struct buffer *facts = &heading->facts_text;
-	add_facts(facts, profile, options);
+	waits_init(&heading->waits, profile);
+	add_facts(facts, profile, &heading->waits, options);
 	if (profile->command && heading->title != profile->command)
 		buffer_add_string(next_fact(facts), profile->command);
 	heading->facts = buffer_string(facts);
 
 	double before = weight_to_double(profile->total_before);
-	double whole = before > 0 ? before : full_weight;
-	enum ranking_scope scope = coloring->tells_own_code ? RANKING_OWN : RANKING_ALL;
-	ranking_init_self(&heading->ranking, profile, scope);
-	find_leaders(heading, profile, coloring, scope, whole);
-	if (!heading->leader_count && scope == RANKING_OWN) {
-		ranking_recount_self(&heading->ranking, profile, RANKING_ALL);
-		find_leaders(heading, profile, coloring, RANKING_ALL, whole);
+	struct contest contest = {profile, coloring, options,
+				  coloring->tells_own_code ? RANKING_OWN : RANKING_ALL,
+				  before > 0 ? before : full_weight};
+	ranking_init_self(&heading->ranking, profile, contest.scope);
+	find_leaders(heading, &contest);
+	if (!heading->leader_count && contest.scope == RANKING_OWN) {
+		contest.scope = RANKING_ALL;
+		ranking_recount_self(&heading->ranking, profile, contest.scope);
+		find_leaders(heading, &contest);
 	}
 }
 
 void heading_release(struct heading *heading)
 {
 	ranking_release(&heading->ranking);
+	waits_release(&heading->waits);
 	buffer_release(&heading->facts_text);
 }

@@ -2,6 +2,12 @@
 
 /* Between a differential graph and its vanished stacks, as a share of both. */
 #define VANISHED_GAP 0.01
+/* Rows whose boxes cover less of the width than this hold only thin towers. */
+#define LEAST_ROW_COVER 0.05
+/* So many of those rows stay, and so many rows in all; and cutting fewer is not worth a remark. */
+#define TOWER_ROWS_KEPT 12
+#define FEWEST_ROWS_KEPT 40
+#define FEWEST_ROWS_CUT 20
 
 static void add_box(struct layout *layout, struct box box)
 {
@@ -38,8 +44,8 @@ static void join_crowd(struct layout *layout, struct box box)
 
 bool layout_offer(struct layout *layout, struct box box)
 {
-	if (box.kind == BOX_FRAME && box.width < layout->min_width) {
-		if (layout->crowds)
+	if (box.kind != BOX_ROOT && box.width < layout->min_width) {
+		if (layout->crowds && box.kind == BOX_FRAME)
 			join_crowd(layout, box);
 		return false;
 	}
@@ -49,6 +55,29 @@ bool layout_offer(struct layout *layout, struct box box)
 	weights[box.row] = box.weight;
 	add_box(layout, box);
 	return true;
+}
+
+void layout_cut_towers(struct layout *layout)
+{
+	double *cover = mem_zalloc(layout->rows, sizeof *cover);
+	struct box *boxes = layout->boxes.items;
+	for (size_t i = 0; i < layout->boxes.count; i++)
+		cover[boxes[i].row] += boxes[i].width;
+	uint32_t rows = layout->rows;
+	while (rows && cover[rows - 1] < LEAST_ROW_COVER * layout->width)
+		rows--;
+	free(cover);
+	rows = rows + TOWER_ROWS_KEPT > FEWEST_ROWS_KEPT ? rows + TOWER_ROWS_KEPT
+							 : FEWEST_ROWS_KEPT;
+	if (rows + FEWEST_ROWS_CUT > layout->rows)
+		return;
+	size_t kept = 0;
+	for (size_t i = 0; i < layout->boxes.count; i++)
+		if (boxes[i].row < rows)
+			boxes[kept++] = boxes[i];
+	layout->boxes.count = kept;
+	layout->rows_cut = layout->rows - rows;
+	layout->rows = rows;
 }
 
 void layout_release(struct layout *layout)

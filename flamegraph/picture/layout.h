@@ -10,6 +10,7 @@ enum box_kind {
 	BOX_FRAME,
 	BOX_ROOT,  /* below all stacks, those of one thread, or those that vanished */
 	BOX_CROWD, /* neighbours that are each too thin to draw */
+	BOX_PAUSE, /* in a flame chart, the time between two samples of a thread */
 };
 
 struct box {
@@ -26,10 +27,11 @@ struct box {
 struct layout {
 	/* Set these, and the rest to zero. */
 	double width, min_width; /* in pixels */
-	bool crowds;
+	bool crowds, pauses;	 /* whether there are boxes of these kinds */
 
 	ARRAY(struct box) boxes; /* callers come first */
 	uint32_t rows;
+	uint32_t rows_cut;  /* by layout_cut_towers() */
 	double divider_x;   /* to the left of the vanished stacks; 0 if there are none */
 	double duration_ns; /* of the full width, in a flame chart that has a clock */
 
@@ -44,9 +46,11 @@ struct layout {
 void layout_graph(struct layout *layout, const struct tree *tree, double full_weight);
 /* The timeline, with a lane for each thread. */
 void layout_chart(struct layout *layout, const struct tree *tree);
+/* Leaves out the top of a graph if that is tall and nearly empty. */
+void layout_cut_towers(struct layout *layout);
 
 void layout_release(struct layout *layout);
 
-/* For the two above. Offer boxes in preorder, and no descendants of one that is refused. */
+/* For layout_chart(). Offer boxes in preorder, and no descendants of one that is refused. */
 bool layout_offer(struct layout *layout, struct box box);
 void layout_end_crowd(struct layout *layout);

@@ -5,22 +5,23 @@
 #define USUAL_INTERVAL_NS 1e6
 /* A sample lasts until the next one, unless that comes this many intervals later or more. */
 #define PAUSE_INTERVALS 2
-/* A shorter pause is mostly the scheduler's doing, and ends only the frame that was running. */
-#define LONG_PAUSE_NS 20e6
+/* The frames that are on both sides of a shorter pause are taken to be the same calls. */
+#define LONG_PAUSE_NS 100e6
 
 /* A frame for as long as it stayed on one thread's stack. Times are from the first sample, or
  * are weights where there is no clock. */
 struct stay {
 	double start, end, weight;
-	node_id node;
+	node_id node; /* of a pause, the frame below it */
 	uint32_t thread;
 	size_t after; /* the index that follows its descendants */
+	bool is_pause;
 };
 
 struct chart {
 	const struct tree *tree;
 	struct timeline timeline;
-	bool has_clock;
+	bool has_clock, pauses;
 	double interval_ns;
 	ARRAY(struct stay) stays; /* in preorder */
 	size_t *open;		  /* by depth: the stays that the last sample was in */
@@ -74,6 +75,16 @@ static void open_stack(struct chart *chart, const struct profile_moment *moment,
 	for (node_id node = moment->node; kept && !is_open(chart, node); node = nodes[node].parent)
 		kept--;
 	close_to_depth(chart, kept);
+	if (kept && start > chart->now && chart->pauses) {
+		struct stay pause = {chart->now,
+				     start,
+				     0,
+				     chart->stays.items[chart->open[kept - 1]].node,
+				     moment->thread,
+				     chart->stays.count + 1,
+				     true};
+		ARRAY_PUSH(&chart->stays, pause);
+	}
 
 	size_t first = chart->stays.count;
 	ARRAY_RESERVE(&chart->stays, first + count - kept);
@@ -87,21 +98,12 @@ static void open_stack(struct chart *chart, const struct profile_moment *moment,
 	chart->open_count = count;
 }
 
-static size_t depth_through_pause(const struct chart *chart, const struct profile_moment *moment,
-				  double pause_ns)
-{
-	size_t lane = chart->tree->profile->rooted_at_threads ? 2 : 1; /* with the thread's name */
-	size_t callers = chart->tree->depth[moment->node];
-	return pause_ns < LONG_PAUSE_NS && callers > lane ? callers : lane;
-}
-
 static void add_sample(struct chart *chart, size_t index)
 {
 	const struct timeline *timeline = &chart->timeline;
 	const struct profile_moment *moment = &timeline->moments[index];
 	bool last = index + 1 == timeline->count || moment[1].thread != moment->thread;
 	double weight = weight_to_double(moment->weight), start = chart->now, end = start + weight;
-	size_t lasting = SIZE_MAX; /* how many frames may go on into the next sample */
 	if (chart->has_clock) {
 		bool timed = chart->tree->profile->unit == UNIT_NANOSECONDS;
 		double length = timed ? weight : chart->interval_ns;
@@ -109,17 +111,19 @@ static void add_sample(struct chart *chart, size_t index)
 		start = (double)(moment->time_ns - timeline->first_ns);
 		bool pause = last || next < start || next - start >= PAUSE_INTERVALS * length;
 		end = pause ? start + length : next;
-		if (pause)
-			lasting = depth_through_pause(chart, moment, next - end);
+		/* The lane goes on, with the thread's name. */
+		if (start - chart->now >= LONG_PAUSE_NS)
+			close_to_depth(chart, chart->tree->profile->rooted_at_threads ? 2 : 1);
 	}
 	open_stack(chart, moment, start);
 	chart->now = end;
 	chart->weight_so_far += weight;
 	if (end > chart->latest)
 		chart->latest = end;
-	close_to_depth(chart, last ? 0 : lasting);
-	if (last)
+	if (last) {
+		close_to_depth(chart, 0);
 		chart->now = 0;
+	}
 }
 
 static void place_stays(struct layout *layout, const struct chart *chart)
@@ -128,7 +132,7 @@ static void place_stays(struct layout *layout, const struct chart *chart)
 	uint32_t lane_row = 0;
 	for (size_t i = 0; i < chart->stays.count;) {
 		const struct stay *stay = &chart->stays.items[i];
-		bool is_lane = stay->node == PROFILE_ROOT;
+		bool is_lane = stay->node == PROFILE_ROOT && !stay->is_pause;
 		if (is_lane && i) {
 			layout_end_crowd(layout);
 			lane_row = layout->rows + 1;
@@ -137,10 +141,12 @@ static void place_stays(struct layout *layout, const struct chart *chart)
 			.x = stay->start * scale,
 			.width = (stay->end - stay->start) * scale,
 			.weight = stay->weight,
-			.row = lane_row + chart->tree->depth[stay->node],
+			.row = lane_row + chart->tree->depth[stay->node] + stay->is_pause,
 			.node = stay->node,
 			.number = stay->thread,
-			.kind = is_lane ? BOX_ROOT : BOX_FRAME,
+			.kind = stay->is_pause ? BOX_PAUSE
+				: is_lane      ? BOX_ROOT
+					       : BOX_FRAME,
 		};
 		i = layout_offer(layout, box) ? i + 1 : stay->after;
 	}
@@ -151,6 +157,7 @@ void layout_chart(struct layout *layout, const struct tree *tree)
 {
 	struct chart chart = {
 		.tree = tree,
+		.pauses = layout->pauses,
 		.open = mem_alloc(tree->max_depth + 1, sizeof *chart.open),
 	};
 	timeline_init(&chart.timeline, tree->profile);

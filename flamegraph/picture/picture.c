@@ -14,6 +14,8 @@
 #define COLUMNS_FOR_FIGURE 20
 /* How far the colour of a crowd is faded into the background. */
 #define CROWD_FADING 0.5
+/* Over how many rows a tower that is cut fades out. */
+#define FADING_ROWS 8
 
 static struct theme theme_of(const struct render_options *options)
 {
@@ -52,6 +54,14 @@ static void find_meaning(void *context)
 		     picture->full_weight);
 }
 
+/* Only where the processor's time was sampled does a gap mean that the thread did not run. */
+static bool has_pauses(const struct profile *profile)
+{
+	struct span event = span_of(profile->event);
+	return span_starts(event, "cpu-clock") || span_starts(event, "task-clock") ||
+	       span_starts(event, "cycles") || span_starts(event, "cpu-cycles");
+}
+
 static void find_places(struct picture *picture)
 {
 	const struct render_options *options = picture->options;
@@ -64,10 +74,15 @@ static void find_places(struct picture *picture)
 	layout->width = picture->width - 2 * PICTURE_MARGIN;
 	layout->min_width = least.percent ? least.amount / 100 * layout->width : least.amount;
 	layout->crowds = !least.chosen;
-	if (options->flame_chart)
+	layout->pauses = has_pauses(picture->profile);
+	if (options->flame_chart) {
 		layout_chart(layout, &picture->tree);
-	else
-		layout_graph(layout, &picture->tree, picture->full_weight);
+		return;
+	}
+	layout_graph(layout, &picture->tree, picture->full_weight);
+	/* An SVG opens where it is worth reading, and scripts look for frames in it. */
+	if (options->format != RENDER_SVG && !least.chosen)
+		layout_cut_towers(layout);
 }
 
 void picture_init(struct picture *picture, struct profile *profile,
@@ -116,6 +131,8 @@ static struct span name_of(struct frame_painter *self, const struct box *box)
 	if (box->kind == BOX_FRAME)
 		return frame_without_annotation(
 			profile_node_name(self->picture->tree.profile, box->node));
+	if (box->kind == BOX_PAUSE)
+		return SPAN("[not running]");
 	self->name.len = 0;
 	if (box->kind == BOX_CROWD)
 		buffer_printf(&self->name, "%u thin frames", box->number);
@@ -142,6 +159,12 @@ static struct span describe(struct frame_painter *self, const struct box *box, s
 	text->len = 0;
 	buffer_add(text, name);
 	buffer_add_string(text, " (");
+	if (box->kind == BOX_PAUSE) {
+		double share = box->width / picture->layout.width;
+		weight_describe(text, share * picture->layout.duration_ns, UNIT_NANOSECONDS, NULL);
+		buffer_add_string(text, "; record with --wall to see why)");
+		return buffer_span(text);
+	}
 	heading_add_amount(text, tree->profile, picture->options, box->weight);
 	buffer_add_string(text, ", ");
 	picture_add_decimal(text, percent_of(picture, box), 2);
@@ -163,11 +186,19 @@ static struct span describe(struct frame_painter *self, const struct box *box, s
 static void add_figure(struct buffer *out, const struct picture *picture, const struct box *box)
 {
 	const struct tree *tree = &picture->tree;
+	if (box->kind == BOX_PAUSE) {
+		buffer_add_string(out, "--wall shows why");
+		return;
+	}
 	if (!box->narrows && origin_of_node(tree->profile, box->node) != ORIGIN_OWN)
 		return;
 	if (!tree->total_before || box->vanished) {
-		picture_add_decimal(out, percent_of(picture, box), 1);
-		buffer_add_char(out, '%');
+		if (heading_prefers_amounts(tree->profile, picture->options)) {
+			heading_add_amount(out, tree->profile, picture->options, box->weight);
+		} else {
+			picture_add_decimal(out, percent_of(picture, box), 1);
+			buffer_add_char(out, '%');
+		}
 		return;
 	}
 	double before = weight_to_double(tree->total_before[box->node]);
@@ -239,6 +270,9 @@ static void paint_box(struct frame_painter *self, const struct box *box)
 	};
 	if (box->kind == BOX_CROWD)
 		rect.fill = color_mix(rect.fill, picture->theme.background.top, CROWD_FADING);
+	if (layout->rows_cut && box->row + FADING_ROWS > layout->rows)
+		rect.fill = color_mix(rect.fill, picture->theme.background.top,
+				      1 - (double)(layout->rows - box->row) / FADING_ROWS);
 
 	struct painter *painter = self->painter;
 	struct span name = name_of(self, box);

@@ -22,6 +22,7 @@ struct picture {
 	struct layout layout;
 	struct theme theme;
 	double width, height, row_height, graph_top;
+	struct span source_json; /* from excerpts.h; set it after picture_init() */
 };
 
 /* Borrows the profile and the options, and calls origin_infer(). */

@@ -1,5 +1,6 @@
 /* The part of the picture above the frames. */
 #include "flamegraph/picture/label.h"
+#include "flamegraph/picture/palette.h"
 #include "flamegraph/picture/picture.h"
 
 #include <math.h>
@@ -117,6 +118,12 @@ static void paint_leader(struct pen *pen, const struct leader *leader, double x,
 		   figure, width);
 	fill(pen, x, pen->y + 7, width, 5, theme->line);
 	fill(pen, x, pen->y + 7, fmax(2, width * leader->bar), 5, leader->color);
+	double waiting_width = width * leader->waiting_bar;
+	if (waiting_width > 0)
+		fill(pen, x + width * leader->bar - waiting_width, pen->y + 7, waiting_width, 5,
+		     palette_origin_color(ORIGIN_BLOCKED));
+	write_text(pen, (struct paint_text){x, pen->y + 25, 10, FACE_PLAIN, theme->faint_ink},
+		   span_of(leader->split), width + LEADER_GAP);
 }
 
 static void paint_leaders(struct pen *pen)
@@ -129,6 +136,8 @@ static void paint_leaders(struct pen *pen)
 	pen->y += 30;
 	struct buffer caption = {0};
 	buffer_printf(&caption, "%s, %s", heading->caption, heading->caption_detail);
+	if (heading->waits.idle)
+		buffer_add_string(&caption, "; idle threads are left out");
 	bool fits = width_of(buffer_span(&caption), SMALL) <= room;
 	write_text(pen, (struct paint_text){pen->left, pen->y, SMALL, FACE_PLAIN, theme->faint_ink},
 		   fits ? buffer_span(&caption) : span_of(heading->caption), room);
@@ -136,14 +145,15 @@ static void paint_leaders(struct pen *pen)
 
 	size_t across = (size_t)fmin(HEADING_MAX_LEADERS, fmax(1, room / LEADER_WIDTH));
 	double step = (room + LEADER_GAP) / (double)across;
+	double split_height = heading->waits.measured ? 14 : 0;
 	for (size_t i = 0; i < heading->leader_count; i++) {
 		if (i % across == 0)
-			pen->y += i ? 34 : 22;
+			pen->y += i ? 34 + split_height : 22;
 		paint_leader(pen, &heading->leaders[i],
 			     round(pen->left + step * (double)(i % across)),
 			     round(step - LEADER_GAP));
 	}
-	pen->y += 12;
+	pen->y += 12 + split_height;
 }
 
 /* The next of 1, 2, 5, 10, 20... */
@@ -194,6 +204,19 @@ static void paint_divider(struct pen *pen)
 	pen->y -= 6;
 }
 
+static void paint_cut_remark(struct pen *pen)
+{
+	const struct layout *layout = &pen->picture->layout;
+	if (!layout->rows_cut)
+		return;
+	char *remark =
+		mem_format("Thin towers fade out, %u rows short of the tallest. To draw them "
+			   "whole, give --minwidth 1.",
+			   layout->rows_cut);
+	write_paragraph(pen, remark, pen->picture->theme.faint_ink);
+	free(remark);
+}
+
 double picture_paint_heading(const struct picture *picture, struct painter *painter)
 {
 	const struct heading *heading = &picture->heading;
@@ -210,6 +233,7 @@ double picture_paint_heading(const struct picture *picture, struct painter *pain
 	paint_legend(&pen, width_of(span_of(heading->facts), SMALL));
 	for (size_t i = 0; i < profile->notes.count; i++)
 		write_paragraph(&pen, profile->notes.items[i], theme->warning_ink);
+	paint_cut_remark(&pen);
 	paint_leaders(&pen);
 	if (picture->layout.duration_ns > 0)
 		paint_time_axis(&pen);

@@ -2,6 +2,7 @@
 
 #include "collapse/analysis/origin.h"
 #include "core/base/diag.h"
+#include "flamegraph/picture/excerpts.h"
 #include "flamegraph/picture/image.h"
 #include "flamegraph/picture/name_attributes.h"
 #include "flamegraph/picture/palette_map.h"
@@ -24,6 +25,9 @@ static bool check_options(const struct render_options *options, struct error *er
 				 "--encoding %s is not supported; use UTF-8, or an encoding that "
 				 "extends ASCII, such as ISO-8859-1",
 				 options->encoding);
+	if (options->source_folders.count && !options->source)
+		return error_set(err,
+				 "--source-dir needs --source, which puts your code in the SVG");
 	if (options->flame_chart && options->total > 0)
 		return error_set(err, "--total does not apply to a flame chart");
 	return (!options->width || check_range("width", options->width, 100, 500000, err)) &&
@@ -56,6 +60,10 @@ bool render_prepare(struct render_options *options, const char *output_path, str
 		options->format = format_of(output_path);
 	if (options->format == RENDER_SVG && options->scale != 1)
 		diag_warn("--scale applies to PNG and PDF only");
+	if (options->source && (options->format != RENDER_SVG || options->no_script)) {
+		diag_warn("ignored --source: only the viewer in an SVG shows source lines");
+		options->source = false;
+	}
 	if (options->format != RENDER_SVG && !(options->cairo = image_load_module(err)))
 		return false;
 	const char *attributes = options->name_attributes_path;
@@ -68,6 +76,7 @@ bool render_prepare(struct render_options *options, const char *output_path, str
 void render_options_release(struct render_options *options)
 {
 	free(options->base.items);
+	free(options->source_folders.items);
 	name_attributes_free(options->name_attributes);
 	palette_map_free(options->palette_map);
 	*options = render_defaults();
@@ -78,6 +87,19 @@ static bool has_weight(const struct profile *profile)
 	return !weight_is_zero(profile->total) || !weight_is_zero(profile->total_before);
 }
 
+static void gather_source(struct excerpts *excerpts, const struct profile *profile,
+			  const struct render_options *options)
+{
+	excerpts_init(excerpts, profile, &options->source_folders);
+	if (profile->sites.count <= 1)
+		diag_warn(
+			"--source found no lines in this profile; they come with a recording of a "
+			"program that has debug info");
+	else if (excerpts->own_missing || !excerpts->file_count)
+		diag_warn("--source did not find %s; say where to look with --source-dir",
+			  excerpts->own_missing ? excerpts->own_missing : "any source file");
+}
+
 static bool draw(struct profile *profile, const struct render_options *options,
 		 struct output *output, struct error *err)
 {
@@ -86,11 +108,16 @@ static bool draw(struct profile *profile, const struct render_options *options,
 			  weight_to_double(profile->total));
 	struct picture picture;
 	picture_init(&picture, profile, options);
+	struct excerpts excerpts = {0};
+	if (options->source)
+		gather_source(&excerpts, profile, options);
+	picture.source_json = buffer_span(&excerpts.json);
 	bool ok = true;
 	if (options->format == RENDER_SVG)
 		svg_write(&picture, output);
 	else
 		ok = image_write(&picture, output, err);
+	excerpts_release(&excerpts);
 	picture_release(&picture);
 	return ok && (!options->palette_map ||
 		      palette_map_save(options->palette_map, PALETTE_MAP_PATH, err));

@@ -56,6 +56,9 @@ struct render_options {
 	color search_color, stroke_color, ui_color;
 	bool hash, deterministic, random, consistent_palette, color_diffusion, negate;
 
+	bool source;
+	struct string_list source_folders;
+
 	const char *name_attributes_path;
 	bool pretty_xml, no_script, no_sort;
 

@@ -257,13 +257,13 @@ static void write_picture(struct svg *svg, const struct picture *picture)
 }
 
 /* In pieces, since XML parsers limit the size of a text node. */
-static void write_settings(struct svg *svg, struct span json)
+static void write_json(struct svg *svg, const char *name, struct span json)
 {
 	while (json.len) {
 		size_t len = span_take(json, 1u << 20).len;
 		while (len < json.len && (json.ptr[len] & 0xc0) == 0x80)
 			len--;
-		add_text_element(svg, "flamekit-settings", span_take(json, len));
+		add_text_element(svg, name, span_take(json, len));
 		json = span_drop(json, len);
 	}
 }
@@ -297,8 +297,9 @@ static void write_data(struct svg *svg, const struct picture *picture)
 	if (!svg->options->no_script) {
 		struct buffer settings = {0};
 		viewer_add_settings(&settings, picture, &names, label_fonts(svg->options));
-		write_settings(svg, buffer_span(&settings));
+		write_json(svg, "flamekit-settings", buffer_span(&settings));
 		buffer_release(&settings);
+		write_json(svg, "flamekit-source", picture->source_json);
 		write_verbatim(svg, "flamekit-style", viewer_style());
 	}
 	free(names.items);

@@ -4,6 +4,7 @@
 #include "core/base/base64.h"
 #include "core/base/text.h"
 #include "flamegraph/picture/name_attributes.h"
+#include "flamegraph/picture/palette.h"
 
 struct span viewer_script(void)
 {
@@ -52,20 +53,19 @@ static void add_color(struct buffer *out, const char *key, color value)
 	add_number(out, key, value == COLOR_NONE ? -1.0 : value);
 }
 
-static void add_leaders(struct buffer *out, const struct heading *heading)
+static void add_heading(struct buffer *out, const struct picture *picture)
 {
-	add_text(out, "caption", heading->caption);
-	add_text(out, "captionDetail", heading->caption_detail);
-	buffer_add_char(member(out, "leaders"), '[');
-	for (size_t i = 0; i < heading->leader_count; i++) {
-		const struct leader *leader = &heading->leaders[i];
-		buffer_add_char(member(out, NULL), '{');
-		add_text(out, "name", leader->name);
-		add_text(out, "figure", leader->figure);
-		add_number(out, "bar", leader->bar);
-		add_color(out, "color", leader->color);
-		buffer_add_char(out, '}');
-	}
+	const struct heading *heading = &picture->heading;
+	add_text(out, "title", heading->title);
+	add_text(out, "facts", heading->facts);
+	struct buffer measure = {0};
+	heading_add_measure(&measure, picture->profile, picture->options);
+	add_text(out, "measure", buffer_string(&measure));
+	buffer_release(&measure);
+	add_flag(out, "tellsWaiting", heading->waits.measured);
+	buffer_add_char(member(out, "idleThreads"), '[');
+	for (size_t i = 0; i < heading->waits.idle_threads.count; i++)
+		buffer_add_u64(member(out, NULL), heading->waits.idle_threads.items[i]);
 	buffer_add_char(out, ']');
 }
 
@@ -93,6 +93,7 @@ static void add_colors(struct buffer *out, const struct coloring *coloring,
 	add_flag(out, "tellsOwnCode", coloring->tells_own_code);
 	add_color(out, "rootColor", COLOR_ROOT);
 	add_color(out, "neutralColor", COLOR_NEUTRAL);
+	add_color(out, "waitingColor", palette_origin_color(ORIGIN_BLOCKED));
 	add_color(out, "moreColor", coloring->more);
 	add_color(out, "lessColor", coloring->less);
 
@@ -167,6 +168,7 @@ static void add_options(struct buffer *out, const struct render_options *options
 	add_flag(out, "icicle", options->inverted);
 	add_flag(out, "bottomUp", options->reverse);
 	add_flag(out, "timeline", options->flame_chart);
+	add_flag(out, "hasSource", options->source);
 	add_number(out, "fontSize", options->font_size);
 	add_number(out, "fontWidth", options->font_width);
 	add_flag(out, "truncateRight", options->truncate_right);
@@ -182,12 +184,11 @@ void viewer_add_settings(struct buffer *out, const struct picture *picture,
 {
 	const struct profile *profile = picture->profile;
 	buffer_add_char(out, '{');
-	add_text(out, "title", picture->heading.title);
-	add_text(out, "facts", picture->heading.facts);
+	add_heading(out, picture);
 	add_text(out, "fonts", label_fonts);
 	add_number(out, "rowHeight", picture->row_height);
 	add_options(out, picture->options);
-	add_leaders(out, &picture->heading);
+	add_flag(out, "marksPauses", picture->layout.pauses);
 	add_legend(out, &picture->coloring);
 	add_colors(out, &picture->coloring, names);
 	add_functions(out, &picture->heading.ranking.functions, profile, names);

@@ -1,7 +1,7 @@
 // The colours of frames, by the rules of flamegraph/picture/coloring.c, and what the dark theme makes of
 // them. A colour is 0xRRGGBB.
 
-import { isVanished } from './scene.js';
+import { isPause, isVanished } from './scene.js';
 import { NO_NAME } from './tree.js';
 
 export const LIGHT_PAPER = 0xffffff;
@@ -58,7 +58,7 @@ export function forDarkPaper(color) {
  * @param {number} before
  * @param {number} after
  */
-function changeColor({ neutralColor, moreColor, lessColor }, before, after) {
+export function changeColor({ neutralColor, moreColor, lessColor }, before, after) {
   if (before === after) return neutralColor;
   const change = Math.abs(after - before) / Math.max(before, after);
   return mix(neutralColor, after > before ? moreColor : lessColor, change ** 0.75);
@@ -71,12 +71,13 @@ function changeColor({ neutralColor, moreColor, lessColor }, before, after) {
  * @param {number} share of the full width
  */
 export function frameColor(settings, names, frame, share) {
-  const { tree } = frame.part;
+  const { tree, total, before } = frame.part;
   const { node } = frame;
-  if (settings.scheme === 'change') {
-    if (isVanished(frame)) return tree.total[node] ? settings.rootColor : settings.lessColor;
-    return changeColor(settings, tree.totalBefore[node], tree.total[node]);
+  if (before) {
+    if (isVanished(frame)) return total[node] ? settings.rootColor : settings.lessColor;
+    return changeColor(settings, before[node], total[node]);
   }
+  if (isPause(frame)) return settings.neutralColor;
   if (tree.name[node] === NO_NAME) return settings.rootColor;
   if (settings.scheme === 'width') {
     return mix(settings.neutralColor, settings.moreColor, Math.sqrt(share));

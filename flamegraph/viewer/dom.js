@@ -45,7 +45,27 @@ export function icon(path) {
  * @param {boolean} pressed
  */
 export function setPressed(element, pressed) {
-  element.setAttribute('aria-pressed', String(pressed));
+  const value = String(pressed);
+  if (element.getAttribute('aria-pressed') !== value) element.setAttribute('aria-pressed', value);
+}
+
+/**
+ * Gives a canvas as many pixels as the screen has for it, and clears it.
+ * @param {HTMLCanvasElement} canvas
+ * @param {number} width
+ * @param {number} height
+ */
+export function fitCanvas(canvas, width, height) {
+  const scale = devicePixelRatio;
+  const [across, down] = [width, height].map((length) => Math.round(length * scale));
+  if (canvas.width !== across || canvas.height !== down) {
+    canvas.width = across;
+    canvas.height = down;
+  }
+  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
+  context.setTransform(scale, 0, 0, scale, 0, 0);
+  context.clearRect(0, 0, width, height);
+  return context;
 }
 
 /** @param {string} text */

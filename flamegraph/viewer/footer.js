@@ -1,12 +1,20 @@
 // The selected frame, what can be done with it, and the legend.
 
-import { button, copyText, html } from './dom.js';
-import { formatFineShare } from './format.js';
-import { clip } from './label.js';
-import { partIn } from './scene.js';
+import { changeColor } from './colors.js';
+import { button, copyText, html, setPressed } from './dom.js';
+import { shorten } from './label.js';
+import { CODE_LETTER_WIDTH } from './leaders.js';
+import { NO_FUNCTION } from './names.js';
 
-const LONGEST_STATUS = 400;
 const CONFIRMATION_MS = 1200;
+
+/** @type {[string, number, number][]} each with a weight elsewhere, and one in the selection */
+const LEGEND_OF_COMPARISON = [
+  ['half', 2, 1],
+  ['as elsewhere', 1, 1],
+  ['double', 1, 2],
+  ['only here', 0, 1],
+];
 
 export class Footer {
   /**
@@ -16,81 +24,120 @@ export class Footer {
   constructor(session, theme) {
     this.session = session;
     this.theme = theme;
-    const outlined = { class: 'outlined' };
+    /** @type {(id: string, style: string, action: () => void, label: string) => HTMLElement} */
+    const action = (id, style, act, label) => button({ id, class: style }, act, label);
     const leave = () => session.change({ function: '' });
     const around = () => this.showAround(session.selected);
-    this.back = button({ id: 'whole-graph', class: 'primary' }, leave, 'Whole graph');
-    this.reset = button(
-      { id: 'reset', class: 'primary' },
-      () => session.zoomTo(null),
-      'Reset zoom',
-    );
-    this.copier = button(
-      { id: 'copy', ...outlined },
-      () => this.copy(session.selected),
-      'Copy name',
-    );
-    this.around = button({ id: 'around', ...outlined }, around, 'Callers and callees');
+    const lines = () => session.toggleFunction('source', session.currentFunction());
+    this.back = action('whole-graph', 'primary', leave, 'Whole graph');
+    this.reset = action('reset', 'primary', () => session.zoomTo(null), 'Reset zoom');
+    this.copier = action('copy', 'outlined', () => this.copy(session.selected), 'Copy name');
+    this.around = action('around', 'outlined', around, 'Callers and callees');
+    this.source = action('show-source', 'outlined', lines, 'Source');
     this.status = html('div', { id: 'status', 'aria-live': 'polite' });
-    this.swatches = session.settings.legend.map(() => html('i', { class: 'swatch' }));
-    const legend = session.settings.legend.map(({ label }, i) =>
-      html('span', {}, this.swatches[i], label),
-    );
-    const buttons = [this.back, this.reset, this.copier, this.around];
-    this.element = html(
-      'footer',
-      {},
-      html('div', { id: 'selection' }, ...buttons, this.status),
-      html('div', { id: 'legend' }, ...legend),
-    );
+    this.name = html('span', { class: 'name' });
+    this.legend = html('div', { id: 'legend' });
+    /** What the legend was made for. */
+    this.legendKey = '';
+    const buttons = [this.back, this.reset, this.copier, this.around, this.source];
+    const selection = html('div', { id: 'selection' }, ...buttons, this.status);
+    this.element = html('footer', {}, selection, this.legend);
+    new ResizeObserver(() => this.fitName()).observe(this.element);
   }
 
   /** @param {import('./scene.js').Frame | null} frame */
   async copy(frame) {
     if (!frame) return;
-    const copied = await copyText(this.session.nameOf(frame));
+    const copied = await copyText(this.session.view.nameOf(frame));
     this.copier.textContent = copied ? 'Copied' : 'Not allowed';
     setTimeout(() => this.copier.replaceChildren('Copy name'), CONFIRMATION_MS);
   }
 
   /** @param {import('./scene.js').Frame | null} frame */
   showAround(frame) {
-    const owner = frame && this.session.functionOf(frame);
-    if (owner) this.session.change({ function: owner });
+    const { session } = this;
+    const owner = session.view.functionOf(frame);
+    if (owner !== NO_FUNCTION)
+      session.change({ function: session.profile.names.functionName(owner) });
   }
 
   hint() {
-    const { state, scene } = this.session;
-    if (partIn(scene, 'callers')) {
+    const { state, view } = this.session;
+    if (!view.figures.total && view.figures.selection.isPartial) {
+      return 'Nothing was sampled in the selection.';
+    }
+    if (view.isMerged()) {
       const [callees, callers] = state.icicle ? ['below', 'above'] : ['above', 'below'];
       return `What it calls is ${callees} the function, and what calls it is ${callers}.`;
     }
     if (state.function) return 'That function is not in this view.';
-    if (this.session.isOn('hidePlumbing') && !state.bottomUp) {
-      return 'Library frames that only lead to your code are hidden. Press p to see them, or ? for help.';
+    if (view.figures.againstRest)
+      return 'Widths are those of the selection. Red is more than elsewhere.';
+    if (state.bottomUp) {
+      return 'Next to the root are the functions that were running, and beyond them their callers.';
     }
-    return state.bottomUp
-      ? 'Next to the root are the functions that were running, and beyond them their callers.'
+    if (matchMedia('(pointer: coarse)').matches)
+      return 'Tap a frame for details, and again to zoom in.';
+    return this.session.isOn('hidePlumbing')
+      ? 'Library frames that only lead to your code are hidden. Press p to see them, or ? for help.'
       : 'Click a frame to zoom in. Press ? for help.';
+  }
+
+  /** A name that is cut at the right would lose the function's own. */
+  fitName() {
+    const { selected, view } = this.session;
+    if (!selected || !this.name.isConnected) return;
+    const room = this.status.getBoundingClientRect().right - this.name.getBoundingClientRect().left;
+    this.name.textContent = shorten(view.nameOf(selected), Math.floor(room / CODE_LETTER_WIDTH));
+  }
+
+  updateLegend() {
+    const { settings, view } = this.session;
+    const key = String([view.figures.againstRest, this.theme.dark]);
+    if (key === this.legendKey) return;
+    this.legendKey = key;
+    const entries = view.figures.againstRest
+      ? LEGEND_OF_COMPARISON.map(([label, rest, here]) => ({
+          label,
+          color: changeColor(settings, rest, here),
+        }))
+      : settings.legend;
+    this.legend.replaceChildren(
+      ...entries.map(({ label, color }) => {
+        const swatch = html('i', { class: 'swatch' });
+        swatch.style.background = this.theme.css(color);
+        return html('span', {}, swatch, label);
+      }),
+    );
   }
 
   update() {
     const { session } = this;
-    const { selected, state, settings } = session;
+    const { selected, state, settings, view, profile } = session;
+    const owner = session.currentFunction();
     this.element.classList.toggle('selecting', Boolean(selected));
     this.back.hidden = !state.function;
-    this.reset.hidden = !session.zoom && !state.range;
+    this.reset.hidden = !session.isZoomed();
     this.copier.hidden = !selected;
-    this.around.hidden = !selected || !session.functionOf(selected);
+    this.around.hidden = view.functionOf(selected) === NO_FUNCTION;
+    this.source.hidden = owner === NO_FUNCTION || profile.sites.node.length < 2;
+    setPressed(
+      this.source,
+      owner !== NO_FUNCTION && profile.names.functionName(owner) === state.source,
+    );
+    this.updateLegend();
     if (selected) {
-      const share = formatFineShare(selected.part.weight[selected.node], session.wholeOf(selected));
-      const name = html('span', { class: 'name' }, clip(session.nameOf(selected), LONGEST_STATUS));
-      this.status.replaceChildren(html('b', {}, share), ` ${settings.nameType} `, name);
+      const kind = html('span', { class: 'kind' }, `${settings.nameType} `);
+      this.name.textContent = '';
+      this.status.replaceChildren(
+        html('b', {}, view.readings.status(selected)),
+        ' ',
+        kind,
+        this.name,
+      );
+      this.fitName();
     } else {
       this.status.replaceChildren(this.hint());
     }
-    settings.legend.forEach(({ color }, i) => {
-      this.swatches[i].style.background = this.theme.css(color);
-    });
   }
 }

@@ -20,17 +20,64 @@ export function formatTime(nanoseconds) {
   return scaled(nanoseconds, 1000, ['ns', '\u00b5s', 'ms', 's']);
 }
 
+/** A recording that lasts longer is told in the time of day, or else in minutes. */
+const LONG_RECORDING = 60e9;
+
+/** @typedef {Pick<import('./profile.js').Profile, 'clock' | 'startOfDay'>} Clock */
+
+/** @param {Clock} profile */
+export function isLong({ clock }) {
+  return (clock?.span ?? 0) >= LONG_RECORDING;
+}
+
+/**
+ * "14:03:05.2", or "3:05.2" from the start.
+ * @param {number} startOfDay
+ * @param {number} nanoseconds
+ * @param {number} decimals
+ */
+function formatClock(startOfDay, nanoseconds, decimals) {
+  const inSecond = (startOfDay % 1000) / 1000;
+  const [whole, fraction] = (inSecond + nanoseconds / 1e9).toFixed(decimals).split('.');
+  const date = new Date((Math.floor(startOfDay / 1000) + Number(whole)) * 1000);
+  const hours = startOfDay ? date.getHours() : Math.floor(Number(whole) / 3600);
+  const rest = startOfDay
+    ? [date.getMinutes(), date.getSeconds()]
+    : [date.getUTCMinutes(), date.getUTCSeconds()];
+  const fields = startOfDay || hours ? [hours, ...rest] : rest;
+  const text = fields.map((it, i) => String(it).padStart(i || startOfDay ? 2 : 1, '0')).join(':');
+  return fraction ? `${text}.${fraction}` : text;
+}
+
 /**
  * A time with enough digits to tell it from one that is `step` away.
+ * @param {Clock} profile
  * @param {number} nanoseconds
  * @param {number} step
+ * @param {number} [latest] which decides the unit
  */
-export function formatInstant(nanoseconds, step) {
-  if (!nanoseconds) return '0';
-  const power = Math.max(0, Math.min(3, Math.floor(Math.log10(nanoseconds) / 3)));
+export function formatInstant(profile, nanoseconds, step, latest = nanoseconds) {
+  const power = isLong(profile) ? 3 : Math.max(0, Math.min(3, Math.floor(Math.log10(latest) / 3)));
   const decimals = Math.max(0, 3 * power - Math.floor(Math.log10(step)));
+  if (isLong(profile)) return formatClock(profile.startOfDay, nanoseconds, decimals);
+  if (!nanoseconds) return '0';
   const unit = ['ns', '\u00b5s', 'ms', 's'][power];
   return `${(nanoseconds / 1000 ** power).toFixed(decimals)} ${unit}`;
+}
+
+/**
+ * Both ends in one unit, with the digits that give the length to within a percent.
+ * @param {Clock} profile
+ * @param {number} from
+ * @param {number} to
+ */
+export function formatSpan(profile, from, to) {
+  let step = 10 ** Math.floor(Math.log10(Math.max(1, (to - from) / 100)));
+  const phase = isLong(profile) ? (profile.startOfDay % 1000) * 1e6 : 0;
+  /** @param {number} time */
+  const endsInZero = (time) => Math.round((time + phase) / step) % 10 === 0;
+  while (step < to - from && endsInZero(from) && endsInZero(to)) step *= 10;
+  return [from, to].map((time) => formatInstant(profile, time, step, to)).join(' to ');
 }
 
 /** @param {number} count */
@@ -64,7 +111,9 @@ export function formatFineShare(part, whole, decimals = 1) {
  * @param {number} whole
  */
 export function formatChange(change, whole) {
-  return (change < 0 ? '-' : change ? '+' : '') + formatShare(Math.abs(change), whole);
+  // Less than this is what scaling leaves of no change.
+  const sign = Math.abs(change) <= 1e-12 * whole ? '' : change < 0 ? '-' : '+';
+  return sign + formatShare(Math.abs(change), whole);
 }
 
 /**

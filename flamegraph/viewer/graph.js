@@ -4,7 +4,6 @@ import { html } from './dom.js';
 import { Layout } from './layout.js';
 import { mostReadableRow } from './opening.js';
 import { AXIS_HEIGHT, MARGIN, Painter } from './painter.js';
-import { partIn } from './scene.js';
 
 const EDGE = 6;
 /** Rows grow by up to this factor when there is room for all of them. */
@@ -36,23 +35,32 @@ export class Graph {
     /** How far a low graph is raised towards the middle of the window. */
     this.lift = 0;
     this.paintedAt = -1;
-    this.layout = new Layout({ parts: [], extent: 1, hasClock: false }, this.viewport());
+    this.layout = new Layout({ parts: [], extent: 1 }, this.viewport());
     /** @type {Box | undefined} */
     this.hovered = undefined;
     /** What the last update saw, to tell what has changed. */
-    this.last = {
-      scene: {},
-      zoom: session.zoom,
-      selected: session.selected,
-      search: session.search,
-      icicle: false,
-    };
+    this.last = { ...this.subject(), shape: {}, icicle: false };
+    /** @type {(box: Box | undefined) => void} */
+    this.onHover = () => {};
     this.scroller.addEventListener('scroll', () => {
       if (this.scroller.scrollTop !== this.paintedAt && !this.isResized()) this.paint();
     });
     new ResizeObserver(() => {
       if (this.isResized()) this.update();
     }).observe(this.element);
+  }
+
+  /** A new selection weighs the same shape anew, and the window then stays where it is. */
+  subject() {
+    const { view, selected, state } = this.session;
+    const shape = /** @type {object} */ (
+      view.scene.isChart ? view.scene : view.scene.parts[0].shape
+    );
+    return { shape, place: view.place, selected, found: view.found, icicle: state.icicle };
+  }
+
+  focus() {
+    this.scroller.focus({ preventScroll: true });
   }
 
   /** Since the last update. */
@@ -62,8 +70,9 @@ export class Graph {
 
   /** @returns {import('./layout.js').Viewport} */
   viewport() {
-    const { settings, zoom, spotlight, search } = this.session;
-    const [low, high] = this.session.range();
+    const { settings, spotlight, view } = this.session;
+    const { zoom, search } = view;
+    const [low, high] = view.range();
     const width = Math.max(1, this.width - 2 * MARGIN);
     const minWidth = settings.minWidth * (settings.minWidthIsPercent ? width / 100 : 1);
     const marks = spotlight ?? (search?.matches.length ? search.marks : null);
@@ -71,7 +80,7 @@ export class Graph {
   }
 
   topEdge() {
-    const { hasClock, divider } = this.session.scene;
+    const { hasClock, divider } = this.session.view.scene;
     return EDGE + (hasClock || divider ? AXIS_HEIGHT : 0);
   }
 
@@ -128,12 +137,13 @@ export class Graph {
 
   /** Where a new scene or zoom starts out. */
   openingRow() {
-    const { zoom, profile, scene } = this.session;
+    const { view, profile } = this.session;
+    const { zoom } = view;
     const box = zoom && this.layout.boxOf(zoom);
     const rows = this.rowsInView();
     if (box)
       return box.row - (box.part.role === 'callers' ? rows - 1 - CONTEXT_ROWS : CONTEXT_ROWS);
-    if (partIn(scene, 'callers')) {
+    if (view.isMerged()) {
       return -Math.max(Math.round(rows / 3), rows - this.layout.endRow);
     }
     return mostReadableRow(this.layout, profile.names, rows);
@@ -143,8 +153,8 @@ export class Graph {
    * The box that the user is about: the selected one, or the function between callers and callees.
    */
   focusedBox() {
-    const { selected, scene } = this.session;
-    const frame = selected ?? (partIn(scene, 'callers') && { part: scene.parts[0], node: 0 });
+    const { selected, view } = this.session;
+    const frame = selected ?? (view.isMerged() && { part: view.scene.parts[0], node: 0 });
     return frame ? this.layout.boxOf(frame) : undefined;
   }
 
@@ -184,7 +194,7 @@ export class Graph {
   }
 
   update() {
-    const { scene, zoom, selected, search, state } = this.session;
+    const { view, selected } = this.session;
     const { last } = this;
     let row = this.nearestRow();
     const wasUnseen = !this.height;
@@ -192,18 +202,18 @@ export class Graph {
     const mayLoseFocus = focus && focus.row + 1 > row && focus.row < row + this.rowsInView();
     this.width = this.element.clientWidth;
     this.height = this.element.clientHeight;
-    this.layout = new Layout(scene, this.viewport());
+    this.layout = new Layout(view.scene, this.viewport());
     this.hovered = undefined;
-    this.last = { scene, zoom, selected, search, icicle: state.icicle };
+    this.last = this.subject();
 
-    const moved = wasUnseen || scene !== last.scene || zoom !== last.zoom;
+    const moved = wasUnseen || this.last.shape !== last.shape || view.place !== last.place;
     const rows = this.layout.endRow - this.layout.firstRow;
-    if (scene !== last.scene || !(zoom || state.range)) this.sceneRows = rows;
+    if (this.last.shape !== last.shape || !(view.zoom || view.isMagnified())) this.sceneRows = rows;
     this.fitRows(Math.max(rows, this.sceneRows));
     this.contentHeight = Math.max(this.height, this.topEdge() + rows * this.rowHeight + EDGE);
     this.spacer.style.height = `${this.contentHeight}px`;
     if (moved) row = this.openingRow();
-    else if (search !== last.search) row = this.rowWithMatches(row);
+    else if (view.found !== last.found) row = this.rowWithMatches(row);
     if ((selected && selected !== last.selected) || mayLoseFocus) row = this.revealingRow(row);
     this.scrollToRow(row);
     this.paint();
@@ -214,6 +224,7 @@ export class Graph {
     if (box === this.hovered) return;
     this.hovered = box;
     this.scroller.style.cursor = box ? 'pointer' : '';
+    this.onHover(box);
     this.paint();
   }
 
@@ -223,7 +234,7 @@ export class Graph {
     const height = rowHeight - Number(rowHeight > 2);
     this.paintedAt = scrollTop;
     painter.begin(this.width, this.height);
-    if (session.scene.hasClock) painter.paintGrid(layout.viewport, this.height);
+    if (session.view.scene.hasClock) painter.paintGrid(layout.viewport, this.height);
     for (const box of layout.boxes) {
       const y = this.yOf(box.row, scrollTop);
       if (y > -rowHeight && y < this.height) painter.paintBox(box, y, height, layout.viewport);
@@ -232,7 +243,7 @@ export class Graph {
     if (selected) painter.outline(selected, this.yOf(selected.row), height, painter.ink(0), 1.5);
     const { hovered } = this;
     if (hovered) painter.outline(hovered, this.yOf(hovered.row), height, painter.ink(0.2), 1);
-    if (session.scene.hasClock) painter.paintAxis(layout.viewport);
+    if (session.view.scene.hasClock) painter.paintAxis(layout.viewport);
     painter.paintDivider(layout.viewport, this.height);
   }
 }

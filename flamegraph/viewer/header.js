@@ -18,9 +18,9 @@ const TABLE_ICON = 'M2.5 4h11M2.5 8h8M2.5 12h5';
 export class Header {
   /**
    * @param {import('./session.js').Session} session
-   * @param {{search: HTMLElement, leaders: HTMLElement, toggleTheme(): void, showHelp(): void}} parts
+   * @param {{search: HTMLElement, caption: HTMLElement, leaders: HTMLElement, toggleTheme(): void, showHelp(): void}} parts
    */
-  constructor(session, { search, leaders, toggleTheme, showHelp }) {
+  constructor(session, { search, caption, leaders, toggleTheme, showHelp }) {
     this.session = session;
     const { settings, profile } = session;
     this.switches = SWITCHES.filter(([key]) => session.offers(key)).map(
@@ -40,12 +40,13 @@ export class Header {
       html('span', {}, 'Functions'),
     );
 
+    this.facts = html('div', { id: 'facts' });
     const titles = html(
       'div',
       { id: 'titles' },
       html('h1', { title: settings.title }, settings.title),
       html('div', { id: 'subtitle' }, settings.subtitle),
-      html('div', { id: 'facts', title: settings.facts }, settings.facts),
+      this.facts,
     );
     const tools = html(
       'div',
@@ -55,17 +56,16 @@ export class Header {
       button({ id: 'theme', title: 'Light or dark (d)' }, toggleTheme, icon(THEME_ICON)),
       button({ id: 'help-button', title: 'Help (?)' }, showHelp, '?'),
     );
-    const caption = html('div', { id: 'caption' });
-    if (settings.leaders.length) {
-      caption.append(html('b', {}, settings.caption), html('span', {}, settings.captionDetail));
-    }
     const switches = html('div', { id: 'switches' }, ...this.switches.map((it) => it.element));
     const notes = html('div', { id: 'notes' }, ...profile.notes.map((it) => html('div', {}, it)));
     this.element = html('header', {}, titles, tools, notes, caption, switches, leaders);
   }
 
   update() {
-    const { state } = this.session;
+    const { state, view } = this.session;
+    const facts = view.readings.facts();
+    if (this.facts.title !== facts) this.facts.textContent = this.facts.title = facts;
+    this.facts.classList.toggle('partial', view.figures.selection.isPartial);
     for (const { key, element } of this.switches) setPressed(element, this.session.isOn(key));
     setPressed(this.tableButton, state.table);
   }

@@ -12,13 +12,21 @@ const KEY_HELP = [
   ['Enter', 'Zoom in on the frame'],
   ['Backspace', 'Zoom out one step'],
   ['Esc', 'Reset the zoom, then the search'],
-  ['+ -', 'Magnify, as Ctrl and the wheel do; drag to pan'],
-  ['/', 'Search by regular expression'],
+  ['+ -', 'Magnify, as Ctrl and the wheel or two fingers do'],
+  ['Shift \u2190 \u2192', 'Pan, as dragging does'],
+  ['/', 'Search by name or regular expression'],
   ['n N', 'Next or previous match, heaviest first'],
   ['c', 'Copy the name'],
   ['f', 'Callers and callees of the function'],
+  ['v', 'Source lines of the function'],
   ['t', 'Table of functions'],
   ['d', 'Light or dark'],
+];
+
+const TIME_KEY_HELP = [
+  ['s', 'Select time: the arrows move the range, and + and - resize it'],
+  ['r', 'A row for each thread; Enter picks one'],
+  ['x', 'Compare the selection with the rest'],
 ];
 
 export class Help {
@@ -28,13 +36,17 @@ export class Help {
       letter,
       label,
     ]);
-    const entries = [...KEY_HELP, ...switches].flatMap(([keys, meaning]) => [
+    const entries = [
+      ...KEY_HELP,
+      ...(session.profile.clock ? TIME_KEY_HELP : []),
+      ...switches,
+    ].flatMap(([keys, meaning]) => [
       html('dt', {}, ...keys.split(' ').map((key) => html('kbd', {}, key))),
       html('dd', {}, meaning),
     ]);
-    const sheet = html(
+    this.sheet = html(
       'div',
-      { role: 'dialog', 'aria-label': 'Help' },
+      { role: 'dialog', 'aria-label': 'Help', 'aria-modal': 'true', tabindex: '-1' },
       button({ class: 'outlined' }, () => this.toggle(), 'Close'),
       html('h2', {}, 'Reading this graph'),
       html('p', {}, EXPLANATION),
@@ -46,13 +58,23 @@ export class Help {
       ),
       html('p', { id: 'user-notes' }, session.settings.notes),
     );
-    this.element = html('div', { id: 'help', hidden: '' }, sheet);
+    this.element = html('div', { id: 'help', hidden: '' }, this.sheet);
+    /** @type {Element | null} what had the focus before */
+    this.opener = null;
     this.element.addEventListener('click', (event) => {
       if (event.target === this.element) this.toggle();
     });
   }
 
   toggle() {
-    this.element.hidden = !this.element.hidden;
+    const { element } = this;
+    const opens = element.hidden;
+    if (opens) this.opener = document.activeElement;
+    element.hidden = !opens;
+    for (const other of element.parentElement?.children ?? []) {
+      if (other !== element) other.toggleAttribute('inert', Boolean(opens));
+    }
+    if (opens) this.sheet.focus();
+    else if (this.opener instanceof HTMLElement) this.opener.focus({ preventScroll: true });
   }
 }

@@ -1,6 +1,10 @@
 // The keyboard. help.js lists the keys.
 
 import { SWITCHES } from './header.js';
+import { NO_FUNCTION } from './names.js';
+
+/** How much of the window a key pans by. */
+const PAN_SHARE = 0.25;
 
 /** @typedef {import('./layout.js').Box} Box */
 
@@ -33,21 +37,30 @@ function neighbour(boxes, from, across, rows) {
  * @param {number} across
  * @param {number} up
  */
-function moveSelection({ session, graph, tooltip }, across, up) {
+function moveSelection({ session, graph }, across, up) {
   const { boxes } = graph.layout;
   const from = session.selected && graph.layout.boxOf(session.selected);
   const firstRow = Math.ceil(graph.nearestRow());
   const to = from
     ? neighbour(boxes, from, across, session.state.icicle ? -up : up)
     : boxes
-        .filter((box) => box.row === firstRow && !box.crowd)
-        .sort((a, b) => b.width - a.width)[0];
+        .filter((box) => box.row >= firstRow && !box.crowd)
+        .sort((a, b) => a.row - b.row || b.width - a.width)[0];
   if (!to) return;
   // Otherwise Enter would press the button that Tab had gone to.
-  graph.scroller.focus({ preventScroll: true });
+  graph.focus();
   session.select(to);
-  const [x, y] = graph.centerOf(to);
-  tooltip.show(to, x, y);
+}
+
+/**
+ * Steps through the rows of the table or of the threads, if one of them has the focus.
+ * @param {1 | -1} direction
+ */
+function moveInList(direction) {
+  const focused = document.activeElement;
+  const buttons = [...(focused?.closest('#rows, #thread-rows')?.querySelectorAll('button') ?? [])];
+  buttons[buttons.findIndex((it) => it === focused) + direction]?.focus();
+  return buttons.length > 0;
 }
 
 /**
@@ -61,19 +74,21 @@ function turnPage({ graph, pointer }, direction) {
 
 /** @param {import('./main.js').Viewer} viewer */
 function keyActions(viewer) {
-  const { session, graph, searchBox, footer, help, theme } = viewer;
-  const target = () => (graph.hovered && !graph.hovered.crowd ? graph.hovered : session.selected);
-  /** @type {Record<string, () => void>} */
+  const { session, graph, searchBox, footer, help, theme, table, strip } = viewer;
+  const pointed = () => (graph.hovered?.crowd ? undefined : graph.hovered);
+  /** @type {Record<string, () => unknown>} */
   const actions = {
     ArrowLeft: () => moveSelection(viewer, -1, 0),
     ArrowRight: () => moveSelection(viewer, 1, 0),
-    ArrowUp: () => moveSelection(viewer, 0, 1),
-    ArrowDown: () => moveSelection(viewer, 0, -1),
+    ArrowUp: () => moveInList(-1) || moveSelection(viewer, 0, 1),
+    ArrowDown: () => moveInList(1) || moveSelection(viewer, 0, -1),
+    'Shift ArrowLeft': () => session.pan(-PAN_SHARE),
+    'Shift ArrowRight': () => session.pan(PAN_SHARE),
     PageUp: () => turnPage(viewer, -1),
     PageDown: () => turnPage(viewer, 1),
     Enter: () => session.selected && session.zoomTo(session.selected),
     Backspace: () => session.zoomOut(),
-    Escape: () => (help.element.hidden ? session.stepBack() : help.toggle()),
+    Escape: () => session.stepBack(),
     '+': () => session.magnify(2),
     '=': () => session.magnify(2),
     '-': () => session.magnify(0.5),
@@ -82,11 +97,26 @@ function keyActions(viewer) {
     n: () => searchBox.step(1),
     N: () => searchBox.step(-1),
     c: () => {
-      session.select(target());
+      session.select(pointed() ?? session.selected);
       footer.copy(session.selected);
     },
-    f: () => footer.showAround(target()),
-    t: () => session.toggle('table'),
+    f: () => footer.showAround(pointed() ?? session.selected),
+    v: () => {
+      const owner = pointed() ? session.view.functionOf(pointed()) : session.currentFunction();
+      session.toggleFunction('source', owner);
+    },
+    t: () => {
+      session.toggle('table');
+      table.focus();
+      // The graph stays as it is until the user goes to a row.
+      session.shineOn(NO_FUNCTION);
+    },
+    s: () => strip?.track.element.focus(),
+    r: () => {
+      session.toggle('threadRows');
+      strip?.rows[0]?.picker.focus();
+    },
+    x: () => session.toggle('compare'),
     d: () => theme.toggle(),
   };
   for (const [key, letter] of SWITCHES) actions[letter] = () => session.toggle(key);
@@ -95,19 +125,29 @@ function keyActions(viewer) {
 
 /** @param {import('./main.js').Viewer} viewer */
 export function listenToKeys(viewer) {
+  const { session, help, pointer } = viewer;
   const actions = keyActions(viewer);
   document.addEventListener('keydown', (event) => {
     const { key, target } = event;
+    if (!help.element.hidden) {
+      if (key === 'Escape' || key === '?') help.toggle();
+      return;
+    }
     const withControl = event.ctrlKey || event.metaKey;
     const isFind = key === 'F3' || (withControl && key === 'f');
     const isTaken =
       withControl ||
       event.altKey ||
       target instanceof HTMLInputElement ||
-      (target instanceof HTMLButtonElement && key === 'Enter');
-    const action = isFind ? actions.get('/') : !isTaken && actions.get(key);
+      (target instanceof HTMLButtonElement && key === 'Enter') ||
+      (target === viewer.source.rows && /^(Arrow|Page)/.test(key));
+    const usual = (event.shiftKey && actions.get(`Shift ${key}`)) || actions.get(key);
+    const action = isFind ? actions.get('/') : !isTaken && usual;
     if (!action) return;
     event.preventDefault();
+    const { selected } = session;
     action();
+    if (session.selected !== selected && /^(Arrow|Enter|[nN]$)/.test(key))
+      pointer.describeSelected();
   });
 }

@@ -85,6 +85,28 @@ function splitPath(path) {
 }
 
 /**
+ * All the ways in which shorten() writes a name, but for leaving out its start or its end.
+ * @param {string} name
+ */
+export function spellingsOf(name) {
+  const plain = name.includes('<') ? withoutGenerics(name) : name;
+  const short = plain.includes('<') ? splitPath(plain).flat().join('') : plain;
+  return [name, plain, short].map(printable);
+}
+
+/**
+ * The text, or its start and its end around an ellipsis.
+ * @param {string} text
+ * @param {number} letters
+ */
+export function elide(text, letters) {
+  const half = letters >> 1;
+  return printable(
+    text.length > letters ? `${text.slice(0, half)}\u2026${text.slice(-half)}` : text,
+  );
+}
+
+/**
  * As much of a function's name as fits.
  * @param {string} name
  * @param {number} columns

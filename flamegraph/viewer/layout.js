@@ -37,16 +37,13 @@ export class Layout {
     this.boxes = [];
     /** The rows run from `firstRow`, which callers make negative, up to `endRow`. */
     this.firstRow = 0;
-    this.endRow = 0;
+    this.endRow = scene.rows ?? 0;
     /** @type {Box | null} */
     this.crowd = null;
     this.widestInCrowd = 0;
 
     const { zoom } = viewport;
-    for (const part of scene.parts) {
-      if (part.role === 'lane') this.place(part, this.endRow && this.endRow + 1);
-      else if (!zoom?.node || zoom.part === part) this.place(part, 0);
-    }
+    for (const part of scene.parts) if (!zoom?.node || zoom.part === part) this.place(part);
   }
 
   /** @param {Box} box */
@@ -85,30 +82,28 @@ export class Layout {
     crowd.marked ||= box.marked;
   }
 
-  /**
-   * @param {import('./scene.js').Part} part
-   * @param {number} rootRow
-   */
-  place(part, rootRow) {
+  /** @param {import('./scene.js').Part} part */
+  place(part) {
     const { low, high, width: fullWidth, minWidth, marks, zoom } = this.viewport;
-    const { tree, start, size } = part;
+    const { tree, start, size, order } = part;
+    const { after } = order ?? tree;
     const scale = fullWidth / (high - low);
     const direction = part.role === 'callers' ? -1 : 1;
     // Callers hang from the root of the callees, if that is shown.
-    let node = direction < 0 && zoom?.part !== part ? 1 : 0;
+    let node = direction < 0 && zoom?.part !== part ? (order?.next[0] ?? 1) : 0;
     while (node < tree.count) {
       const left = (start[node] - low) * scale;
       const whole = size[node] * scale;
       const x = Math.max(0, left);
       const width = Math.min(fullWidth, left + whole) - x;
-      if (width < HAIRLINE) {
-        node = tree.after[node];
+      const thin = node > 0 && whole < minWidth;
+      if (width < HAIRLINE || (thin && !part.weight[node])) {
+        node = after[node];
         continue;
       }
-      const thin = node > 0 && whole < minWidth;
-      const next = thin ? tree.after[node] : node + 1;
-      const row = rootRow + direction * tree.depth[node];
-      const marked = marks !== null && marks.anyAmong(tree, node, next);
+      const isLast = thin || tree.depth[node] === part.lastDepth;
+      const row = part.row + direction * tree.depth[node];
+      const marked = marks !== null && marks.isOn(part, node, isLast);
       const box = { part, node, x, width, row, weight: part.weight[node], crowd: 0, marked };
       if (thin) {
         this.joinCrowd(box);
@@ -116,7 +111,7 @@ export class Layout {
         this.endCrowd();
         this.add(box);
       }
-      node = next;
+      node = isLast ? after[node] : (order?.next[node] ?? node + 1);
     }
     this.endCrowd();
   }

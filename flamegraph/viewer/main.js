@@ -12,6 +12,9 @@ import { readProfile } from './profile.js';
 import { SearchBox } from './searchbox.js';
 import { Session } from './session.js';
 import { readSettings, storedText } from './settings.js';
+import { SourcePanel } from './source.js';
+import { PAGE_ADDRESS } from './state.js';
+import { Strip } from './strip.js';
 import { Table } from './table.js';
 import { Theme } from './theme.js';
 import { Tooltip } from './tooltip.js';
@@ -19,28 +22,37 @@ import { Tooltip } from './tooltip.js';
 export class Viewer {
   constructor() {
     const settings = readSettings();
-    const session = new Session(readProfile(settings), settings);
+    const profile = readProfile(storedText('flamekit-profile'), settings);
+    const session = new Session(profile, settings, PAGE_ADDRESS);
     this.session = session;
     this.page = html('div', { id: 'viewer' });
     this.theme = new Theme(session, this.page);
     this.graph = new Graph(session, this.theme);
     this.tooltip = new Tooltip(session);
     this.pointer = new Pointer(session, this.graph, this.tooltip);
-    this.searchBox = new SearchBox(session, this.graph);
+    this.searchBox = new SearchBox(session, this.graph, this.pointer);
+    this.strip = profile.clock && new Strip(session, this.theme, profile.clock);
+    this.graph.onHover = (box) => this.strip?.point(box);
+    this.source = new SourcePanel(session);
     this.leaders = new Leaders(session);
     this.table = new Table(session, this.theme);
     this.footer = new Footer(session, this.theme);
     this.help = new Help(session);
     this.header = new Header(session, {
       search: this.searchBox.element,
+      caption: this.leaders.caption,
       leaders: this.leaders.element,
       toggleTheme: () => this.theme.toggle(),
       showHelp: () => this.help.toggle(),
     });
+    this.side = html('div', { id: 'side' }, this.source.element, this.table.element);
     this.page.append(
+      // Without this, a phone lays the page out as if it were 980 pixels wide.
+      html('meta', { name: 'viewport', content: 'width=device-width, initial-scale=1' }),
       html('style', {}, storedText('flamekit-style')),
       this.header.element,
-      html('main', {}, this.graph.element, this.table.element),
+      this.strip?.element ?? '',
+      html('main', {}, this.graph.element, this.side),
       this.footer.element,
       this.tooltip.element,
       this.help.element,
@@ -51,8 +63,10 @@ export class Viewer {
   /** The graph comes last, since the others decide how much room it has. */
   update() {
     this.tooltip.show(undefined);
-    const { theme, header, searchBox, leaders, table, footer, graph } = this;
-    for (const part of [theme, header, searchBox, leaders, table, footer, graph]) part.update();
+    const { theme, header, searchBox, leaders, strip, source, table, footer, graph } = this;
+    for (const part of [theme, header, searchBox, leaders, strip, footer, source, table, graph]) {
+      part?.update();
+    }
   }
 
   /** @param {Element} root */
@@ -64,6 +78,7 @@ export class Viewer {
     root.append(holder);
     root.removeAttribute('viewBox');
     this.session.listeners.push(() => this.update());
+    addEventListener('popstate', () => this.session.followAddress());
     listenToKeys(this);
     this.update();
   }

@@ -2,18 +2,19 @@
 
 /** The values of `enum origin` in core/profile/profile.h that matter here. */
 export const Origin = { UNKNOWN: 0, OWN: 1, THREAD: 6, BLOCKED: 7 };
+export const NO_FUNCTION = -1;
 
 export const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
 
 /**
  * @typedef {object} Name
  * @property {Uint8Array} bytes
- * @property {number} origin
  * @property {string} module
  * @property {string} file
  * @property {number} line
  * @property {number} color
- * @property {string} owner the function that it counts with; empty if that is itself
+ * @property {string} owner what its function is called, if it is that function's first name and
+ *   the two differ
  * @property {string} [text] decoded on first use
  */
 
@@ -21,6 +22,14 @@ export class Names {
   constructor() {
     /** @type {Name[]} */
     this.list = [];
+    /** @type {number[]} */
+    this.origins = [];
+    /**
+     * The function that each counts with: closures and generic instances share one. A function's
+     * number is that of its first name.
+     * @type {number[]}
+     */
+    this.functions = [];
     /** @type {Map<string, number>} */
     this.invented = new Map();
   }
@@ -41,19 +50,56 @@ export class Names {
   }
 
   /**
-   * The function that a frame counts with: closures and generic instances share one.
-   * @param {number} id
+   * With its annotation.
+   * @param {number} owner
    */
-  functionOf(id) {
-    return this.list[id].owner || this.annotated(id);
+  functionName(owner) {
+    return this.list[owner].owner || this.annotated(owner);
+  }
+
+  /** @param {number} owner */
+  isOwn(owner) {
+    return this.origins[this.modelOf(owner)] === Origin.OWN;
+  }
+
+  /** @param {string} text as functionName() gives it */
+  findFunction(text) {
+    if (!text) return NO_FUNCTION;
+    return this.functions.findIndex((owner, id) => owner === id && this.functionName(id) === text);
   }
 
   /**
    * For each name, 1 if it counts with this function.
-   * @param {string} owner
+   * @param {number} owner
    */
   framesOf(owner) {
-    return Uint8Array.from(this.list, (_, id) => Number(this.functionOf(id) === owner));
+    return Uint8Array.from(this.functions, (it) => Number(it === owner));
+  }
+
+  /**
+   * The frame that stands for a function: the shortest, and so not one of its closures.
+   * @param {number} owner
+   */
+  modelOf(owner) {
+    const { functions, list } = this;
+    let best = owner;
+    for (let id = owner; id >= 0; id = functions.indexOf(owner, id + 1)) {
+      if (id >= list.length - this.invented.size) break;
+      if ((list[id].bytes.length - list[best].bytes.length || this.compare(id, best)) < 0)
+        best = id;
+    }
+    return best;
+  }
+
+  /**
+   * A name that reads as the function's.
+   * @param {number} owner
+   */
+  nameForFunction(owner) {
+    const model = this.modelOf(owner);
+    const text = this.functionName(owner);
+    if (this.annotated(model) === text) return model;
+    return this.invent(text, this.list[model], this.origins[model], owner);
   }
 
   /**
@@ -61,12 +107,14 @@ export class Names {
    * @param {string} text
    * @param {Partial<Name>} known
    */
-  invent(text, known) {
+  invent(text, known, origin = Origin.UNKNOWN, owner = NO_FUNCTION) {
     let id = this.invented.get(text);
     if (id === undefined) {
-      const blank = { origin: Origin.UNKNOWN, module: '', file: '', line: 0, color: 0 };
+      const blank = { module: '', file: '', line: 0, color: 0 };
       const bytes = new TextEncoder().encode(text);
       id = this.list.push({ ...blank, ...known, bytes, text, owner: '' }) - 1;
+      this.origins.push(origin);
+      this.functions.push(owner);
       this.invented.set(text, id);
     }
     return id;

@@ -13,17 +13,18 @@ const MOST_PLUMBING_ROWS = 24;
  * graph is better read without them.
  * @param {import('./profile.js').Profile} profile
  */
-export function isBuriedInPlumbing({ tree, names }) {
+export function isBuriedInPlumbing({ tree, names, weights }) {
   const ownFrames = new Int32Array(tree.count);
   const plumbing = new Int32Array(tree.count);
-  let sum = 0;
+  let [sum, total] = [0, 0];
   for (let node = 1; node < tree.count; node++) {
     const isOwn = tree.isOwn(node, names);
     ownFrames[node] = ownFrames[tree.parent[node]] + Number(isOwn);
     plumbing[node] = isOwn ? tree.depth[node] - ownFrames[node] : plumbing[tree.parent[node]];
-    sum += plumbing[node] * tree.self[node];
+    sum += plumbing[node] * weights[node];
+    total += weights[node];
   }
-  return sum > MOST_PLUMBING_ROWS * tree.total[0];
+  return sum > MOST_PLUMBING_ROWS * total;
 }
 
 /**

@@ -1,30 +1,19 @@
 // Draws boxes on a canvas, as flamegraph/picture/picture.c draws them in the still picture.
 
+import { ticksOf } from './axis.js';
 import { frameColor, hex, isDark, mix } from './colors.js';
-import { formatChange, formatInstant, formatFineShare } from './format.js';
+import { fitCanvas } from './dom.js';
 import { clip, shorten } from './label.js';
-import { isVanished } from './scene.js';
+import { isCut } from './scene.js';
 
 export const MARGIN = 16;
 export const AXIS_HEIGHT = 20;
 const LABEL_INSET = 3;
 const COLUMNS_FOR_FIGURE = 20;
-/** A frame with more of its caller's weight than this only passes that on. */
-const NEARLY_ALL = 0.97;
-const TICK_SPACING = 90;
 /** How far each kind of box is faded into the paper. */
 const Fading = { NONE: 0, CROWD: 0.5, CALLER: 0.55, UNMARKED: 0.7 };
 
 /** @typedef {import('./layout.js').Box} Box */
-
-/**
- * The next of 1, 2, 5, 10, 20...
- * @param {number} least
- */
-function roundStep(least) {
-  const power = 10 ** Math.floor(Math.log10(least));
-  return power * ([1, 2, 5].find((step) => step * power >= least) ?? 10);
-}
 
 export class Painter {
   /**
@@ -51,13 +40,7 @@ export class Painter {
   begin(width, height) {
     const { canvas, context, theme } = this;
     this.scale = devicePixelRatio;
-    const [across, down] = [width, height].map((length) => Math.round(length * this.scale));
-    if (canvas.width !== across || canvas.height !== down) {
-      canvas.width = across;
-      canvas.height = down;
-    }
-    context.setTransform(this.scale, 0, 0, this.scale, 0, 0);
-    context.clearRect(0, 0, width, height);
+    fitCanvas(canvas, width, height);
     const { fontSize, fonts } = this.session.settings;
     context.font = `${fontSize}px monospace`;
     context.font = `${fontSize}px ${fonts}`;
@@ -90,28 +73,9 @@ export class Painter {
     if (box.marked && marks?.recolors) return this.styleOf(settings.searchColor, Fading.NONE);
     const color = frameColor(settings, profile.names, box, box.width / width);
     if (marks) return this.styleOf(color, box.marked ? Fading.NONE : Fading.UNMARKED);
-    if (box.crowd) return this.styleOf(color, Fading.CROWD);
+    if (box.crowd || isCut(box)) return this.styleOf(color, Fading.CROWD);
     const isCaller = zoom?.part === box.part && box.node < zoom.node;
     return this.styleOf(color, isCaller ? Fading.CALLER : Fading.NONE);
-  }
-
-  /**
-   * The share or the change, where that is news or the code is the user's. Otherwise empty.
-   * @param {Box} box
-   */
-  figureOf(box) {
-    const { profile, zoom } = this.session;
-    const { part, node, weight } = box;
-    const { tree } = part;
-    const isOwn = tree.isOwn(node, profile.names);
-    const isZoomed = zoom?.part === part && zoom.node === node;
-    if (node && !isOwn && !isZoomed && weight >= NEARLY_ALL * part.weight[tree.parent[node]])
-      return '';
-    if (!profile.differential || isVanished(box))
-      return formatFineShare(weight, this.session.wholeOf(box));
-    const before = tree.totalBefore[node];
-    if (weight >= 10 * before) return before ? `${Math.round(weight / before)}x` : 'new';
-    return weight === before ? '' : formatChange(weight - before, before);
   }
 
   /**
@@ -124,8 +88,8 @@ export class Painter {
     const columns = Math.floor((box.width - 2 * LABEL_INSET + 1) / (fontSize * fontWidth));
     if (columns < 1 || box.crowd) return [];
     const fit = truncateRight ? clip : shorten;
-    const figure = columns < COLUMNS_FOR_FIGURE ? '' : this.figureOf(box);
-    const name = session.nameOf(box);
+    const figure = columns < COLUMNS_FOR_FIGURE ? '' : session.view.readings.label(box);
+    const name = session.view.nameOf(box);
     const beside = figure && figure.length < columns >> 1 && fit(name, columns - figure.length - 1);
     // The name matters more than the figure.
     return beside && !beside.endsWith('\u2026') ? [beside, figure] : [fit(name, columns)];
@@ -190,13 +154,8 @@ export class Painter {
 
   /** @param {import('./layout.js').Viewport} viewport */
   ticks({ low, high, width }) {
-    const scale = width / (high - low);
-    const step = roundStep(Math.max(1, TICK_SPACING / scale));
-    const first = Math.ceil(low / step);
-    return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => ({
-      x: Math.round(MARGIN + ((first + i) * step - low) * scale),
-      label: formatInstant((first + i) * step, step),
-    }));
+    const ticks = ticksOf(this.session.profile, low, high, width);
+    return ticks.map(({ x, label }) => ({ x: MARGIN + x, label }));
   }
 
   /**
@@ -220,7 +179,7 @@ export class Painter {
    * @param {number} height
    */
   paintDivider({ low, high, width }, height) {
-    const { divider } = this.session.scene;
+    const { divider } = this.session.view.scene;
     if (!divider || divider <= low || divider >= high) return;
     const x = Math.round(MARGIN + ((divider - low) * width) / (high - low));
     const fitsRight = MARGIN + width - x > 70;

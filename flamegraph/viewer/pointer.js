@@ -5,6 +5,7 @@ import { MARGIN } from './painter.js';
 
 /** A press that moves further is a drag. */
 const DRAG_PIXELS = 4;
+const NARROWEST_PINCH = 20;
 const WHEEL_PIXELS_PER_DOUBLING = 200;
 
 export class Pointer {
@@ -19,11 +20,23 @@ export class Pointer {
     this.tooltip = tooltip;
     /** @type {{x: number, y: number, dragging: boolean} | null} */
     this.press = null;
+    /** @type {Map<number, number>} where each finger is, from the left */
+    this.fingers = new Map();
+    this.byTouch = false;
 
     const { scroller, spacer } = graph;
     spacer.addEventListener('pointerdown', (event) => {
-      this.press = { x: event.clientX, y: event.clientY, dragging: false };
+      this.byTouch = event.pointerType === 'touch';
+      if (this.byTouch) this.fingers.set(event.pointerId, event.clientX);
+      this.press = { x: event.clientX, y: event.clientY, dragging: this.fingers.size > 1 };
     });
+    for (const type of /** @type {const} */ (['pointerup', 'pointercancel'])) {
+      spacer.addEventListener(type, (event) => {
+        this.fingers.delete(event.pointerId);
+        // The finger that stays after a pinch is far from where the press began.
+        if (this.fingers.size) this.press = null;
+      });
+    }
     spacer.addEventListener('pointermove', (event) => this.move(event));
     spacer.addEventListener('pointerleave', () => this.leave());
     spacer.addEventListener('click', (event) => this.click(event));
@@ -36,16 +49,39 @@ export class Pointer {
     this.tooltip.show(undefined);
   }
 
+  /** For the keyboard and for fingers, neither of which hovers. */
+  describeSelected() {
+    const { graph, session } = this;
+    const box = session.selected ? graph.layout.boxOf(session.selected) : undefined;
+    const [x, y] = box ? graph.centerOf(box) : [];
+    this.tooltip.show(box, x, y);
+    graph.onHover(box);
+  }
+
   /** @param {number} pixels */
   pan(pixels) {
-    const { low, high, width } = this.graph.layout.viewport;
-    if (!this.session.state.range) return;
-    this.session.showRange(low + (pixels * (high - low)) / width, high - low, false);
+    this.session.pan(pixels / this.graph.layout.viewport.width);
   }
 
   /** @param {PointerEvent} event */
-  move({ clientX: x, clientY: y, buttons }) {
+  pinch({ pointerId, clientX }) {
+    const { fingers } = this;
+    const [still] = [...fingers].filter(([id]) => id !== pointerId).map(([, x]) => x);
+    const [before, after] = [fingers.get(pointerId) ?? clientX, clientX].map((x) =>
+      Math.max(NARROWEST_PINCH, Math.abs(x - still)),
+    );
+    fingers.set(pointerId, clientX);
+    this.session.magnify(after / before, this.placeOf(still));
+  }
+
+  /** @param {PointerEvent} event */
+  move(event) {
+    const { clientX: x, clientY: y, buttons } = event;
     const { press, graph } = this;
+    if (this.fingers.size > 1) {
+      this.pinch(event);
+      return;
+    }
     const pressed = press && buttons & 1;
     if (pressed && (press.dragging || Math.hypot(x - press.x, y - press.y) > DRAG_PIXELS)) {
       this.leave();
@@ -54,6 +90,7 @@ export class Pointer {
       this.press = { x, y, dragging: true };
       return;
     }
+    if (event.pointerType === 'touch') return;
     graph.hover(graph.boxAt(x, y));
     this.tooltip.show(graph.hovered, x, y);
   }
@@ -62,10 +99,16 @@ export class Pointer {
   click(event) {
     const { session, graph } = this;
     const box = graph.boxAt(event.clientX, event.clientY);
-    if (!box || this.press?.dragging) return;
-    const link = session.attributesOf(box);
-    if (box.crowd) {
+    if (this.press?.dragging) return;
+    const { selected } = session;
+    const link = box && session.attributesOf(box);
+    if (!box) {
+      if (this.byTouch) session.select(null);
+    } else if (box.crowd) {
       this.enterCrowd(box, event.clientX);
+    } else if (this.byTouch && (selected?.part !== box.part || selected.node !== box.node)) {
+      session.select(box);
+      this.describeSelected();
     } else if (link?.href && !event.ctrlKey && !event.metaKey) {
       html('a', { href: link.href, target: link.target ?? '_top', rel: 'noreferrer' }).click();
     } else {
@@ -101,7 +144,7 @@ export class Pointer {
     if (event.ctrlKey || event.metaKey) {
       const factor = 2 ** (-event.deltaY / WHEEL_PIXELS_PER_DOUBLING);
       this.session.magnify(factor, this.placeOf(event.clientX));
-    } else if (Math.abs(event.deltaX) > Math.abs(event.deltaY) && this.session.state.range) {
+    } else if (Math.abs(event.deltaX) > Math.abs(event.deltaY) && this.session.view.isMagnified()) {
       this.pan(event.deltaX);
     } else {
       return;

@@ -1,50 +1,61 @@
 // Functions with their self and total weights, as collapse/analysis/ranking.c counts them.
 
-import { Origin } from './names.js';
+import { NO_FUNCTION, Origin } from './names.js';
 
-/**
- * @typedef {object} Rank
- * @property {string} owner the function's name
- * @property {number[]} frames the names that count with it
- * @property {number} self
- * @property {number} total recursion counts once
- * @property {number} selfBefore
- * @property {number} totalBefore
- * @property {number} countedUpTo the node that follows its last outermost call
- */
-
-/**
- * @param {import('./tree.js').Tree} tree
- * @param {import('./names.js').Names} names
- */
-export function rankFunctions(tree, names) {
-  /** @type {Map<string, Rank>} */
-  const ranks = new Map();
-  const rankOfName = names.list.map(({ origin }, id) => {
-    if (origin === Origin.THREAD || origin === Origin.BLOCKED) return undefined;
-    const owner = names.functionOf(id);
-    const blank = { self: 0, total: 0, selfBefore: 0, totalBefore: 0, countedUpTo: 0 };
-    const rank = ranks.get(owner) ?? { owner, frames: [], ...blank };
-    rank.frames.push(id);
-    ranks.set(owner, rank);
-    return rank;
-  });
-
-  /** @type {(Rank | undefined)[]} by depth: whose time it is */
-  const owners = [];
-  for (let node = 1; node < tree.count; node++) {
-    const rank = tree.isThread(node) ? undefined : rankOfName[tree.name[node]];
-    const owner = rank ?? owners[tree.depth[node] - 1];
-    owners[tree.depth[node]] = owner;
-    if (owner) {
-      owner.self += tree.self[node];
-      owner.selfBefore += tree.selfBefore[node];
+/** Which function each stack counts for. It has no weights, so that every selection can share it. */
+export class Ranking {
+  /**
+   * @param {import('./profile.js').Profile} profile
+   * @param {boolean} ownOnly whether libraries count with the user's function that called them
+   */
+  constructor({ tree, names }, ownOnly) {
+    this.tree = tree;
+    this.functionCount = names.list.length;
+    const ofName = new Int32Array(names.list.length);
+    names.origins.forEach((origin, id) => {
+      const counts = ownOnly
+        ? origin === Origin.OWN
+        : origin !== Origin.THREAD && origin !== Origin.BLOCKED;
+      ofName[id] = counts ? names.functions[id] : NO_FUNCTION;
+    });
+    const { count, name, parent, threads } = tree;
+    const owners = new Int32Array(count).fill(NO_FUNCTION);
+    for (let node = 1; node < count; node++) {
+      const owner = threads && !parent[node] ? NO_FUNCTION : ofName[name[node]];
+      owners[node] = owner < 0 ? owners[parent[node]] : owner;
     }
-    if (rank && node >= rank.countedUpTo) {
-      rank.total += tree.total[node];
-      rank.totalBefore += tree.totalBefore[node];
-      rank.countedUpTo = tree.after[node];
-    }
+    /** By stack: whose self weight it is. */
+    this.owners = owners;
   }
-  return [...ranks.values()].filter((rank) => rank.total || rank.totalBefore);
+
+  /**
+   * By function.
+   * @param {Float64Array} byStack
+   */
+  self(byStack) {
+    const { owners } = this;
+    const sums = new Float64Array(this.functionCount);
+    for (let stack = 1; stack < owners.length; stack++) {
+      if (owners[stack] >= 0) sums[owners[stack]] += byStack[stack];
+    }
+    return sums;
+  }
+
+  /**
+   * By function. Recursion counts once.
+   * @param {Float64Array} byStack
+   */
+  total(byStack) {
+    const { owners, tree } = this;
+    const totals = tree.sumUp(byStack);
+    const sums = new Float64Array(this.functionCount);
+    const countedUpTo = new Int32Array(this.functionCount);
+    for (let node = 1; node < tree.count; node++) {
+      const owner = owners[node];
+      if (owner < 0 || node < countedUpTo[owner]) continue;
+      sums[owner] += totals[node];
+      countedUpTo[owner] = tree.after[node];
+    }
+    return sums;
+  }
 }

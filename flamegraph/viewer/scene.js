@@ -1,29 +1,43 @@
 // What there is to draw under the current switches, before any zoom.
 
 import { chartScene } from './chart.js';
-import { Unit } from './profile.js';
-import { Reshaper } from './reshape.js';
+import { NO_FUNCTION } from './names.js';
+import { Shape } from './shape.js';
 
 const VANISHED_GAP = 0.01;
 
 /** @typedef {import('./tree.js').Tree} Tree */
+/** @typedef {import('./figures.js').Figures} Figures */
+/** @typedef {import('./state.js').State} State */
 
 /**
  * @typedef {object} Part One tree of a scene. Starts and sizes are weights, or times.
  * @property {'main' | 'vanished' | 'callers' | 'lane'} role
  * @property {string} label of its root, unless that has a name
- * @property {Tree} tree
- * @property {Float64Array} weight
+ * @property {number} row of its root
+ * @property {Shape} shape
+ * @property {Tree} tree the shape's, except in a lane
+ * @property {Int32Array} [sources] in a lane: each node's in the shape, or -1 for a pause
+ * @property {string} [thread] of a lane: its key
+ * @property {number} [lastDepth] that a lane has room for, if it has deeper frames
+ * @property {Float64Array} self
+ * @property {Float64Array} total
+ * @property {Float64Array | null} before the totals that these are compared with
+ * @property {Float64Array} weight what is drawn: `total`, or else what has vanished
  * @property {Float64Array} start
  * @property {Float64Array} size
+ * @property {{next: Int32Array, after: Int32Array}} [order] of drawing, unless that is the tree's
  */
 
 /**
  * @typedef {object} Scene
  * @property {Part[]} parts
  * @property {number} extent the size of the full width
- * @property {boolean} hasClock
+ * @property {boolean} [isChart]
+ * @property {boolean} [hasClock]
+ * @property {number} [rows] if that does not depend on the zoom
  * @property {number} [divider] to the left of the vanished stacks
+ * @property {Uint8Array} [stacks] 1 for those that it holds, if the shape has more
  */
 
 /**
@@ -33,50 +47,118 @@ const VANISHED_GAP = 0.01;
  */
 
 /**
- * @param {Part['role']} role
  * @param {Tree} tree
  * @param {Float64Array} weight
  * @param {number} rootStart
- * @returns {Part}
  */
-function partOf(role, tree, weight = tree.total, rootStart = 0) {
-  const start = new Float64Array(tree.count);
-  const nextStart = new Float64Array(tree.count);
+function placeByName({ count, parent, after }, weight, rootStart) {
+  const start = new Float64Array(count);
+  const nextStart = new Float64Array(count);
   start[0] = nextStart[0] = rootStart;
-  for (let node = 1; node < tree.count; node++) {
-    start[node] = nextStart[node] = nextStart[tree.parent[node]];
-    nextStart[tree.parent[node]] += weight[node];
+  for (let node = 1; node < count; node = weight[node] ? node + 1 : after[node]) {
+    start[node] = nextStart[node] = nextStart[parent[node]];
+    nextStart[parent[node]] += weight[node];
   }
-  const label = role === 'vanished' ? 'vanished' : 'all';
-  return { role, label, tree, weight, start, size: weight };
+  return { start };
+}
+
+/**
+ * @param {Tree} tree
+ * @param {Float64Array} weight
+ * @param {number} rootStart
+ */
+function placeByWeight(tree, weight, rootStart) {
+  const start = new Float64Array(tree.count);
+  const [next, after] = [new Int32Array(tree.count), new Int32Array(tree.count)];
+  start[0] = rootStart;
+  after[0] = tree.count;
+  for (let node = 0; node < tree.count; node = weight[node] ? node + 1 : tree.after[node]) {
+    const children = tree.children(node).filter((child) => weight[child]);
+    if (children.length > 1) children.sort((a, b) => weight[b] - weight[a]);
+    next[node] = children[0] ?? after[node];
+    for (let i = 0, at = start[node]; i < children.length; at += weight[children[i++]]) {
+      start[children[i]] = at;
+      after[children[i]] = children[i + 1] ?? after[node];
+    }
+  }
+  return { start, order: { next, after } };
 }
 
 /**
  * For each node, the earlier weight of the stacks through it whose last frame is gone.
  * @param {Tree} tree
+ * @param {Float64Array} total
+ * @param {Float64Array} before
  */
-function sumVanished(tree) {
+function sumVanished(tree, total, before) {
   const gone = new Float64Array(tree.count);
   for (let node = tree.count - 1; node >= 0; node--) {
-    if (!tree.total[node]) gone[node] = tree.totalBefore[node];
+    if (!total[node]) gone[node] = before[node];
     if (node) gone[tree.parent[node]] += gone[node];
   }
   return gone;
 }
 
-/**
- * @param {Tree} tree
- * @param {number} fullWeight
- * @returns {Scene}
- */
-function graphScene(tree, fullWeight) {
-  const parts = [partOf('main', tree)];
-  const gone = tree.totalBefore[0] ? sumVanished(tree) : null;
-  if (!gone?.[0]) return { parts, extent: fullWeight, hasClock: false };
-  const gap = fullWeight ? (fullWeight + gone[0]) * VANISHED_GAP : 0;
-  parts.push(partOf('vanished', tree, gone, fullWeight + gap));
-  const divider = fullWeight + gap / 2;
-  return { parts, extent: fullWeight + gap + gone[0], hasClock: false, divider };
+/** Weighs shapes, and places their frames. */
+class GraphMaker {
+  /**
+   * @param {Figures} figures
+   * @param {boolean} heaviestFirst
+   * @param {Uint8Array} [stacks] 1 for those that count
+   */
+  constructor(figures, heaviestFirst, stacks) {
+    /** @type {(weights: Float64Array) => Float64Array} */
+    const kept = (weights) => (stacks ? weights.map((it, stack) => it * stacks[stack]) : weights);
+    this.weights = kept(figures.weights);
+    this.before = figures.before && kept(figures.before);
+    this.showsVanished = figures.profile.differential;
+    this.place = heaviestFirst ? placeByWeight : placeByName;
+  }
+
+  /**
+   * @param {Part['role']} role
+   * @param {Shape} shape
+   * @returns {Part}
+   */
+  part(role, shape, label = 'all') {
+    const { tree } = shape;
+    const self = shape.gather(this.weights);
+    const total = tree.sumUp(self);
+    const before = this.before && tree.sumUp(shape.gather(this.before));
+    const isGone = role === 'callers' && !total[0] && this.showsVanished;
+    const weight = isGone && before ? before : total;
+    const places = this.place(tree, weight, 0);
+    return {
+      role,
+      label,
+      row: 0,
+      shape,
+      tree,
+      self,
+      total,
+      before,
+      weight,
+      size: weight,
+      ...places,
+    };
+  }
+
+  /**
+   * @param {Part} main
+   * @param {number} width the weight that it has room for
+   * @returns {Scene}
+   */
+  scene(main, width) {
+    const { tree, total, before } = main;
+    const gone = before && this.showsVanished ? sumVanished(tree, total, before) : null;
+    if (!gone?.[0]) return { parts: [main], extent: width || 1 };
+    const gap = width ? (width + gone[0]) * VANISHED_GAP : 0;
+    const places = this.place(tree, gone, width + gap);
+    /** @type {Part} */
+    const vanished = { ...main, role: 'vanished', label: 'vanished', weight: gone, size: gone };
+    const parts = [main, { ...vanished, ...places }];
+    return { parts, extent: width + gap + gone[0], divider: width + gap / 2 };
+  }
 }
 
 export class SceneMaker {
@@ -84,78 +166,77 @@ export class SceneMaker {
    * @param {import('./profile.js').Profile} profile
    * @param {import('./settings.js').Settings} settings
    */
-  constructor(profile, settings) {
+  constructor(profile, { neutralColor, marksPauses }) {
     this.profile = profile;
-    /** What shares are of. */
-    this.fullWeight = Math.max(profile.tree.total[0], settings.total);
-    this.otherName = profile.names.invent('[no code of yours]', { color: settings.neutralColor });
-    /** @type {import('./reshape.js').Reshaped | undefined} */
-    this.own = undefined;
-  }
-
-  /** The name that each thread had last. */
-  threadNames() {
-    const { tree, timeline, names } = this.profile;
-    /** @type {Map<number, string>} */
-    const found = new Map();
-    for (const [thread, leaf] of new Map(timeline.map((it) => [it.thread, it.node]))) {
-      let node = leaf;
-      while (tree.depth[node] > 1) node = tree.parent[node];
-      if (tree.isThread(node)) found.set(thread, names.text(tree.name[node]));
-    }
-    return found;
-  }
-
-  ownCode() {
-    const { names, tree } = this.profile;
-    this.own ??= new Reshaper(names, false).ownOnly(tree, this.otherName);
-    return this.own;
+    const { names } = profile;
+    this.otherName = names.invent('[no code of yours]', { color: neutralColor });
+    this.pauseName = marksPauses ? names.invent('[not running]', { color: neutralColor }) : -1;
+    this.whole = Shape.of(profile);
+    /** @type {Map<string, Shape>} */
+    this.shapes = new Map();
+    /** @type {{key: string, sides: Shape[]}} */
+    this.lastAround = { key: '', sides: [] };
   }
 
   /**
-   * @param {Tree} tree
-   * @param {Reshaper} reshaper
-   * @param {string} owner
-   * @returns {Scene | undefined} nothing if the tree lacks the function
+   * @param {State} state
+   * @returns {Shape}
    */
-  functionScene(tree, reshaper, owner) {
+  shape(state, bottomUp = state.bottomUp) {
     const { names } = this.profile;
-    const isFrame = names.framesOf(owner);
-    const { callees, callers } = reshaper.around(tree, isFrame);
-    if (!callees.total[0] && !callees.totalBefore[0]) return undefined;
-    const exact = names.list.findIndex((_, id) => isFrame[id] && names.annotated(id) === owner);
-    const model = names.list[exact < 0 ? isFrame.indexOf(1) : exact];
-    callees.name[0] = callers.name[0] = exact < 0 ? names.invent(owner, model) : exact;
-    const scene = graphScene(callees, callees.total[0]);
-    const remains = callers.total[0] > 0;
-    scene.parts.push(partOf('callers', callers, remains ? callers.total : callers.totalBefore));
-    return scene;
+    const key = String([state.own || (state.hidePlumbing && 'plumbing'), bottomUp]);
+    let shape = this.shapes.get(key);
+    if (shape) return shape;
+    if (bottomUp) shape = this.shape(state, false).bottomUp(names);
+    else if (state.own) shape = this.whole.ownOnly(names, this.otherName);
+    else shape = state.hidePlumbing ? this.whole.withoutPlumbing(names) : this.whole;
+    this.shapes.set(key, shape);
+    return shape;
   }
 
   /**
-   * @param {import('./state.js').State} state
+   * The callees and the callers of the state's function, or neither. Frames are hidden after the
+   * stacks have been cut, so that no switch changes the function's total.
+   * @param {State} state
+   */
+  around({ function: text, own, hidePlumbing }) {
+    const { names } = this.profile;
+    const key = String([own, hidePlumbing, text]);
+    if (key !== this.lastAround.key) {
+      const owner = names.findFunction(text);
+      let sides = owner === NO_FUNCTION ? [] : this.whole.around(names, owner);
+      if (own) sides = sides.map((side) => side.ownOnly(names));
+      else if (hidePlumbing && sides.length) {
+        sides = [sides[0].withoutPlumbing(names), sides[1].withoutCallingPlumbing(names)];
+      }
+      this.lastAround = { key, sides };
+    }
+    return this.lastAround.sides;
+  }
+
+  /**
+   * @param {State} state
+   * @param {Figures} figures
+   * @param {{label: string, stacks: Uint8Array} | null} within the only stacks to show
    * @returns {Scene}
    */
-  make(state) {
+  make(state, figures, within) {
     const { profile } = this;
-    const charted = state.timeline && profile.timeline.length > 0;
-    const reshaper = new Reshaper(profile.names, state.heaviest);
-    let { tree, timeline } = profile;
-    /** @param {import('./reshape.js').Reshaped} next */
-    const become = (next) => {
-      tree = next.tree;
-      if (charted) timeline = timeline.map((it) => ({ ...it, node: next.ends[it.node] }));
-    };
-
-    if (state.own) become(this.ownCode());
-    else if (state.hidePlumbing) become(reshaper.withoutPlumbing(tree));
-    const around = state.function && this.functionScene(tree, reshaper, state.function);
-    if (around) return around;
-    if (state.bottomUp) become(reshaper.bottomUp(tree));
-    else if (state.heaviest) become(reshaper.reordered(tree));
-    if (!charted) return graphScene(tree, this.fullWeight);
-    const threadNames = tree.threads || state.bottomUp ? new Map() : this.threadNames();
-    return chartScene(tree, timeline, profile.unit === Unit.NANOSECONDS, threadNames);
+    const [callees, callers] = this.around(state);
+    if (callees) {
+      const maker = new GraphMaker(figures, state.heaviest);
+      const main = maker.part('main', callees);
+      const scene = maker.scene(main, main.total[0]);
+      if (main.total[0] || scene.parts.length > 1) {
+        return { ...scene, parts: [...scene.parts, maker.part('callers', callers)] };
+      }
+    }
+    if (state.timeline && profile.moments.count && !figures.before) {
+      return chartScene(profile, this.shape(state), figures.selection.counts, this.pauseName);
+    }
+    const maker = new GraphMaker(figures, state.heaviest, within?.stacks);
+    const main = maker.part('main', this.shape(state), within?.label);
+    return { ...maker.scene(main, within ? main.total[0] : figures.whole), stacks: within?.stacks };
   }
 }
 
@@ -168,50 +249,35 @@ export function partIn(scene, role) {
 }
 
 /**
- * A frame as the URL has it.
- * @param {Scene} scene
- * @param {Frame} frame
- */
-export function frameKey(scene, { part, node }) {
-  return `${scene.parts.indexOf(part)}.${node}`;
-}
-
-/**
- * @param {Scene} scene
- * @param {string} key
- * @returns {Frame | null}
- */
-export function frameByKey(scene, key) {
-  const [index, node] = key.split('.').map(Number);
-  const part = scene.parts[index];
-  return part?.size[node] > 0 ? { part, node } : null;
-}
-
-/**
  * Whether the frame's weight is from the earlier half of a differential profile.
  * @param {Frame} frame
  */
 export function isVanished({ part }) {
-  return part.weight !== part.tree.total;
+  return part.weight !== part.total;
 }
 
 /**
- * The frame with the same stack in another scene.
+ * Whether it stands for the time between two samples of a thread.
+ * @param {Frame} frame
+ */
+export function isPause({ part, node }) {
+  return part.sources?.[node] === -1;
+}
+
+/**
+ * Whether it is in a lane that has no room for it, or none for what it calls.
+ * @param {Frame} frame
+ */
+export function isCut({ part: { tree, lastDepth = Infinity }, node }) {
+  return tree.depth[node] + Number(tree.after[node] > node + 1) > lastDepth;
+}
+
+/**
+ * For each stack of the profile, 1 if it passes through the frame.
  * @param {Scene} scene
  * @param {Frame} frame
- * @returns {Frame | null}
  */
-export function findSameFrame(scene, frame) {
-  const { role, label, tree } = frame.part;
-  const part = scene.parts.find((it) => it.role === role && it.label === label);
-  if (!part || role === 'lane') return null;
-  const path = [];
-  for (let node = frame.node; node; node = tree.parent[node]) path.push(tree.name[node]);
-  let node = 0;
-  for (const name of path.reverse()) {
-    const child = part.tree.children(node).find((it) => part.tree.name[it] === name);
-    if (!child) return null;
-    node = child;
-  }
-  return { part, node };
+export function stacksOf({ stacks }, { part, node }) {
+  const passes = part.shape.stacksThrough(part.sources ? part.sources[node] : node);
+  return stacks ? passes.map((it, stack) => it & stacks[stack]) : passes;
 }

@@ -1,10 +1,13 @@
 // Finds frames by name, in the whole of a tree and not only in what is drawn.
 
-import { isVanished, partIn } from './scene.js';
+import { printable, spellingsOf } from './label.js';
+import { NO_FUNCTION, withoutAnnotation } from './names.js';
+import { compilePattern } from './pattern.js';
 
-/** @typedef {import('./tree.js').Tree} Tree */
+/** @typedef {import('./scene.js').Part} Part */
+/** @typedef {import('./names.js').Names} Names */
 
-/** A set of names, and where they are in any tree. */
+/** A set of names, and where they are in any part of a scene. */
 export class Marks {
   /**
    * @param {Uint8Array} ofName 1 for each name in the set
@@ -13,99 +16,108 @@ export class Marks {
   constructor(ofName, recolors) {
     this.ofName = ofName;
     this.recolors = recolors;
-    /** @type {Map<Tree, Int32Array>} for each node, how many marked nodes precede it */
-    this.counts = new Map();
+    /** @type {WeakMap<Part, Int32Array>} for each node, how many marked nodes precede it */
+    this.counts = new WeakMap();
   }
 
   /**
-   * Whether a node from `first` up to `end` is marked.
-   * @param {Tree} tree
-   * @param {number} first
-   * @param {number} end
+   * @param {Part} part
+   * @param {number} node
+   * @param {boolean} orDescendant
    */
-  anyAmong(tree, first, end) {
-    let counts = this.counts.get(tree);
+  isOn(part, node, orDescendant) {
+    const { ofName } = this;
+    const { tree, size } = part;
+    if (!orDescendant) return ofName[tree.name[node]] === 1;
+    let counts = this.counts.get(part);
     if (!counts) {
       counts = new Int32Array(tree.count + 1);
-      for (let node = 0; node < tree.count; node++) {
-        counts[node + 1] = counts[node] + (this.ofName[tree.name[node]] ?? 0);
+      for (let at = 1; at < tree.count; at++) {
+        counts[at + 1] = counts[at] + (size[at] && (ofName[tree.name[at]] ?? 0));
       }
-      this.counts.set(tree, counts);
+      this.counts.set(part, counts);
     }
-    return counts[end] > counts[first];
+    return counts[tree.after[node]] > counts[node];
   }
 }
 
-/**
- * Names are full of a pattern's signs. So the text is looked for as it is if it is a whole name,
- * such as "[unknown]"; if it is no pattern, such as "f("; or if only that finds it, as with "f(int)".
- * @param {string[]} names
- * @param {string} text
- * @param {boolean} matchCase
- */
-function matchNames(names, text, matchCase) {
-  /** @param {string} source */
-  const matching = (source) => {
-    const pattern = new RegExp(source, matchCase ? '' : 'i');
-    return Uint8Array.from(names, (name) => Number(pattern.test(name)));
-  };
-  const escaped = text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
-  if (escaped === text) return { ofName: matching(text), literal: false };
-  try {
-    const ofName = names.includes(text) ? null : matching(text);
-    if (ofName?.includes(1)) return { ofName, literal: false };
-  } catch {
-    // It is no pattern.
+/** Every way in which the page writes each name. */
+export class Spellings {
+  /** @param {Names} names */
+  constructor(names) {
+    this.names = names;
+    /** @type {string[][]} */
+    this.exact = [];
+    /** @type {string[]} all of a name's, a line each */
+    this.lowerCase = [];
   }
-  return { ofName: matching(escaped), literal: true };
-}
 
-/**
- * The marked nodes that are in no other.
- * @param {Tree} tree
- * @param {Uint8Array} ofName
- * @param {number} first
- */
-function outermost(tree, ofName, first) {
-  const found = [];
-  for (let node = first; node < tree.count;) {
-    const isMarked = ofName[tree.name[node]];
-    if (isMarked) found.push(node);
-    node = isMarked ? tree.after[node] : node + 1;
+  /** Names are spelled at the first search, and so are any that have been invented since. */
+  complete() {
+    const { names, exact } = this;
+    for (let id = exact.length; id < names.list.length; id++) {
+      const owner = names.functions[id];
+      const texts = new Set([names.text(id)]);
+      if (owner !== NO_FUNCTION) texts.add(withoutAnnotation(names.functionName(owner)));
+      exact.push([...new Set([...texts].flatMap(spellingsOf))]);
+      this.lowerCase.push(exact[id].join('\n').toLowerCase());
+    }
   }
-  return found;
+
+  /**
+   * Names are full of a pattern's signs, as "operator()" and "[unknown]" are. So the text is a
+   * pattern only if no name has it as it is. An ellipsis stands for what a label left out.
+   * @param {string} text
+   * @param {boolean} matchCase
+   */
+  find(text, matchCase) {
+    this.complete();
+    const pieces = printable(matchCase ? text : text.toLowerCase()).split('\u2026');
+    /** @type {(spelling: string) => boolean} */
+    const hasPieces = (spelling) => pieces.every((piece) => spelling.includes(piece));
+    const ofName = matchCase
+      ? Uint8Array.from(this.exact, (all) => Number(all.some(hasPieces)))
+      : Uint8Array.from(this.lowerCase, (all) => Number(hasPieces(all)));
+    const hasSigns = /[\\^$.*+?()[\]{}|]/.test(text);
+    const test = hasSigns && !ofName.includes(1) && compilePattern(text, matchCase);
+    if (!test) return { ofName, literal: hasSigns };
+    return { ofName: Uint8Array.from(this.exact, (all) => Number(all.some(test))), literal: false };
+  }
 }
 
 export class Search {
   /**
    * @param {import('./scene.js').Scene} scene
    * @param {import('./profile.js').Profile} profile
-   * @param {string} text
-   * @param {boolean} matchCase
+   * @param {{ofName: Uint8Array, literal: boolean}} found
    */
-  constructor(scene, { tree, names }, text, matchCase) {
-    const texts = names.list.map((_, id) => names.text(id));
-    const { ofName, literal } = matchNames(texts, text, matchCase);
+  constructor(scene, profile, { ofName, literal }) {
     this.literal = literal;
     this.marks = new Marks(ofName, true);
     /** @type {import('./scene.js').Frame[]} those that are in no other, heaviest first */
     this.matches = [];
-    /** Of the profile's stacks that hold a match, each counted once, even if it is hidden. */
-    this.weight = outermost(tree, ofName, 1).reduce((sum, node) => sum + tree.total[node], 0);
     /** The match that was last stepped to. */
     this.current = -1;
-
     for (const part of scene.parts) {
-      for (const node of outermost(part.tree, ofName, part.role === 'callers' ? 1 : 0)) {
+      for (const node of part.tree.outermost(ofName, Number(part.role === 'callers'))) {
         if (part.size[node] > 0) this.matches.push({ part, node });
       }
     }
     this.matches.sort((a, b) => b.part.weight[b.node] - a.part.weight[a.node]);
-    const present = this.matches.filter((frame) => !isVanished(frame));
-    /** Of the stacks in which a match can be seen. Callers and callees would count some twice. */
-    this.shownWeight = partIn(scene, 'callers')
-      ? this.weight * Math.sign(this.matches.length)
-      : present.reduce((sum, { part, node }) => sum + part.weight[node], 0);
+
+    /** For each stack, 1 if the scene has it, and a match in it can be seen. */
+    this.shown = new Uint8Array(profile.tree.count);
+    /** The same if it has a match that a switch hides, and no other. */
+    this.hidden = new Uint8Array(profile.tree.count);
+    const inProfile = profile.tree.holding(ofName);
+    for (const { tree, ends } of new Set(scene.parts.map((part) => part.shape))) {
+      const holds = tree.holding(ofName);
+      for (let stack = 0; stack < ends.length; stack++) {
+        if (ends[stack] < 0 || scene.stacks?.[stack] === 0) continue;
+        this.shown[stack] |= holds[ends[stack]];
+        this.hidden[stack] = inProfile[stack] & ~this.shown[stack];
+      }
+    }
   }
 
   /**

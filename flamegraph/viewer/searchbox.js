@@ -1,28 +1,26 @@
 // The search field and its buttons.
 
 import { button, html, icon, setPressed } from './dom.js';
-import { formatCount, formatFineShare } from './format.js';
-import { isVanished } from './scene.js';
 
 /** A match that is narrower than this is zoomed in on. */
 const VISIBLE_WIDTH = 12;
-/** Less than this in hidden frames does not change the share that is shown. */
-const LEAST_HIDDEN_SHARE = 0.0005;
 
 export class SearchBox {
   /**
    * @param {import('./session.js').Session} session
    * @param {import('./graph.js').Graph} graph
+   * @param {import('./pointer.js').Pointer} pointer
    */
-  constructor(session, graph) {
+  constructor(session, graph, pointer) {
     this.session = session;
     this.graph = graph;
     this.input = html('input', {
       id: 'search',
-      placeholder: 'Search by regex',
-      'aria-label': 'Search by regular expression',
+      placeholder: 'Search by name or regex',
+      'aria-label': 'Search by name or regular expression',
       spellcheck: 'false',
       autocomplete: 'off',
+      autocapitalize: 'off',
     });
     this.result = html('output', { id: 'matched' });
     const matchCase = () => session.toggle('matchCase');
@@ -50,7 +48,12 @@ export class SearchBox {
       session.change({ search: this.input.value }, !session.state.search);
     });
     this.input.addEventListener('keydown', (event) => {
-      if (event.key === 'Enter') this.step(event.shiftKey ? -1 : 1);
+      if (event.key === 'Enter' && session.view.search?.matches.length) {
+        // The graph takes the keys, so that n goes on to the next match.
+        graph.focus();
+        this.step(event.shiftKey ? -1 : 1);
+        pointer.describeSelected();
+      }
       if (event.key !== 'Escape') return;
       session.change({ search: '' });
       this.input.blur();
@@ -65,37 +68,25 @@ export class SearchBox {
   /** @param {1 | -1} direction */
   step(direction) {
     const { session, graph } = this;
-    const match = session.search?.step(direction);
+    const match = session.view.search?.step(direction);
     if (!match) return;
     if ((graph.layout.boxOf(match)?.width ?? 0) < VISIBLE_WIDTH) {
-      const unzoomed = (match.part.size[match.node] / session.scene.extent) * graph.width;
+      const unzoomed = (match.part.size[match.node] / session.view.scene.extent) * graph.width;
       const isDrawn = unzoomed >= Math.max(VISIBLE_WIDTH, graph.layout.viewport.minWidth);
-      session.zoomTo(isDrawn ? null : match);
+      session.zoomTo(isDrawn ? { part: session.view.scene.parts[0], node: 0 } : match);
     }
     session.select(match);
+    this.update();
   }
 
   update() {
-    const { search, state, maker } = this.session;
+    const { view, state } = this.session;
+    const { search } = view;
     if (this.input.value !== state.search) this.input.value = state.search;
     setPressed(this.matchCase, state.matchCase);
     for (const step of this.steps) step.hidden = !search?.matches.length;
     this.result.title = search?.literal ? 'Looked for as it is, not as a regular expression' : '';
-    if (!search || !(search.matches.length || search.weight)) {
-      this.result.replaceChildren(search ? 'no match' : '');
-      return;
-    }
-    const count = formatCount(search.matches.length);
-    const place = search.current < 0 ? `in ${count}` : `${search.current + 1}/${count}`;
-    /** @param {number} weight */
-    const share = (weight) => formatFineShare(weight, maker.fullWeight);
-    if (!search.matches.length) {
-      this.result.replaceChildren(html('b', {}, share(search.weight)), ' hidden');
-      return;
-    }
-    const hidden = search.weight - search.shownWeight;
-    const rest = hidden >= LEAST_HIDDEN_SHARE * maker.fullWeight ? `, ${share(hidden)} hidden` : '';
-    const shown = search.matches.every(isVanished) ? 'vanished' : share(search.shownWeight);
-    this.result.replaceChildren(html('b', {}, shown), ` ${place}`, html('span', {}, rest));
+    const [share, count, hidden] = view.readings.matched();
+    this.result.replaceChildren(share && html('b', {}, share), count, hidden);
   }
 }

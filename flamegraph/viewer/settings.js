@@ -1,14 +1,6 @@
 // What flamegraph/picture/viewer.c tells the viewer. Colours are 0xRRGGBB, or -1 for none.
 
 /**
- * @typedef {object} Leader A function that the heading names.
- * @property {string} name
- * @property {string} figure
- * @property {number} bar from 0 to 1
- * @property {number} color
- */
-
-/**
  * @typedef {object} FrameAttributes From --nameattr.
  * @property {number} name
  * @property {string} title
@@ -22,9 +14,11 @@
  * @property {string} subtitle
  * @property {string} facts
  * @property {string} notes
- * @property {string} caption
- * @property {string} captionDetail
- * @property {Leader[]} leaders
+ * @property {string} measure what follows an amount, such as " of CPU time"
+ * @property {boolean} tellsWaiting whether both running and waiting were measured
+ * @property {number[]} idleThreads the ids of those that only waited, and in one place
+ * @property {boolean} marksPauses whether a gap in a flame chart means that the thread did not run
+ * @property {boolean} hasSource whether --source was given
  * @property {{label: string, color: number}[]} legend
  * @property {string[]} origins the label of each origin
  * @property {string} countName
@@ -49,6 +43,7 @@
  * @property {string} nameColors three bytes for each stored name, in base64
  * @property {number} rootColor
  * @property {number} neutralColor
+ * @property {number} waitingColor
  * @property {number} moreColor
  * @property {number} lessColor
  * @property {number} backgroundTop

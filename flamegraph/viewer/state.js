@@ -3,7 +3,13 @@
 /**
  * @typedef {object} State
  * @property {string} zoom a frame's key
- * @property {string} range "LOW~HIGH", when zoomed in further than a frame
+ * @property {string} within the key of the frame that was zoomed on before Bottom-up was switched
+ * @property {string} range "LOW~HIGH", as shares of the zoomed frame, when magnified
+ * @property {string} time "FROM~TO", in seconds
+ * @property {string} threads the keys of the picked ones, between commas
+ * @property {boolean} compare the selection with the rest
+ * @property {boolean} threadRows
+ * @property {string} source the function whose lines are shown
  * @property {string} search
  * @property {boolean} matchCase
  * @property {string} function whose callers and callees are shown
@@ -25,17 +31,27 @@
  * @returns {State}
  */
 export function defaultState({ bottomUp, icicle, timeline }, hidePlumbing) {
-  const blank = { zoom: '', range: '', search: '', function: '', theme: '' };
+  const blank = {
+    zoom: '',
+    within: '',
+    range: '',
+    search: '',
+    function: '',
+    source: '',
+    theme: '',
+  };
+  const unselected = { time: '', threads: '', compare: false, threadRows: false };
   const off = { matchCase: false, own: false, heaviest: false, table: false };
-  return { ...blank, ...off, bottomUp, icicle, timeline, hidePlumbing };
+  return { ...blank, ...unselected, ...off, bottomUp, icicle, timeline, hidePlumbing };
 }
 
 /**
+ * @param {string} address what follows the #
  * @param {State} defaults
  * @returns {State}
  */
-export function stateFromUrl(defaults) {
-  const given = new URLSearchParams(location.hash.slice(1));
+export function stateOfAddress(address, defaults) {
+  const given = new URLSearchParams(address);
   const entries = Object.entries(defaults).map(([key, usual]) => {
     const text = given.get(key);
     if (text === null) return [key, usual];
@@ -47,18 +63,31 @@ export function stateFromUrl(defaults) {
 /**
  * @param {State} state
  * @param {State} defaults
- * @param {boolean} isStep whether Back should undo it
  */
-export function stateToUrl(state, defaults, isStep) {
+export function addressOfState(state, defaults) {
   const changed = new URLSearchParams();
   for (const [key, value] of Object.entries(state)) {
     if (value === defaults[/** @type {keyof State} */ (key)]) continue;
     changed.set(key, String(typeof value === 'boolean' ? Number(value) : value));
   }
-  if (String(changed) === location.hash.slice(1)) return;
-  try {
-    history[isStep ? 'pushState' : 'replaceState'](null, '', `#${changed}`);
-  } catch {
-    // A sandboxed frame has no history, and Safari limits how fast it may change.
-  }
+  return String(changed).replaceAll('%7E', '~');
 }
+
+/**
+ * @typedef {object} Address Where the state is kept.
+ * @property {() => string} read
+ * @property {(address: string, isStep: boolean) => void} write a step is what Back undoes
+ */
+
+/** @type {Address} */
+export const PAGE_ADDRESS = {
+  read: () => location.hash.slice(1),
+  write(address, isStep) {
+    if (address === location.hash.slice(1)) return;
+    try {
+      history[isStep ? 'pushState' : 'replaceState'](null, '', `#${address}`);
+    } catch {
+      // A sandboxed frame has no history, and Safari limits how fast it may change.
+    }
+  },
+};

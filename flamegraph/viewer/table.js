@@ -1,30 +1,30 @@
 // The table of functions by self and total weight.
 
 import { button, html, setPressed } from './dom.js';
-import { formatAmount, formatChange, formatCount, formatShare } from './format.js';
-import { shorten } from './label.js';
-import { CODE_LETTER_WIDTH, spotlightOnHover } from './leaders.js';
+import { prominence } from './figures.js';
+import { formatCount, formatShare } from './format.js';
+import { elide, shorten } from './label.js';
+import { CODE_LETTER_WIDTH, functionColor, spotlightOnHover } from './leaders.js';
 import { withoutAnnotation } from './names.js';
-import { rankFunctions } from './ranking.js';
 
 const MOST_ROWS = 200;
-/** What a row needs beside the name, in pixels. */
-const FIGURES_WIDTH = 175;
+/** What a row needs beside the name, in pixels: for each figure, and for the rest. */
+const [FIGURE_WIDTH, OTHER_WIDTH] = [70, 35];
 
-/** @typedef {import('./ranking.js').Rank} Rank */
-/** @typedef {'self' | 'total'} Column */
+/** @typedef {import('./figures.js').Rank} Rank */
+/** @typedef {'self' | 'running' | 'waiting' | 'total'} Column */
 
-/** @type {Column[]} */
-const COLUMNS = ['self', 'total'];
-
-/**
- * The weight, or its change in a differential profile.
- * @param {Rank} rank
- * @param {Column} column
- */
-function measure(rank, column) {
-  return column === 'self' ? rank.self - rank.selfBefore : rank.total - rank.totalBefore;
-}
+/** @type {Record<Column, {label: string, value(rank: Rank): number, order(rank: Rank): number}>} */
+const COLUMNS = {
+  self: { label: 'Self', value: (it) => it.self, order: prominence },
+  running: {
+    label: 'Running',
+    value: (it) => it.self - it.waiting,
+    order: (it) => it.self - it.waiting,
+  },
+  waiting: { label: 'Waiting', value: (it) => it.waiting, order: (it) => it.waiting - it.idle },
+  total: { label: 'Total', value: (it) => it.total, order: (it) => Math.abs(it.total) },
+};
 
 export class Table {
   /**
@@ -36,98 +36,128 @@ export class Table {
     this.theme = theme;
     /** @type {Column} */
     this.order = 'self';
-    /** @type {Map<boolean, Rank[]>} by whether they are of own code only */
-    this.rankings = new Map();
-    /** What the rows were made for. */
-    this.shown = '';
-
-    const labels = session.profile.differential
-      ? ['\u0394 Self', '\u0394 Total']
-      : ['Self', 'Total'];
-    this.sorters = COLUMNS.map((column, i) => {
+    /** @type {unknown[]} what the rows were made for */
+    this.shown = [];
+    /** @type {Map<HTMLElement, string>} the function of each row */
+    this.functions = new Map();
+    this.sorters = /** @type {Column[]} */ (Object.keys(COLUMNS)).map((column) => {
       const sort = () => {
         this.order = column;
         this.update();
       };
-      return button({ id: `by-${column}`, title: `Sort by ${column}` }, sort, labels[i]);
+      return { column, element: button({ id: `by-${column}`, title: `Sort by ${column}` }, sort) };
     });
     this.count = html('span');
     this.rows = html('div', { id: 'rows' });
-    const head = html('div', { id: 'table-head' }, ...this.sorters, this.count);
+    const head = html(
+      'div',
+      { id: 'table-head' },
+      ...this.sorters.map((it) => it.element),
+      this.count,
+    );
     this.element = html('aside', { id: 'table', hidden: '' }, head, this.rows);
     new ResizeObserver(() => this.update()).observe(this.element);
   }
 
+  /** @returns {Column[]} */
+  columns() {
+    const { waiting, before } = this.session.view.figures;
+    return waiting && !before ? ['self', 'running', 'waiting', 'total'] : ['self', 'total'];
+  }
+
   ranks() {
-    const { state, profile, maker, search } = this.session;
-    let ranks = this.rankings.get(state.own);
-    if (!ranks) {
-      ranks = rankFunctions(state.own ? maker.ownCode().tree : profile.tree, profile.names);
-      this.rankings.set(state.own, ranks);
-    }
-    const other = this.order === 'self' ? 'total' : 'self';
-    /** @type {(a: Rank, b: Rank, column: Column) => number} */
-    const compare = (a, b, column) => Math.abs(measure(b, column)) - Math.abs(measure(a, column));
-    return ranks
-      .filter((rank) => !search || rank.frames.some((name) => search.marks.ofName[name]))
-      .sort((a, b) => compare(a, b, this.order) || compare(a, b, other));
+    const { view, state, profile } = this.session;
+    const { found } = view;
+    const owners = found && new Set(profile.names.functions.filter((_, id) => found.ofName[id]));
+    const [first, second] = [
+      COLUMNS[this.order],
+      this.order === 'self' ? COLUMNS.total : COLUMNS.self,
+    ];
+    return view.figures
+      .ranks(state.own)
+      .filter((rank) => !owners || owners.has(rank.owner))
+      .sort(
+        (a, b) =>
+          first.order(b) - first.order(a) || b.idle - a.idle || second.order(b) - second.order(a),
+      );
   }
 
   /**
    * @param {Rank} rank
-   * @param {number} columns of room for the name
+   * @param {number} room for the name, in letters
    * @param {Rank} first
    */
-  row(rank, columns, first) {
+  row(rank, room, first) {
     const { session } = this;
-    const { profile, settings, maker } = session;
-    const whole = profile.tree.totalBefore[0] || maker.fullWeight;
-    const cells = COLUMNS.map((column) => {
-      const value = measure(rank, column);
-      const text = profile.differential ? formatChange(value, whole) : formatShare(value, whole);
-      const title = formatAmount(profile, settings, Math.abs(value));
-      return html('span', { class: column, title }, text);
+    const { readings } = session.view;
+    const cells = this.columns().map((column) => {
+      const value = COLUMNS[column].value(rank);
+      const title = readings.amount(Math.abs(value));
+      return html('span', { class: column, title }, readings.ofFunction(value));
     });
+    const { value, order } = COLUMNS[this.order];
     const swatch = html('i', { class: 'swatch' });
-    const change = measure(rank, this.order);
-    const changeColor =
-      change > 0 ? settings.moreColor : change ? settings.lessColor : settings.neutralColor;
-    const color = profile.differential ? changeColor : profile.names.list[rank.frames[0]].color;
-    swatch.style.background = this.theme.css(color);
-    const name = shorten(withoutAnnotation(rank.owner), columns);
+    swatch.style.background = this.theme.css(functionColor(session, rank.owner, value(rank)));
+    const name = session.profile.names.functionName(rank.owner);
+    const note = rank.idle > rank.self / 2 && rank.idle > 0 ? ' idle' : '';
+    const label = shorten(withoutAnnotation(name), room - note.length);
     const row = button(
-      { class: 'row', title: rank.owner },
-      () => session.toggleFunction(rank.owner),
+      { class: 'row', title: elide(name, 2000), tabindex: rank === first ? '0' : '-1' },
+      () => session.toggleFunction('function', rank.owner),
       ...cells,
-      html('span', { class: 'name' }, swatch, name),
+      html(
+        'span',
+        { class: 'name' },
+        swatch,
+        label,
+        note && html('span', { class: 'remark' }, note),
+      ),
     );
-    row.style.setProperty(
-      '--bar',
-      formatShare(Math.abs(change), Math.abs(measure(first, this.order))),
-    );
+    row.style.setProperty('--bar', formatShare(order(rank), order(first)));
     spotlightOnHover(session, row, rank.owner);
+    this.functions.set(row, name);
     return row;
   }
 
+  /** @param {number} room */
+  fill(room) {
+    const columns = this.columns();
+    const mark = this.session.view.figures.before ? '\u0394 ' : '';
+    if (!columns.includes(this.order)) this.order = 'self';
+    for (const { column, element } of this.sorters) {
+      element.textContent = mark + COLUMNS[column].label;
+      element.hidden = !columns.includes(column);
+      setPressed(element, column === this.order);
+    }
+    const ranks = this.ranks();
+    const top = ranks.slice(0, MOST_ROWS);
+    const hadFocus = this.rows.contains(document.activeElement);
+    this.functions.clear();
+    this.rows.replaceChildren(...top.map((rank) => this.row(rank, room, top[0])));
+    if (hadFocus) this.focus();
+    const count = formatCount(ranks.length);
+    this.count.textContent =
+      top.length < ranks.length ? `Top ${top.length} of ${count}` : `Functions: ${count}`;
+  }
+
+  focus() {
+    this.rows.querySelector('button')?.focus();
+  }
+
   update() {
-    const { state } = this.session;
+    const { state, view } = this.session;
     this.element.hidden = !state.table;
     if (!state.table) return;
-    const columns = Math.floor((this.element.clientWidth - FIGURES_WIDTH) / CODE_LETTER_WIDTH);
-    const wanted = [state.own, state.matchCase, this.order, this.theme.dark, columns, state.search];
-    if (this.shown !== String(wanted)) {
-      this.shown = String(wanted);
-      const ranks = this.ranks();
-      const top = ranks.slice(0, MOST_ROWS);
-      this.rows.replaceChildren(...top.map((rank) => this.row(rank, columns, top[0])));
-      const count = formatCount(ranks.length);
-      this.count.textContent =
-        top.length < ranks.length
-          ? `Top ${top.length} of ${count} functions`
-          : `Functions: ${count}`;
-      COLUMNS.forEach((column, i) => setPressed(this.sorters[i], column === this.order));
+    const { length } = this.columns();
+    this.element.style.setProperty('--figures', String(length));
+    const room = Math.floor(
+      (this.element.clientWidth - length * FIGURE_WIDTH - OTHER_WIDTH) / CODE_LETTER_WIDTH,
+    );
+    const wanted = [view.figures, view.found, state.own, this.order, this.theme.dark, room];
+    if (wanted.some((it, i) => it !== this.shown[i])) {
+      this.shown = wanted;
+      this.fill(room);
     }
-    for (const row of this.rows.querySelectorAll('button'))
-      setPressed(row, row.title === state.function);
+    for (const [row, name] of this.functions) setPressed(row, name === state.function);
   }
 }

@@ -1,17 +1,14 @@
 // What is said about the frame under the pointer.
 
 import { html } from './dom.js';
-import {
-  formatAmount,
-  formatChange,
-  formatCount,
-  formatInstant,
-  formatFineShare,
-} from './format.js';
-import { clip } from './label.js';
-import { isVanished } from './scene.js';
+import { formatCount } from './format.js';
+import { elide, printable, shorten } from './label.js';
+import { linesOf } from './lines.js';
+import { isCut, isPause } from './scene.js';
 
-const LONGEST_NAME = 2000;
+/** A longer name is shortened as a label is, and given more fully below. */
+const TITLE_COLUMNS = 140;
+const LONGEST_NAME = 500;
 const POINTER_GAP = 14;
 
 /** @typedef {import('./layout.js').Box} Box */
@@ -26,42 +23,19 @@ export class Tooltip {
   }
 
   /**
-   * Rows of a label, a share and an amount.
-   * @param {Box} box
+   * The hottest line of the frames with this name.
+   * @param {number} id
    */
-  figures(box) {
-    const { profile, settings, zoom, scene } = this.session;
-    const { part, node, weight } = box;
-    const { tree } = part;
-    /** @type {(label: string, value: number, whole: number) => string[]} */
-    const row = (label, value, whole) => [
-      label,
-      formatFineShare(value, whole, 2),
-      formatAmount(profile, settings, value),
-    ];
-    const whole = this.session.wholeOf(box);
-    if (isVanished(box)) return [row('Vanished', weight, whole)];
-    // Bottom-up, the first frames are what was running, and those beyond them only callers.
-    const isBottomUp = this.session.isOn('bottomUp');
-    const rows = [row(isBottomUp && tree.depth[node] === 1 ? 'Self' : 'Total', weight, whole)];
-    if (box.crowd) return rows;
-    if (part.role !== 'callers' && !isBottomUp) rows.push(row('Self', tree.self[node], whole));
-    if (zoom?.part === part && node > zoom.node && node < tree.after[zoom.node]) {
-      rows.push(['Of zoomed frame', formatFineShare(weight, part.weight[zoom.node], 2), '']);
+  lineOf(id) {
+    const { profile, view } = this.session;
+    const { names, sites } = profile;
+    const { file, line } = names.list[id];
+    if (!view.figures.selection.isPartial || sites.node.length < 2) {
+      return file && line ? `${file}:${line}` : file;
     }
-    if (profile.differential) {
-      const before = tree.totalBefore[node];
-      const change = weight - before;
-      const amount = (change < 0 ? '-' : '+') + formatAmount(profile, settings, Math.abs(change));
-      rows.push(row('Before', before, profile.tree.totalBefore[0]));
-      rows.push(['Change', before ? formatChange(change, before) : 'new', amount]);
-    }
-    if (scene.hasClock) {
-      const [start, size] = [part.start[node], part.size[node]];
-      const ends = [start, start + size].map((time) => formatInstant(time, Math.max(1, size / 10)));
-      rows.push(['Time', '', ends.join(' to ')]);
-    }
-    return rows;
+    const ofName = new Uint8Array(names.list.length).fill(1, id, id + 1);
+    const [hottest] = linesOf(view.figures, ofName, false);
+    return hottest?.number ? `${hottest.file}:${hottest.number}` : file;
   }
 
   /**
@@ -72,24 +46,31 @@ export class Tooltip {
     const { profile, settings } = this.session;
     const name = profile.names.list[tree.name[node]];
     if (!name || tree.isThread(node)) return name ? ['thread'] : [];
-    const origin = settings.tellsOwnCode || settings.scheme === 'origin' ? name.origin : 0;
+    const origin =
+      settings.tellsOwnCode || settings.scheme === 'origin'
+        ? profile.names.origins[tree.name[node]]
+        : 0;
     const whose = [settings.origins[origin], name.module.split('/').pop()].filter(Boolean);
-    return [
-      name.file && name.line ? `${name.file}:${name.line}` : name.file,
-      whose.join(' \u00b7 '),
-    ];
+    return [this.lineOf(tree.name[node]), whose.join(' \u00b7 ')];
   }
 
   /** @param {Box} box */
   fill(box) {
     const attributes = box.crowd ? undefined : this.session.attributesOf(box);
-    const name = box.crowd
-      ? `${formatCount(box.crowd)} too thin to draw`
-      : clip(this.session.nameOf(box), LONGEST_NAME);
+    const { view } = this.session;
+    const whole = box.crowd ? `${formatCount(box.crowd)} too thin to draw` : view.nameOf(box);
+    const name = shorten(whole, TITLE_COLUMNS);
     const remarks = box.crowd ? ['Click to zoom in'] : this.whereabouts(box);
+    if (name !== printable(whole)) remarks.unshift(elide(whole, LONGEST_NAME));
+    if (isCut(box) && !box.crowd) remarks.push('It calls more. Click to see this thread alone.');
+    if (isPause(box)) {
+      remarks.push(
+        'The thread slept, waited or lost the processor. Record with --wall to see why.',
+      );
+    }
     if (attributes?.title) remarks.unshift(attributes.title);
     if (attributes?.href) remarks.push(`Click to open ${attributes.href}, Ctrl-click to zoom`);
-    const cells = this.figures(box).flat();
+    const cells = view.readings.details(box).flat();
     this.element.replaceChildren(
       html('div', { class: 'name' }, name),
       ...remarks.filter(Boolean).map((text) => html('div', { class: 'remark' }, text)),

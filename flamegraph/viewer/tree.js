@@ -4,40 +4,68 @@ import { Origin } from './names.js';
 
 export const NO_NAME = -1;
 
+/** The frames of a set of stacks. It has no weights, so that every selection can share it. */
 export class Tree {
-  /** @param {number} count */
-  constructor(count) {
-    this.count = count;
-    this.name = new Int32Array(count).fill(NO_NAME);
-    this.parent = new Int32Array(count);
-    this.self = new Float64Array(count);
-    /** The earlier weights of a differential profile. */
-    this.selfBefore = new Float64Array(count);
-    /** Whether the root's children are threads. */
-    this.threads = false;
-
-    // What complete() works out.
-    this.depth = new Int32Array(count);
-    /** The node that follows each node's descendants. */
-    this.after = new Int32Array(count);
-    this.total = new Float64Array(count);
-    this.totalBefore = new Float64Array(count);
-  }
-
-  complete() {
-    const { count, parent, depth, after, total, totalBefore } = this;
-    total.set(this.self);
-    totalBefore.set(this.selfBefore);
+  /**
+   * @param {Int32Array} name
+   * @param {Int32Array} parent
+   * @param {boolean} threads whether the root's children are threads
+   */
+  constructor(name, parent, threads = false) {
+    const count = name.length;
+    const depth = new Int32Array(count);
+    const after = new Int32Array(count);
     for (let node = 1; node < count; node++) depth[node] = depth[parent[node]] + 1;
     for (let node = count - 1; node > 0; node--) {
-      const caller = parent[node];
       after[node] ||= node + 1;
-      after[caller] ||= after[node];
-      total[caller] += total[node];
-      totalBefore[caller] += totalBefore[node];
+      after[parent[node]] ||= after[node];
     }
     after[0] = count;
-    return this;
+    this.count = count;
+    this.name = name;
+    this.parent = parent;
+    this.threads = threads;
+    this.depth = depth;
+    /** The node that follows each node's descendants. */
+    this.after = after;
+  }
+
+  /**
+   * For each node, its own weight and that of its descendants.
+   * @param {Float64Array} self
+   */
+  sumUp(self) {
+    const { parent } = this;
+    const total = self.slice();
+    for (let node = this.count - 1; node > 0; node--) total[parent[node]] += total[node];
+    return total;
+  }
+
+  /**
+   * For each node, 1 if it or a caller has one of the names.
+   * @param {Uint8Array} ofName
+   * @param {number} first 1 to pass over the root
+   */
+  holding(ofName, first = 0) {
+    const holds = new Uint8Array(this.count);
+    for (const node of this.outermost(ofName, first)) holds.fill(1, node, this.after[node]);
+    return holds;
+  }
+
+  /**
+   * The nodes that have one of the names, and no caller that has.
+   * @param {Uint8Array} ofName
+   * @param {number} first 1 to pass over the root
+   */
+  outermost(ofName, first) {
+    const { name, after } = this;
+    const found = [];
+    for (let node = name[0] === NO_NAME ? 1 : first; node < this.count;) {
+      const isMarked = ofName[name[node]];
+      if (isMarked) found.push(node);
+      node = isMarked ? after[node] : node + 1;
+    }
+    return found;
   }
 
   /** @param {number} node */
@@ -60,7 +88,7 @@ export class Tree {
    * @param {import('./names.js').Names} names
    */
   isOwn(node, names) {
-    return names.list[this.name[node]]?.origin === Origin.OWN && !this.isThread(node);
+    return names.origins[this.name[node]] === Origin.OWN && !this.isThread(node);
   }
 }
 
@@ -69,8 +97,6 @@ export class TreeBuilder {
   constructor() {
     this.name = [NO_NAME];
     this.parent = [0];
-    this.self = [0];
-    this.selfBefore = [0];
     /** A hash table of nodes, in which 0 is a free slot. */
     this.slots = new Int32Array(1024);
   }
@@ -98,8 +124,6 @@ export class TreeBuilder {
     if (this.slots[slot]) return this.slots[slot];
     const node = this.name.push(name) - 1;
     this.parent.push(parent);
-    this.self.push(0);
-    this.selfBefore.push(0);
     this.slots[slot] = node;
     if (node * 2 > this.slots.length) {
       this.slots = new Int32Array(this.slots.length * 4);
@@ -109,49 +133,34 @@ export class TreeBuilder {
   }
 
   /**
-   * @param {number} node
-   * @param {number} weight
-   * @param {number} before
-   */
-  add(node, weight, before) {
-    this.self[node] += weight;
-    this.selfBefore[node] += before;
-  }
-
-  /**
-   * The tree, and where each of the builder's nodes went in it.
+   * The tree, with children in the order of their names, and where each of the builder's nodes went.
    * @param {import('./names.js').Names} names
-   * @param {boolean} heaviestFirst otherwise by name
    */
-  finish(names, heaviestFirst) {
+  finish(names) {
     const count = this.name.length;
-    const total = Float64Array.from(this.self);
     const firstChild = new Int32Array(count);
     const nextSibling = new Int32Array(count);
     for (let node = count - 1; node > 0; node--) {
-      total[this.parent[node]] += total[node];
       nextSibling[node] = firstChild[this.parent[node]];
       firstChild[this.parent[node]] = node;
     }
     /** @type {(a: number, b: number) => number} */
-    const lastFirst = (a, b) =>
-      (heaviestFirst && total[a] - total[b]) || names.compare(this.name[b], this.name[a]);
+    const lastFirst = (a, b) => names.compare(this.name[b], this.name[a]);
 
-    const tree = new Tree(count);
+    const name = new Int32Array(count);
+    const parent = new Int32Array(count);
     const places = new Int32Array(count);
     const waiting = [0];
     for (let place = 0; place < count; place++) {
       const node = waiting.pop() ?? 0;
       places[node] = place;
-      tree.name[place] = this.name[node];
-      tree.parent[place] = places[this.parent[node]];
-      tree.self[place] = this.self[node];
-      tree.selfBefore[place] = this.selfBefore[node];
+      name[place] = this.name[node];
+      parent[place] = places[this.parent[node]];
       const children = [];
       for (let child = firstChild[node]; child; child = nextSibling[child]) children.push(child);
       if (children.length > 1) children.sort(lastFirst);
       for (const child of children) waiting.push(child);
     }
-    return { tree: tree.complete(), places };
+    return { tree: new Tree(name, parent), places };
   }
 }

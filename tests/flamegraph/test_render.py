@@ -241,21 +241,23 @@ def test_a_flame_chart_of_folded_stacks_keeps_their_order():
 
 def test_a_flame_chart_has_a_lane_for_each_thread_on_one_clock():
     samples = [(1, t, "main;read") for t in range(20)] + [(2, t, "work") for t in range(10, 40)]
-    samples += [(1, t, "main;read") for t in [*range(60, 70), *range(75, 100)]]
+    samples += [(1, t, "main;read") for t in [*range(140, 150), *range(175, 200)]]
     svg = draw(perf_text(sorted(samples, key=lambda s: s[1])), "--flamechart", "-i", *THOUSAND)
     assert shape(svg) == [
         ("thread 1", 0, 0, 1000),
         ("app", 1, 0, 1000),
-        ("main", 2, 0, 200),
-        ("read", 3, 0, 200),
-        ("main", 2, 600, 400),
-        ("read", 3, 600, 100),
-        ("read", 3, 750, 250),
-        ("thread 2", 5, 100, 300),
-        ("app", 6, 100, 300),
-        ("work", 7, 100, 300),
+        ("main", 2, 0, 100),
+        ("read", 3, 0, 100),
+        ("[not running]", 2, 100, 600),
+        ("main", 2, 700, 300),
+        ("read", 3, 700, 300),
+        ("[not running]", 4, 750, 125),
+        ("thread 2", 6, 50, 150),
+        ("app", 7, 50, 150),
+        ("work", 8, 50, 150),
     ]
-    assert "50.0 ms" in heading_of(svg)
+    assert frames_of(svg)[4].labels == ["[not running]", "--wall shows why"]
+    assert "100 ms" in heading_of(svg)
 
 
 @pytest.mark.parametrize("flags", [[], ["--pretty-xml"], ["--encoding=ISO-8859-1"]])

@@ -3,7 +3,6 @@
 import json
 from urllib.parse import quote
 
-import browser
 import pytest
 from kit import run
 from pictures import (
@@ -12,6 +11,7 @@ from pictures import (
     PLAIN,
     RUST,
     frames_of,
+    heading_of,
     perf_text,
     random_folded,
     random_perf_text,
@@ -43,6 +43,9 @@ def test_the_script_draws_what_the_still_picture_has(page, case):
     frames, boxes = frames_of(page.svg), page.boxes()
     assert len(boxes) == len(frames) > 8
     top = max(box.row for box in boxes)
+    assert page.text("#facts") == heading_of(page.svg)[1]
+    cards = [text.split()[-1] for text in page.texts(".leader b")]
+    assert cards == [text for text in heading_of(page.svg) if text.endswith("%")]
     for box, frame in zip(boxes, frames):
         assert (box.x, box.width) == approx((frame.x, frame.width), abs=0.02)
         assert (box.row if "--inverted" in flags else top - box.row) == frame.row
@@ -54,7 +57,7 @@ def test_the_script_draws_what_the_still_picture_has(page, case):
 def test_it_fills_the_window_at_any_size_with_the_controls_in_view(page):
     page.open(RUST)
     for width, height in [(1400, 900), (380, 700), (1000, 500)]:
-        browser.resize(page.driver, width, height)
+        page.browser.resize(width, height)
         page.wait_for(lambda: page.box("all").width == approx(width - 32))
         assert page.script("return document.querySelector('#viewer').offsetHeight") == height
         for control in "#search #table-button #theme #own #icicle .leader #legend".split():
@@ -74,7 +77,7 @@ def test_the_first_screen_names_the_heaviest_functions_and_shows_where_they_are(
 
 @pytest.mark.parametrize("flags", [[], ["--inverted"]])
 def test_resizing_keeps_the_root_in_view(page, flags):
-    browser.resize(page.driver, 1400, 500)
+    page.browser.resize(1400, 500)
     page.open("main;work 50\nmain;" + "deep;" * 200 + "leaf 1\n", *flags)
     for height in (900, 400, 1000):
         page.resize(1400, height)
@@ -93,7 +96,7 @@ def test_a_tall_graph_opens_on_the_users_code(page):
     assert "hidden" in page.text("#status")
     page.press("p")
     assert page.box("app::work").in_view and not page.box("all").in_view
-    page.mouse("mouseWheel", (700, 500), deltaX=0, deltaY=9000)
+    page.browser.mouse("mouseWheel", (700, 500), deltaX=0, deltaY=9000)
     page.wait_for(lambda: page.box("all").in_view)
     page.settle()
     assert page.pixel("all") == page.box("all").fill
@@ -123,11 +126,11 @@ def test_frames_too_thin_to_draw_appear_on_zoom(page):
 def test_magnifying_and_panning(page):
     page.open(PLAIN)
     x, y = page.point_of("lex")
-    page.mouse("mouseWheel", (16, y), deltaX=0, deltaY=-200, modifiers=2)
+    page.browser.mouse("mouseWheel", (16, y), deltaX=0, deltaY=-200, modifiers=2)
     page.wait_for(lambda: page.box("lex").width == approx(0.6 * 1368))
-    page.mouse("mousePressed", (x + 100, y), button="left", buttons=1, clickCount=1)
-    page.mouse("mouseMoved", (x, y), button="left", buttons=1)
-    page.mouse("mouseReleased", (x, y), button="left", clickCount=1)
+    page.browser.mouse("mousePressed", (x + 100, y), button="left", buttons=1, clickCount=1)
+    page.browser.mouse("mouseMoved", (x, y), button="left", buttons=1)
+    page.browser.mouse("mouseReleased", (x, y), button="left", clickCount=1)
     assert page.box("lex").width == approx(0.6 * 1368 - 100, abs=1)
     page.press("-")
     assert page.box("lex").width == approx(0.3 * 1368)
@@ -166,15 +169,15 @@ def test_the_tooltip_of_a_difference_and_its_vanished_stacks(page):
 
 def test_copy_name(page):
     permissions = ["clipboardReadWrite", "clipboardSanitizedWrite"]
-    page.driver.execute_cdp_cmd("Browser.grantPermissions", {"permissions": permissions})
+    page.browser.send("Browser.grantPermissions", permissions=permissions)
     page.open(RUST)
     read = "navigator.clipboard.readText().then(arguments[0])"
     page.hover("app::Report::print<u8>")
     page.press("c")
-    page.wait_for(lambda: page.driver.execute_async_script(read) == "app::Report::print<u8>")
+    page.wait_for(lambda: page.browser.async_script(read) == "app::Report::print<u8>")
     page.click("app::load")
     page.click("#copy")
-    page.wait_for(lambda: page.driver.execute_async_script(read) == "app::load")
+    page.wait_for(lambda: page.browser.async_script(read) == "app::load")
 
 
 def test_search(page):
@@ -227,14 +230,14 @@ def test_the_url_keeps_the_view_and_back_works(page):
     page.open(PLAIN)
     page.click("parse")
     page.press("/", *"lex|a&b")
-    page.driver.refresh()
+    page.browser.refresh()
     assert page.is_zoomed_on("parse") and page.text("#matched") == "30.0% in 1"
-    page.driver.back()
+    page.browser.back()
     page.wait_for(lambda: page.text("#matched") == "")
     assert page.is_zoomed_on("parse")
-    page.driver.back()
+    page.browser.back()
     page.wait_for(lambda: not page.is_zoomed_on("parse"))
-    page.driver.forward()
+    page.script("history.forward()")
     page.wait_for(lambda: page.is_zoomed_on("parse"))
 
 
@@ -248,7 +251,7 @@ def test_light_and_dark(page):
     ink = "return getComputedStyle(document.querySelector('h1')).color"
     page.open(RUST)
     light_ink, light = page.script(ink), page.pixel("_start")
-    page.prefer("dark")
+    page.browser.prefer("dark")
     page.wait_for(lambda: max(rgb(page.pixel("_start"))) < 100)
     assert page.script(ink) != light_ink and max(rgb(page.pixel("app::load"))) > 200
     page.click("#theme")
@@ -282,8 +285,10 @@ def test_a_row_of_the_table_shows_merged_callers_and_callees(page):
     page.open("a;f;x 1\nb;f;x 2\nb;f;f;y 4\nb;f;x;f 8\nb;x 16\n", fragment="#table=1&search=^f")
     assert table_of(page) == [("f", "25.8%", "48.4%")]
     page.click(".row")
-    callees = [("f", 0, 15), ("x", 1, 11), ("f", 2, 8), ("y", 1, 4)]
-    assert page.weights() == callees + [("a", -1, 1), ("b", -1, 14)]
+    callees = [("f", 0, 15), ("x", 1, 3), ("y", 1, 4)]
+    callers = [("a", -1, 1), ("b", -1, 6), ("x", -1, 8), ("f", -2, 8), ("b", -3, 8)]
+    assert page.weights() == callees + callers
+    assert "Total 48.39% 15 samples Self 25.81% 8 samples" in page.inspect("f")
     page.click("a")
     assert page.weights() == [("f", 0, 15), ("a", -1, 1)]
     page.click("#whole-graph")
@@ -327,10 +332,12 @@ def test_a_flame_chart_zooms_all_threads_and_can_be_merged(page):
     samples = [(thread, t, "main;" + "ab"[t // 10 % 2]) for t in range(40) for thread in (1, 2)]
     page.open(perf_text(samples), "--flamechart")
     page.hover("b")
-    assert "Time 10 ms to 20 ms" in page.text("#tooltip")
+    assert "Lasted 10.0 ms Time 10 ms to 20 ms" in page.text("#tooltip")
     page.click("b")
     assert [box.name for box in page.boxes() if box.name in "ab"] == ["b", "b"]
     page.click("#timeline")
+    assert page.weights()[-1] == ("b", 3, 20e6)
+    page.click("#clear")
     assert page.weights()[-2:] == [("a", 3, 40e6), ("b", 3, 40e6)]
 
 
@@ -343,7 +350,7 @@ def test_links_of_name_attributes(page):
     page.click("lex", modifiers=2)
     assert page.is_zoomed_on("lex")
     page.click("lex")
-    page.wait_for(lambda: page.driver.title == "The lexer")
+    page.wait_for(lambda: page.browser.driver.title == "The lexer")
 
 
 def test_hostile_text_runs_nothing_and_loads_nothing(page):
@@ -359,7 +366,7 @@ def test_hostile_text_runs_nothing_and_loads_nothing(page):
         page.hover(name)
         assert page.text("#tooltip").startswith(name)
         page.press("f")
-        page.driver.refresh()
+        page.browser.refresh()
         assert page.boxes()[0].name == name.removesuffix("</script>")
         page.press("Escape")
     page.press("/", *HOSTILE[1].decode())
@@ -376,7 +383,7 @@ def test_within_a_page(page):
     (page.folder / "page.html").write_text(
         f'<img src="{svg}"><object data="{svg}"></object>{inline}'
     )
-    page.driver.get((page.folder / "page.html").as_uri())
+    page.browser.go((page.folder / "page.html").as_uri())
     sizes = page.script(
         "return ['img', 'object', 'svg'].map((tag) => document.querySelector(tag))"
         ".map((it) => [it.clientWidth, it.clientHeight])"

@@ -2,7 +2,6 @@
 
 import random
 
-import browser
 import pytest
 from pictures import DIFFERENTIAL, PLAIN, RUST, perf_text, random_perf_text, rgb
 from pytest import approx
@@ -73,11 +72,11 @@ def test_a_shrinking_window_keeps_the_frame_in_question_in_view(page):
 
 def test_rows_are_sharp_on_a_scaled_screen(page):
     column = """
-    const canvas = document.querySelector('canvas');
+    const canvas = document.querySelector('#graph canvas');
     const { data } = canvas.getContext('2d').getImageData(300, 0, 1, canvas.height);
     return [canvas.width, [...new Set(data.filter((_, i) => i % 4 === 3))].sort()];
     """
-    browser.resize(page.driver, 1400, 900, 1.25)
+    page.browser.resize(1400, 900, 1.25)
     page.open(PLAIN)
     assert page.script(column) == [1750, [0, 255]]
 
@@ -173,14 +172,15 @@ WALKS = {
 def test_any_keys_leave_a_view_that_a_reload_restores(page, case):
     profile, flags = WALKS[case]
     page.open(profile, *flags)
-    keys = [*"pobhiltf+-", "Backspace", "Escape", *2 * ["Enter", "ArrowUp", "ArrowRight"]]
+    keys = [*"pobhiltfsrxv+-", "Backspace", "Escape", *2 * ["Enter", "ArrowUp", "ArrowRight"]]
     choose = random.Random(1).choices
     for _ in range(8):
         page.press(*choose(keys, k=8))
+        page.script("document.activeElement?.blur()")
         page.settle()
         before = page.boxes()
         assert any(box.in_view for box in before)
-        page.driver.refresh()
+        page.browser.refresh()
         page.settle()
         after = page.boxes()
         assert [box.name for box in after] == [box.name for box in before]

@@ -1,10 +1,12 @@
-"""Drives the viewer with the real mouse and keyboard."""
+"""Drives the viewer with the real mouse, keyboard and fingers."""
 
 import itertools
+import time
 from types import SimpleNamespace
 
 import browser
 import pytest
+from kit import need
 from pictures import draw
 
 BOXES = """
@@ -13,7 +15,7 @@ const { top, bottom } = graph.element.getBoundingClientRect();
 return graph.layout.boxes.map((box) => {
   const center = graph.centerOf(box);
   return {
-    name: box.crowd ? `${box.crowd} thin frames` : session.nameOf(box),
+    name: box.crowd ? `${box.crowd} thin frames` : session.view.nameOf(box),
     x: box.x, width: box.width, row: box.row, weight: box.weight, marked: box.marked,
     fill: graph.painter.boxStyle(box, graph.layout.viewport).fill,
     labels: graph.painter.labelsOf(box).filter(Boolean),
@@ -24,7 +26,7 @@ return graph.layout.boxes.map((box) => {
 
 # Near the top of a box, clear of its label and its outline.
 PIXEL = """
-const canvas = document.querySelector('canvas');
+const canvas = document.querySelector('#graph canvas');
 const { left, top } = canvas.getBoundingClientRect();
 const [x, y] = arguments[0];
 const up = viewer.graph.rowHeight / 2 - 2;
@@ -36,9 +38,9 @@ return '#' + [...pixel.slice(0, 3)].map((it) => it.toString(16).padStart(2, '0')
 class Page:
     numbers = itertools.count()
 
-    def __init__(self, driver, folder):
-        self.driver, self.folder = driver, folder
-        self.script = driver.execute_script
+    def __init__(self, browser, folder):
+        self.browser, self.folder = browser, folder
+        self.script = browser.script
 
     def save(self, profile, *flags):
         self.svg = draw(profile, *flags)
@@ -47,14 +49,14 @@ class Page:
         return path
 
     def open(self, profile, *flags, fragment=""):
-        self.driver.get(self.save(profile, *flags).as_uri() + fragment)
+        self.browser.go(self.save(profile, *flags).as_uri() + fragment)
         self.settle()
 
     def settle(self):
-        self.driver.execute_async_script("requestAnimationFrame(() => setTimeout(arguments[0]))")
+        self.browser.async_script("requestAnimationFrame(() => setTimeout(arguments[0]))")
 
     def resize(self, width, height):
-        browser.resize(self.driver, width, height)
+        self.browser.resize(width, height)
         self.wait_for(lambda: self.script("return [innerWidth, innerHeight]") == [width, height])
         self.settle()
 
@@ -63,9 +65,10 @@ class Page:
         return SimpleNamespace(**self.script(find, selector))
 
     def wait_for(self, condition):
-        from selenium.webdriver.support.wait import WebDriverWait
-
-        WebDriverWait(self.driver, 30, 0.05).until(lambda _: condition())
+        deadline = time.monotonic() + 30
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
     def boxes(self):
         return [SimpleNamespace(**box) for box in self.script(BOXES)]
@@ -82,10 +85,6 @@ class Page:
     def pixel(self, name):
         return self.script(PIXEL, self.box(name).center)
 
-    def mouse(self, kind, point, **more):
-        event = {"type": kind, "x": point[0], "y": point[1], **more}
-        self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", event)
-
     def point_of(self, target):
         """Of a selector, which starts with # or a dot, or else of a frame."""
         if target[0] not in "#.":
@@ -99,19 +98,47 @@ class Page:
         )
 
     def hover(self, target):
-        self.mouse("mouseMoved", self.point_of(target))
+        self.browser.hover(self.point_of(target))
 
     def click(self, target, **more):
-        point = self.point_of(target)
-        for kind in ("mousePressed", "mouseReleased"):
-            self.mouse(kind, point, button="left", clickCount=1, **more)
+        self.click_at(self.point_of(target), **more)
 
-    def press(self, *keys):
+    def click_at(self, point, **more):
+        """A tap turns into a click some time after the finger has left."""
+        self.script("window.clicked = false; onclick = () => { clicked = true }")
+        self.browser.stroke(point, **more)
+        if self.browser.touch:
+            self.wait_for(lambda: self.script("return clicked"))
+            self.settle()
+
+    def inspect(self, name):
+        """The frame's details, by whatever means this browser has."""
+        (self.click if self.browser.touch else self.hover)(name)
+        return self.text("#tooltip")
+
+    def zoom(self, name):
+        selected = (
+            "const { selected, view } = viewer.session; return selected && view.nameOf(selected)"
+        )
+        if self.browser.touch and self.script(selected) != name:
+            self.click(name)
+        self.click(name)
+
+    def on_strip(self, share):
+        track = self.rectangle("#activity")
+        return track.left + share * track.width, track.top + track.height / 2
+
+    def drag(self, start, end):
+        self.browser.stroke(start, [(a + b) / 2 for a, b in zip(start, end)], end)
+        self.settle()
+
+    def press(self, *keys, **more):
         for key in keys:
-            text = {"text": key} if len(key) == 1 else {}
-            for kind in ("keyDown", "keyUp"):
-                event = {"type": kind, "key": key, **text}
-                self.driver.execute_cdp_cmd("Input.dispatchKeyEvent", event)
+            self.browser.press(key, **more)
+
+    def texts(self, selector):
+        every = "return [...document.querySelectorAll(arguments[0])].map((it) => it.innerText)"
+        return [" ".join(text.split()) for text in self.script(every, selector)]
 
     def text(self, selector):
         """What can be seen of it, with single spaces."""
@@ -121,26 +148,48 @@ class Page:
             selector,
         )
 
-    def prefer(self, scheme):
-        features = [{"name": "prefers-color-scheme", "value": scheme}]
-        self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
-
 
 @pytest.fixture(scope="module")
 def chromium():
     if browser.missing():
         pytest.skip(f"{browser.missing()} is not installed")
-    driver = browser.start()
-    yield driver
-    driver.quit()
+    started = browser.Chromium()
+    yield started
+    started.quit()
+
+
+@pytest.fixture(scope="module")
+def firefox():
+    need("firefox-esr")
+    started = browser.Firefox()
+    yield started
+    started.quit()
+
+
+def page_in(request, device):
+    """The test fails if the page logs an error."""
+    started = request.getfixturevalue("firefox" if device == "firefox" else "chromium")
+    if device != "firefox":
+        started.emulate_touch(device == "phone")
+        started.prefer("light")
+    started.resize(*((390, 844) if device == "phone" else (1400, 900)))
+    if device != "phone":
+        started.hover((1, 1))
+    yield Page(started, request.getfixturevalue("tmp_path"))
+    assert started.errors() == []
 
 
 @pytest.fixture
-def page(chromium, tmp_path):
-    """A window of 1400 by 900. The test fails if the page logs an error."""
-    page = Page(chromium, tmp_path)
-    browser.resize(chromium, 1400, 900)
-    page.prefer("light")
-    page.mouse("mouseMoved", (1, 1))
-    yield page
-    assert [entry for entry in chromium.get_log("browser") if entry["level"] == "SEVERE"] == []
+def page(request):
+    """Chromium, in a window of 1400 by 900."""
+    yield from page_in(request, "chromium")
+
+
+@pytest.fixture
+def phone(request):
+    yield from page_in(request, "phone")
+
+
+@pytest.fixture(params=["chromium", "phone", pytest.param("firefox", marks=pytest.mark.slow)])
+def any_page(request):
+    yield from page_in(request, request.param)
