@@ -3,9 +3,9 @@
 #include "collapse/tool.h"
 
 static const struct program_example examples[] = {
-	{"stackdiff old.folded new.folded | flamegraph > change.svg", "draw what changed"},
-	{"stackdiff --normalize old.data new.data | stackreport",
-	 "list the functions whose share changed most"},
+	{"stackdiff old.data new.data > change.folded", "write both weights of each stack"},
+	{"stackdiff --normalize old.data new.data > shares.folded",
+	 "the same, with the earlier ones scaled to the later total"},
 	{0},
 };
 
@@ -22,17 +22,18 @@ int main(int argc, char **argv)
 		.description =
 			"Reads two profiles of any format, of which one may be - for stdin. Writes "
 			"every stack of either with both its weights, as in \"main;parse 12 9\", "
-			"which flamegraph draws as a differential graph.",
+			"for other tools. That text keeps neither units nor runs, nor whose code a "
+			"frame is; `flamegraph --diff` and `stackreport --diff` keep all three.",
 		.groups = tool_groups(&tool),
 		.examples = examples,
 	};
 	struct arguments arguments = options_parse(&program, argc, argv);
-	if (arguments.operand_count != 2)
-		options_fail(&program, "two profiles are needed, BEFORE and AFTER");
+	if (!diff_check_operands(arguments.operands, arguments.operand_count, &tool.err))
+		options_fail(&program, "%s", tool.err.message);
 
 	filter_warn_of_idle_rules(&tool.filter);
 	bool ok = tool_open(&tool) &&
-		  tool_accept(&tool, diff_files(arguments.operands[0], arguments.operands[1],
+		  tool_accept(&tool, diff_files(arguments.operands, arguments.operand_count,
 						&tool.reading, &options, &tool.err));
 	if (ok) {
 		diff_warn_if_disjoint(tool.profile);

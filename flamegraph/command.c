@@ -31,7 +31,8 @@ static const struct option_spec input_options[] = {
 	{"perfdata", 0, OPTION_PATH, FIELD(perf_data), "FILE",
 	 "draw this perf.data file, by default to flamegraph.svg"},
 	{"diff", 0, OPTION_FLAG, FIELD(diff), NULL,
-	 "compare two files, BEFORE and AFTER, and colour by the change"},
+	 "compare BEFORE with AFTER, or the runs BEFORE... " DIFF_SEPARATOR
+	 " AFTER..., and colour by the change"},
 	{0},
 };
 
@@ -66,6 +67,7 @@ void command_add_input_groups(struct command *command)
 	add_group(command, "Input", input_options, command);
 	add_group(command, "Reading", collapse_option_table, &command->reading);
 	add_group(command, "With --diff", diff_option_table, &command->difference);
+	add_group(command, "Noise", diff_judging_option_table, &command->difference);
 	add_group(command, "For perf's samples", format_perf.options, &command->reading);
 	add_group(command, "For folded stacks", format_folded.options, &command->reading);
 }
@@ -131,17 +133,18 @@ bool command_check(const struct command *command, struct error *err)
 			"%s is for reading files; keep the recording with --save FILE, and "
 			"then draw that",
 			reading_only_flag(&command->reading));
-	if (!command->diff && (command->difference.normalize || command->difference.strip_hex))
+	if (!command->diff && diff_given_flag(&command->difference))
 		return error_set(err, "%s goes with --diff BEFORE AFTER",
-				 command->difference.normalize ? "--normalize" : "--strip-hex");
+				 diff_given_flag(&command->difference));
 	if (command->recording && (command->perf_data || command->diff))
 		return error_set(err, "%s reads files, so it cannot be used when recording",
 				 command->diff ? "--diff" : "--perfdata");
 	if (command->perf_data && (command->input_count || command->diff))
 		return error_set(err,
 				 "--perfdata takes one file; give several as operands instead");
-	if (command->diff && command->input_count != 2)
-		return error_set(err, "--diff needs two files: BEFORE and AFTER");
+	if (command->diff && !diff_check_operands(command->inputs, command->input_count, err))
+		return error_set(err, "--diff needs two files, BEFORE and AFTER, or several runs "
+				      "of each as BEFORE... " DIFF_SEPARATOR " AFTER...");
 	const char *path = output_path_of(command);
 	if (option_files_same(path, command->perf_data) ||
 	    option_files_same(path, command->record.save))
@@ -168,10 +171,11 @@ static struct profile *read_profile(struct command *command, struct error *err)
 	if (command->recording_flag.len)
 		diag_warn("--%.*s has no effect with --perfdata: it is for recording",
 			  SPAN_ARG(command->recording_flag));
+	command->difference.alignment = ALIGN_FUNCTIONS;
 	malloc_tune_for_burst();
 	struct profile *profile;
 	if (command->diff)
-		profile = diff_files(command->inputs[0], command->inputs[1], &reading,
+		profile = diff_files(command->inputs, command->input_count, &reading,
 				     &command->difference, err);
 	else if (command->perf_data)
 		profile = collapse_files(&command->perf_data, 1, &reading, err);

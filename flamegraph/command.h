@@ -15,7 +15,7 @@
 #include "flamegraph/picture/render.h"
 #include "record/record.h"
 
-#define COMMAND_MAX_GROUPS 12
+#define COMMAND_MAX_GROUPS 18
 
 /* It points into itself, so it must not move. */
 struct command {

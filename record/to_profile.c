@@ -178,18 +178,68 @@ static struct position place_stack(struct converter *converter, const struct rec
 	return position;
 }
 
-static label_id labels_of(struct converter *converter, const struct recording_stack *stack)
+static label_id labels_of(struct converter *converter, const struct recording_stack *stack,
+			  uint32_t run)
 {
 	const struct recording_thread *thread = &converter->recording->threads.items[stack->thread];
-	return profile_labels(
-		converter->profile,
-		(struct labels){.pid = thread->pid, .tid = thread->tid, .thread = thread->name});
+	return profile_labels(converter->profile, (struct labels){
+							  .pid = thread->pid,
+							  .tid = thread->tid,
+							  .cpu = stack->cpu,
+							  .run = run,
+							  .thread = thread->name,
+							  .process = thread->process_name,
+							  .cgroup = thread->cgroup,
+						  });
+}
+
+/* Offsets count from the start of the recording, even if nothing ran then. */
+static void set_clock(const struct recording *recording, struct profile *profile)
+{
+	if (recording->clock.unix_ns)
+		profile_set_time_of_day(profile, recording->clock.clock_ns,
+					recording->clock.unix_ns);
+	buckets_join(&profile->buckets, &recording->buckets, 0);
+	if (recording->start_ns) {
+		buckets_cover(&profile->buckets, recording->start_ns);
+		buckets_cover(&profile->buckets, recording->start_ns + recording->duration_ns);
+	}
+}
+
+/* `stacks` holds what the samples of each stack have in common. */
+static void add_samples(struct converter *converter, struct profile_sample *stacks)
+{
+	const struct recording *recording = converter->recording;
+	struct profile *profile = converter->profile;
+	uint32_t run = recording->run_starts.count > 0;
+	for (size_t i = 0; i < recording->samples.count; i++) {
+		const struct recording_sample *recorded = &recording->samples.items[i];
+		struct profile_sample *sample = &stacks[recorded->stack];
+		while (run < recording->run_starts.count &&
+		       recorded->time_ns >= recording->run_starts.items[run])
+			run++;
+		if (run && profile->labels.items[sample->labels].run != run)
+			sample->labels = labels_of(converter,
+						   &recording->stacks.items[recorded->stack], run);
+		sample->time_ns = recorded->time_ns;
+		sample->weight = weight_of(recorded->weight);
+		profile_add_sample(profile, *sample);
+	}
+	const struct buckets *buckets = &recording->buckets;
+	for (size_t i = 0; i < buckets->cells.count; i++) {
+		const struct cell *cell = &buckets->cells.items[i];
+		struct profile_sample sample = stacks[cell->node];
+		if (cell->time_ns != CELL_UNTIMED)
+			sample.time_ns = buckets->origin_ns + (uint64_t)cell->time_ns;
+		sample.weight = cell->weight;
+		sample.count = cell->count;
+		profile_add_sample(profile, sample);
+	}
 }
 
 static void add_stacks(struct converter *converter)
 {
 	const struct recording *recording = converter->recording;
-	struct profile *profile = converter->profile;
 	node_id *thread_nodes = mem_zalloc(recording->threads.count, sizeof *thread_nodes);
 	struct profile_sample *stacks = mem_zalloc(recording->stacks.count, sizeof *stacks);
 	for (size_t i = 0; i < recording->stacks.count; i++) {
@@ -198,23 +248,13 @@ static void add_stacks(struct converter *converter)
 			continue;
 		struct position position = place_stack(converter, stack, thread_nodes);
 		stacks[i] = (struct profile_sample){
-			.weight = weight_of(stack->weight),
-			.count = (uint32_t)stack->sample_count,
+			.count = 1,
 			.node = position.node,
 			.site = position.site,
-			.labels = labels_of(converter, stack),
+			.labels = labels_of(converter, stack, 0),
 		};
-		if (!recording->keep_samples)
-			profile_add_sample(profile, stacks[i]);
 	}
-	for (size_t i = 0; i < recording->samples.count; i++) {
-		const struct recording_sample *recorded = &recording->samples.items[i];
-		struct profile_sample sample = stacks[recorded->stack];
-		sample.time_ns = recorded->time_ns;
-		sample.weight = weight_of(recorded->weight);
-		sample.count = 1;
-		profile_add_sample(profile, sample);
-	}
+	add_samples(converter, stacks);
 	free(stacks);
 	free(thread_nodes);
 }
@@ -255,6 +295,8 @@ void record_fill_profile(struct recording *recording, struct profile *profile)
 		mem_zalloc(naming_place_count(recording->naming), sizeof *converter.places);
 	if (recording->options->naming.skip_after.count)
 		find_skips(&converter);
+	profile->run_count = (uint32_t)recording->run_starts.count;
+	set_clock(recording, profile);
 	add_stacks(&converter);
 	profile->sample_count = recording->sample_count;
 	add_build_ids(recording, profile);

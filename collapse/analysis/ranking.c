@@ -107,29 +107,50 @@ static void add_self_weights(struct ranking *ranking, const struct profile *prof
 	free(of_name);
 }
 
-static void add_total_weights(struct ranking *ranking, const struct profile *profile,
-			      enum ranking_scope scope)
+struct ranking_map ranking_map(const struct ranking *ranking, const struct profile *profile,
+			       enum ranking_scope scope)
 {
 	name_id *of_name = find_owners(ranking, profile, scope);
-	struct subtree *sums = sum_subtrees(profile);
-	uint32_t *on_stack = mem_zalloc(ranking->rows.count, sizeof *on_stack);
+	struct ranking_map map = {mem_alloc(profile->nodes.count, sizeof *map.owners),
+				  mem_zalloc(profile->nodes.count, sizeof *map.outermost)};
+	map.owners[PROFILE_ROOT] = NAME_NONE;
+	uint32_t *on_stack = mem_zalloc(names_count(ranking->functions.names), sizeof *on_stack);
 	struct walk walk;
 	for (walk_init(&walk, profile); walk_next(&walk);) {
 		name_id function = function_of(of_name, profile, walk.node);
 		if (function == NAME_NONE)
-			continue;
-		if (walk.leaving) {
-			on_stack[function]--;
-		} else if (on_stack[function]++ == 0) {
-			struct ranking_row *row = &ranking->rows.items[function];
-			weight_add(&row->total, sums[walk.node].total);
-			weight_add(&row->total_before, sums[walk.node].before);
-		}
+			map.owners[walk.node] = map.owners[profile->nodes.items[walk.node].parent];
+		else if (walk.leaving)
+			map.outermost[walk.node] = --on_stack[function] == 0;
+		else
+			on_stack[map.owners[walk.node] = function]++;
 	}
 	walk_release(&walk);
 	free(on_stack);
-	free(sums);
 	free(of_name);
+	return map;
+}
+
+void ranking_map_release(struct ranking_map *map)
+{
+	free(map->owners);
+	free(map->outermost);
+}
+
+static void add_total_weights(struct ranking *ranking, const struct profile *profile,
+			      enum ranking_scope scope)
+{
+	struct ranking_map map = ranking_map(ranking, profile, scope);
+	struct subtree *sums = sum_subtrees(profile);
+	for (node_id node = 1; node < profile->nodes.count; node++) {
+		if (!map.outermost[node])
+			continue;
+		struct ranking_row *row = &ranking->rows.items[map.owners[node]];
+		weight_add(&row->total, sums[node].total);
+		weight_add(&row->total_before, sums[node].before);
+	}
+	free(sums);
+	ranking_map_release(&map);
 }
 
 static void add_places(struct ranking *ranking, const struct profile *profile)

@@ -39,6 +39,17 @@ void ranking_init_self(struct ranking *ranking, const struct profile *profile,
 /* The same again for the same profile, in another scope. */
 void ranking_recount_self(struct ranking *ranking, const struct profile *profile,
 			  enum ranking_scope scope);
+
+/* By node_id, for RANKING_ALL and RANKING_OWN. */
+struct ranking_map {
+	name_id *owners; /* the function that its self weight counts for, or NAME_NONE */
+	bool *outermost; /* its weight with all that it calls is part of that function's total */
+};
+
+struct ranking_map ranking_map(const struct ranking *ranking, const struct profile *profile,
+			       enum ranking_scope scope);
+void ranking_map_release(struct ranking_map *map);
+
 void ranking_release(struct ranking *ranking);
 /* Reorders the rows by total weight, then self weight, then name. */
 void ranking_sort_by_total(struct ranking *ranking);

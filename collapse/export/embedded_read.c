@@ -265,6 +265,41 @@ static void get_stacks(struct decoder *decoder, uint64_t quantum)
 	free(sums);
 }
 
+static double get_real(struct decoder *decoder)
+{
+	uint64_t bits = get_number(decoder, UINT64_MAX);
+	double value;
+	memcpy(&value, &bits, sizeof value);
+	return value == 0 || (value > 0x1p-200 && value < 0x1p200) ? value : (double)fail(decoder);
+}
+
+static void get_comparison(struct decoder *decoder)
+{
+	struct comparison *comparison = &decoder->profile->comparison;
+	comparison->drift = get_real(decoder);
+	if (comparison->drift == 0)
+		return;
+	comparison->scale = get_real(decoder);
+	comparison->normalized = get_number(decoder, 1);
+	comparison->measures_differ = get_number(decoder, 1);
+	for (enum side side = SIDE_BEFORE; side <= SIDE_AFTER; side++) {
+		struct comparison_side *facts = &comparison->sides[side];
+		facts->unit = get_number(decoder, UNIT_EVENTS);
+		facts->event = get_optional_text(decoder);
+		facts->quantum = get_real(decoder);
+		facts->run_count = get_number(decoder, MAX_RUNS);
+		if (!facts->run_count || comparison->scale == 0)
+			fail(decoder);
+		if (!get_number(decoder, 1))
+			continue;
+		double *paces = mem_alloc(facts->run_count, sizeof *paces);
+		for (uint32_t run = 0; run < facts->run_count; run++)
+			paces[run] = get_real(decoder);
+		profile_set_paces(decoder->profile, side, paces);
+		free(paces);
+	}
+}
+
 static void get_breakdown(struct decoder *decoder)
 {
 	get_clock(decoder);
@@ -276,6 +311,8 @@ static void get_breakdown(struct decoder *decoder)
 	for (size_t path; (path = get_number(decoder, decoder->paths.count));)
 		profile_set_build_id(decoder->profile, decoder->paths.items[path - 1],
 				     get_optional_text(decoder));
+	if (decoder->profile->differential)
+		get_comparison(decoder);
 }
 
 /* Removes the checksum from the end of the bytes. */

@@ -332,6 +332,34 @@ static void put_build_ids(struct writer *writer)
 	put_number(writer, 0);
 }
 
+static void put_real(struct writer *writer, double value)
+{
+	uint64_t bits;
+	memcpy(&bits, &value, sizeof bits);
+	put_number(writer, bits);
+}
+
+static void put_comparison(struct writer *writer)
+{
+	const struct comparison *comparison = &writer->profile->comparison;
+	put_real(writer, comparison->drift);
+	if (comparison->drift == 0)
+		return;
+	put_real(writer, comparison->scale);
+	put_number(writer, comparison->normalized);
+	put_number(writer, comparison->measures_differ);
+	for (enum side side = SIDE_BEFORE; side <= SIDE_AFTER; side++) {
+		const struct comparison_side *facts = &comparison->sides[side];
+		put_number(writer, facts->unit);
+		put_text(writer, span_of(facts->event));
+		put_real(writer, facts->quantum);
+		put_number(writer, facts->run_count);
+		put_number(writer, facts->paces != NULL);
+		for (uint32_t run = 0; facts->paces && run < facts->run_count; run++)
+			put_real(writer, facts->paces[run]);
+	}
+}
+
 void embedded_write(const struct tree *tree, struct output *output, struct embedded_names *names)
 {
 	struct writer writer = {
@@ -346,6 +374,8 @@ void embedded_write(const struct tree *tree, struct output *output, struct embed
 	put_timeline(&writer);
 	put_breakdown(&writer);
 	put_build_ids(&writer);
+	if (tree->profile->differential)
+		put_comparison(&writer);
 	write_full_pieces(&writer);
 	names_free(writer.paths);
 

@@ -36,6 +36,8 @@ void profile_free(struct profile *profile)
 	free(profile->nodes.items);
 	free(profile->timeline.items);
 	buckets_release(&profile->buckets);
+	free(profile->paces[SIDE_BEFORE]);
+	free(profile->paces[SIDE_AFTER]);
 	free(profile->labels.items);
 	free(profile->sites.items);
 	free(profile->build_ids.items);
@@ -225,6 +227,15 @@ void profile_add_before(struct profile *profile, node_id node, struct weight wei
 struct weight profile_before(const struct profile *profile, node_id node)
 {
 	return node < profile->before.count ? profile->before.items[node] : weight_of(0);
+}
+
+void profile_set_paces(struct profile *profile, enum side side, const double *paces)
+{
+	size_t count = profile->comparison.sides[side].run_count;
+	free(profile->paces[side]);
+	profile->paces[side] =
+		memcpy(mem_alloc(count, sizeof *paces), paces, count * sizeof *paces);
+	profile->comparison.sides[side].paces = profile->paces[side];
 }
 
 const char *profile_keep_string(struct profile *profile, const char *string)

@@ -13,6 +13,7 @@
 #include "core/base/memory.h"
 #include "core/base/names.h"
 #include "core/profile/buckets.h"
+#include "core/profile/comparison.h"
 
 typedef uint32_t node_id;
 #define PROFILE_ROOT 0u
@@ -112,6 +113,7 @@ struct profile {
 	/* A differential profile has a second, earlier weight per node; `self` is the later. */
 	bool differential;
 	struct weight total_before;
+	struct comparison comparison; /* its strings and paces belong to the profile */
 
 	/* Set before reading to have `timeline` filled, in time order within each thread. */
 	bool keep_timeline;
@@ -119,7 +121,7 @@ struct profile {
 
 	/* Set before reading to have the rest of this group filled. Once the profile is settled, it
 	 * has no cells, or those of each node add up to its self weight. In a comparison, the cells
-	 * with the label `earlier` hold the earlier weights as they were measured. */
+	 * with the label `earlier` do the same for the earlier weights. */
 	bool keep_breakdown;
 	struct buckets buckets;
 	ARRAY(struct labels) labels;	  /* by label_id */
@@ -144,6 +146,7 @@ struct profile {
 	ARRAY(struct frame_info) frames;
 	struct names *strings;
 	uint64_t clock_to_unix_ns;
+	double *paces[2];
 	ARRAY(struct build_id_entry) build_ids;
 	struct intmap label_index, site_index, build_id_index;
 	struct child_slot *slots;
@@ -194,6 +197,9 @@ void profile_add_untimed(struct profile *profile, node_id node, struct weight we
 /* Adds to the earlier weight, and makes the profile differential. */
 void profile_add_before(struct profile *profile, node_id node, struct weight weight);
 struct weight profile_before(const struct profile *profile, node_id node);
+
+/* Copies one pace for each of the side's runs. */
+void profile_set_paces(struct profile *profile, enum side side, const double *paces);
 
 /* Both intern their arguments, and copy the strings. A frame without a line gives `caller`. */
 label_id profile_labels(struct profile *profile, struct labels labels);

@@ -15,8 +15,20 @@ static void copy_build_ids(struct profile *into, const struct profile *from)
 	}
 }
 
+static void copy_comparison(struct profile *into, const struct profile *from)
+{
+	into->comparison = from->comparison;
+	for (enum side side = SIDE_BEFORE; side <= SIDE_AFTER; side++) {
+		const struct comparison_side *facts = &from->comparison.sides[side];
+		into->comparison.sides[side].event = profile_keep_string(into, facts->event);
+		if (facts->paces)
+			profile_set_paces(into, side, facts->paces);
+	}
+}
+
 static void copy_description(struct profile *into, const struct profile *from)
 {
+	copy_comparison(into, from);
 	into->unit = from->unit;
 	into->event = profile_keep_string(into, from->event);
 	into->command = profile_keep_string(into, from->command);
@@ -204,6 +216,8 @@ void profile_merge(struct profile *into, const struct profile *from)
 	copy_build_ids(into, from);
 	merge_shifted(into, from, first ? 0 : line_up(into, from));
 	/* The runs of two comparisons do not make one. */
-	if (!first && into->differential)
+	if (!first && into->differential) {
 		into->buckets.cells.count = 0;
+		into->comparison = (struct comparison){0};
+	}
 }

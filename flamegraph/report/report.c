@@ -12,62 +12,38 @@
 #define LONGEST_QUOTE 200
 #define OWN_TITLE "Your functions (self includes the libraries that they call)"
 
-static struct weight change_of(const struct ranking_row *row)
-{
-	return weight_compare(row->self, row->self_before) > 0
-		       ? weight_subtract(row->self, row->self_before)
-		       : weight_subtract(row->self_before, row->self);
-}
-
-static int compare_by_change(const void *left, const void *right)
-{
-	const struct ranking_row *a = left, *b = right;
-	int order = weight_compare(change_of(b), change_of(a));
-	order = order ? order : weight_compare(b->total, a->total);
-	return order ? order : span_compare(a->name, b->name);
-}
-
 static void rank(struct ranking *ranking, const struct profile *profile, enum ranking_scope scope,
 		 enum report_order order)
 {
 	ranking_init(ranking, profile, scope);
 	if (order == ORDER_TOTAL)
 		ranking_sort_by_total(ranking);
-	else if (order == ORDER_CHANGE || (order == ORDER_USUAL && profile->differential))
-		mem_sort(ranking->rows.items, ranking->rows.count, sizeof *ranking->rows.items,
-			 compare_by_change);
 }
 
-static void put_heading(struct report *report, const char *heading, const char *change)
+static void put_heading(struct report *report, const char *heading)
 {
 	page_put_cell(&report->page, INK_FAINT, span_of(heading), REPORT_SHARE_COLUMNS);
-	if (report->profile->differential)
-		report_put_change_heading(report, change);
-	else
-		report_put_amount_heading(report);
+	report_put_amount_heading(report, "");
 }
 
-static void put_weight(struct report *report, struct weight weight, struct weight before)
+static void put_weight(struct report *report, struct weight weight)
 {
 	report_put_share(&report->page, INK_PLAIN, weight, report->profile->total);
-	if (report->profile->differential)
-		report_put_change(report, before, weight);
-	else
-		report_put_amount(report, weight);
+	report_put_amount(report, weight);
 }
 
 static void put_table(struct report *report, const char *title, const struct ranking *ranking)
 {
 	struct page *page = &report->page;
 	page_put_paragraph(page, INK_TITLE, span_of(title));
-	put_heading(report, "self", "change");
-	put_heading(report, "total", "change");
+	put_heading(report, "self");
+	put_heading(report, "total");
 	page_put(page, INK_FAINT, SPAN("  function"));
 	page_end_line(page);
 	for (size_t i = 0; i < ranking->rows.count && i < report->limit; i++) {
 		const struct ranking_row *row = &ranking->rows.items[i];
-		put_weight(report, row->self, row->self_before);
-		put_weight(report, row->total, row->total_before);
+		put_weight(report, row->self);
+		put_weight(report, row->total);
 		page_put(page, INK_PLAIN, SPAN("  "));
 		report_put_function(report, row->name, row->place);
 	}
@@ -95,20 +71,10 @@ static void put_remainder(struct report *report, const struct ranking *ranking)
 
 static void write_json(struct report *report, const char *key, const struct ranking *ranking)
 {
-	const struct profile *profile = report->profile;
 	report_json_open(report, key, '[');
 	for (size_t i = 0; i < ranking->rows.count && i < report->limit; i++) {
-		const struct ranking_row *row = &ranking->rows.items[i];
 		report_json_open(report, NULL, '{');
-		report_json_function(report, row->name, row->place);
-		report_json_weight(report, "self", row->self);
-		report_json_share(report, "self_percent", row->self, profile->total);
-		report_json_weight(report, "total", row->total);
-		report_json_share(report, "total_percent", row->total, profile->total);
-		if (profile->differential) {
-			report_json_weight(report, "self_before", row->self_before);
-			report_json_weight(report, "total_before", row->total_before);
-		}
+		report_json_row(report, &ranking->rows.items[i]);
 		report_json_close(report, '}');
 	}
 	report_json_close(report, ']');

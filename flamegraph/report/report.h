@@ -16,5 +16,6 @@ enum report_order {
 	ORDER_CHANGE,
 };
 
-/* The heaviest of all functions, and of the user's. */
+/* The heaviest of all functions, and of the user's. For a comparison, see
+ * flamegraph/report/report_change.h. */
 void report_top(struct report *report, enum report_order order);

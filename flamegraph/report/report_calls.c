@@ -169,7 +169,7 @@ static void put_chain(struct calls *calls, const struct chain *chain, unsigned l
 		put_chain(calls, &longer[shown], level + 1);
 	if (shown < count) {
 		page_put_cell(&report->page, INK_PLAIN, SPAN(""), 2 * REPORT_SHARE_COLUMNS + 2);
-		report_put_amount_heading(report);
+		report_put_amount_heading(report, "");
 		page_printf(&report->page, INK_FAINT, "  %*sand %zu more",
 			    (int)(level + 1) * INDENT, "", count - shown);
 		page_end_line(&report->page);
@@ -185,7 +185,7 @@ static void put_tree(struct calls *calls)
 	page_put_name(page, INK_TITLE, names_text(calls->profile->names, calls->function));
 	page_end_line(page);
 	page_put_cell(page, INK_FAINT, SPAN("of all"), REPORT_SHARE_COLUMNS);
-	report_put_amount_heading(calls->report);
+	report_put_amount_heading(calls->report, "");
 	page_put_cell(page, INK_FAINT, SPAN("of it"), REPORT_SHARE_COLUMNS);
 	page_put(page, INK_FAINT, SPAN("  function"));
 	page_end_line(page);

@@ -1,6 +1,8 @@
 #include "flamegraph/report/report_parts.h"
 
+#include "collapse/analysis/counts.h"
 #include "collapse/analysis/origin.h"
+#include "collapse/compare/findings.h"
 #include "core/base/text.h"
 
 #include <inttypes.h>
@@ -17,12 +19,17 @@ static const char *const unit_words[] = {
 	[UNIT_EVENTS] = "events",
 };
 
+static const char *unit_word(const struct profile *profile)
+{
+	return counts_noun(profile) ? counts_noun(profile) : unit_words[profile->unit];
+}
+
 static bool is_scaled(const struct profile *profile)
 {
 	return profile->unit == UNIT_NANOSECONDS || profile->unit == UNIT_BYTES;
 }
 
-static void add_amount(struct buffer *out, const struct profile *profile, struct weight weight)
+void report_add_amount(struct buffer *out, const struct profile *profile, struct weight weight)
 {
 	if (is_scaled(profile)) {
 		weight_describe(out, weight_to_double(weight), profile->unit, NULL);
@@ -35,11 +42,11 @@ static void add_amount(struct buffer *out, const struct profile *profile, struct
 
 static void add_total(struct buffer *out, const struct profile *profile, struct weight total)
 {
-	add_amount(out, profile, total);
+	report_add_amount(out, profile, total);
 	if (profile->unit == UNIT_EVENTS && profile->event)
 		buffer_printf(out, " %s", profile->event);
 	else if (!is_scaled(profile))
-		buffer_printf(out, " %s", unit_words[profile->unit]);
+		buffer_printf(out, " %s", unit_word(profile));
 	if (profile->unit == UNIT_SAMPLES && weight_compare(total, weight_of(1)) == 0)
 		out->len -= strlen("s");
 }
@@ -64,8 +71,11 @@ static void start_text(struct report *report)
 		weight_describe(&text, (double)profile->duration_ns, UNIT_NANOSECONDS, NULL);
 	}
 	if (profile->differential) {
-		buffer_add_string(&text, "; before, ");
-		add_total(&text, profile, profile->total_before);
+		text.len = 0;
+		findings_add_totals(&text, profile, NULL, 1);
+		page_put_paragraph(&report->page, INK_PLAIN, buffer_span(&text));
+		text.len = 0;
+		findings_add_method(&text, profile);
 	}
 	page_put_paragraph(&report->page, INK_PLAIN, buffer_span(&text));
 	buffer_release(&text);
@@ -79,7 +89,7 @@ static void start_json(struct report *report)
 	report_json_count(report, "version", REPORT_JSON_VERSION);
 	report_json_string(report, "command", profile->command);
 	report_json_string(report, "event", profile->event);
-	report_json_string(report, "unit", unit_words[profile->unit]);
+	report_json_string(report, "unit", unit_word(profile));
 	report_json_weight(report, "total", profile->total);
 	if (profile->differential)
 		report_json_weight(report, "total_before", profile->total_before);
@@ -142,38 +152,17 @@ void report_put_amount(struct report *report, struct weight weight)
 	if (!shows_amounts(report))
 		return;
 	struct buffer text = {0};
-	add_amount(&text, report->profile, weight);
+	report_add_amount(&text, report->profile, weight);
 	page_put_cell(&report->page, INK_FAINT, buffer_span(&text),
 		      amount_columns(report->profile));
 	buffer_release(&text);
 }
 
-void report_put_amount_heading(struct report *report)
+void report_put_amount_heading(struct report *report, const char *heading)
 {
 	if (shows_amounts(report))
-		page_put_cell(&report->page, INK_PLAIN, SPAN(""), amount_columns(report->profile));
-}
-
-void report_put_change(struct report *report, struct weight before, struct weight after)
-{
-	int order = weight_compare(after, before);
-	struct buffer text = {0};
-	if (order)
-		buffer_add_char(&text, order > 0 ? '+' : '-');
-	add_amount(&text, report->profile,
-		   order > 0 ? weight_subtract(after, before) : weight_subtract(before, after));
-	page_put_cell(&report->page,
-		      order > 0 ? INK_HOT
-		      : order	? INK_COLD
-				: INK_FAINT,
-		      buffer_span(&text), amount_columns(report->profile) + 1);
-	buffer_release(&text);
-}
-
-void report_put_change_heading(struct report *report, const char *heading)
-{
-	page_put_cell(&report->page, INK_FAINT, span_of(heading),
-		      amount_columns(report->profile) + 1);
+		page_put_cell(&report->page, INK_FAINT, span_of(heading),
+			      amount_columns(report->profile));
 }
 
 void report_put_function(struct report *report, struct span name, struct frame_info info)
@@ -243,6 +232,15 @@ void report_json_function(struct report *report, struct span name, struct frame_
 	report_json_string(report, "module", info.module);
 	report_json_string(report, "file", info.file);
 	report_json_count(report, "line", info.line);
+}
+
+void report_json_row(struct report *report, const struct ranking_row *row)
+{
+	report_json_function(report, row->name, row->place);
+	report_json_weight(report, "self", row->self);
+	report_json_share(report, "self_percent", row->self, report->profile->total);
+	report_json_weight(report, "total", row->total);
+	report_json_share(report, "total_percent", row->total, report->profile->total);
 }
 
 void report_json_open(struct report *report, const char *key, char bracket)

@@ -2,6 +2,7 @@
  * as JSON. */
 #pragma once
 
+#include "collapse/analysis/ranking.h"
 #include "flamegraph/report/report_page.h"
 
 #define REPORT_JSON_VERSION 1
@@ -24,9 +25,8 @@ double report_share(struct weight part, struct weight whole);
 void report_put_share(struct page *page, enum ink ink, struct weight part, struct weight whole);
 /* The amount in the profile's unit, unless the page is narrow. Each pair lines up. */
 void report_put_amount(struct report *report, struct weight weight);
-void report_put_amount_heading(struct report *report);
-void report_put_change(struct report *report, struct weight before, struct weight after);
-void report_put_change_heading(struct report *report, const char *heading);
+void report_put_amount_heading(struct report *report, const char *heading);
+void report_add_amount(struct buffer *out, const struct profile *profile, struct weight weight);
 /* The rest of a line: the name, and where there is room its source or module. */
 void report_put_function(struct report *report, struct span name, struct frame_info info);
 
@@ -40,6 +40,8 @@ void report_json_share(struct report *report, const char *key, struct weight par
 void report_json_count(struct report *report, const char *key, uint64_t count);
 /* The members name, origin, module, file and line. */
 void report_json_function(struct report *report, struct span name, struct frame_info info);
+/* Those, and its self and total weights and shares. */
+void report_json_row(struct report *report, const struct ranking_row *row);
 /* Starts an object or list with `bracket`; `key` is NULL within a list. */
 void report_json_open(struct report *report, const char *key, char bracket);
 void report_json_close(struct report *report, char bracket);

@@ -135,6 +135,8 @@ void recording_free(struct recording *recording)
 	free(recording->stacks.items);
 	free(recording->samples.items);
 	free(recording->history.items);
+	free(recording->run_starts.items);
+	buckets_release(&recording->buckets);
 	free(recording->notes.items);
 	free(recording);
 }
@@ -305,6 +307,15 @@ uint32_t recording_stack(struct recording *recording, struct recording_stack sta
 	return index;
 }
 
+static void add_to_buckets(struct recording *recording, struct recording_sample sample)
+{
+	if (!recording->buckets.has_clock && recording->start_ns)
+		buckets_cover(&recording->buckets, recording->start_ns);
+	buckets_add(&recording->buckets, sample.time_ns,
+		    (struct cell){
+			    .weight = weight_of(sample.weight), .count = 1, .node = sample.stack});
+}
+
 void recording_add_sample(struct recording *recording, struct recording_sample sample)
 {
 	if (sample.weight > UINT64_MAX - recording->total_weight) {
@@ -318,6 +329,8 @@ void recording_add_sample(struct recording *recording, struct recording_sample s
 	recording->total_weight += sample.weight;
 	if (recording->keep_samples || recording->is_period)
 		ARRAY_PUSH(&recording->samples, sample);
+	else
+		add_to_buckets(recording, sample);
 	if (++recording->sample_count % NAMING_BATCH == 0)
 		naming_start(recording->naming);
 }
@@ -340,6 +353,7 @@ void recording_clear_samples(struct recording *recording)
 		recording->stacks.items[i].weight = recording->stacks.items[i].sample_count = 0;
 	recording->samples.count = recording->history.count = 0;
 	recording->sample_count = recording->total_weight = 0;
+	buckets_release(&recording->buckets);
 }
 
 static int compare_samples(const void *left, const void *right)

@@ -86,6 +86,7 @@ struct recording {
 	bool keep_samples, keep_layouts;
 	ARRAY(struct recording_sample) samples;
 	ARRAY(struct event) history;
+	struct buckets buckets; /* where samples are not filled in; a cell's node is its stack */
 
 	/* What was measured, set by the source. Strings are literals or from recording_keep(). */
 	enum weight_unit unit;
@@ -95,6 +96,7 @@ struct recording {
 	unsigned processor_count;	/* if the target is all that runs on them; else 0 */
 	uint64_t start_ns, duration_ns; /* on the samples' clock; the start is 0 if unknown */
 	struct recording_clock clock;
+	ARRAY(uint64_t) run_starts; /* with --repeat: when each run began, in order */
 	ARRAY(const char *) notes;
 	/* Stacks are the kernel's frame-pointer chains, and some reach its limit. */
 	bool chains_are_limited;

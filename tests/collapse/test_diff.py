@@ -83,5 +83,5 @@ def test_plain_counts_are_doubted_only_if_their_total_is_far_off(compare):
 def test_the_graph_of_unrelated_profiles_gets_the_same_warning(tmp_path):
     (tmp_path / "before").write_text("old;f 1\n")
     command = ["flamegraph", "--diff", tmp_path / "before", "-"]
-    assert "no stack in common" in run(*command, stdin="new;f 1\n").err
+    assert "no stack in common" in run(*command, stdin="new;g 1\n").err
     assert run(*command, stdin="old;f 2\n").err == ""

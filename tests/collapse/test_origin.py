@@ -130,7 +130,7 @@ def test_bad_rules(tmp_path, text, cause):
 def test_a_recorded_cpp_program(tmp_path):
     program = compile_program("own_code.cpp", tmp_path / "app", "-g")
     done = run("flamegraph", "-o", tmp_path / "out.svg", "--", program)
-    rows = done.err.split("Your heaviest functions")[1]
+    rows = done.err.split("Your heaviest functions")[1].split("The hottest line")[0]
     named = set(re.findall(r"%.*% +\S+ \w+  (.*?)  own_code.cpp:", rows))
     assert named >= {"core::Index::add", "(anonymous namespace)::order", "main"}
     assert "std::" not in rows

@@ -120,7 +120,7 @@ def test_a_flag_that_the_rest_makes_idle_gets_one_warning(program, beside, flag,
 
 
 def test_sorting_by_change_needs_a_comparison():
-    assert "stackdiff" in run("stackreport", "--sort=change", stdin=FOLDED, status=1).err
+    assert "--diff" in run("stackreport", "--sort=change", stdin=FOLDED, status=1).err
     assert run("stackreport", "--sort=change", stdin=DIFFERENCE).err == ""
 
 

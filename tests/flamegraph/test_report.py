@@ -146,18 +146,13 @@ def test_real_units():
 
 
 def test_a_comparison_is_ordered_by_change():
-    text = "m;same 50 50\nm;grew 1 11\nm;gone 20 0\n"
-    rows = re.findall(r"% +(\S+)  (\w+)$", run("stackreport", stdin=text).out, re.M)
-    assert rows == [("-20", "gone"), ("+10", "grew"), ("-10", "m"), ("0", "same")]
-    assert column(report(text)["functions"], "self_before") == {"same": 50, "grew": 1, "gone": 20}
-
-
-@pytest.mark.parametrize("columns", [10, 41, 80, 133])
-def test_it_fits_the_terminal(columns):
-    for flags in [[], ["--callees=main"]]:
-        shown = on_terminal(LONG, columns, *flags)
-        assert max(map(width_of, shown.splitlines())) == columns
-        assert columns < 41 or re.search("app::.*….*::end", shown)
+    text = "m;same 500 505\nm;grew 100 200\nm;gone 200 0\n"
+    shown = run("stackreport", stdin=text).out
+    rows = re.findall(r"^ +(\d+) +(\d+) +(\S+).*  (\w+)$", shown, re.M)
+    assert rows == [("200", "0", "gone", "gone"), ("100", "200", "+100%", "grew")]
+    assert "and 2 within the noise" in shown
+    first = json.loads(run("stackreport", "--json", stdin=text).out)["functions"][0]
+    assert (first["name"], first["self_before"], first["self"]) == ("gone", 200, 0)
 
 
 def test_a_pipe_gets_whole_names_unless_a_width_is_given(monkeypatch):

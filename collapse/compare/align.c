@@ -1,0 +1,227 @@
+#include "collapse/compare/align.h"
+
+#include "collapse/analysis/functions.h"
+#include "core/profile/tree.h"
+
+#include <math.h>
+
+/* Smaller frames come and go by chance. */
+#define LEAST_FOLLOWED_SHARE 0.005
+#define LEAST_NOTED_SHARE 0.02
+/* Frames whose shares differ by more are taken for different uses of a function. */
+#define MOST_SHARE_RATIO 4
+/* Where roots are not known to be threads, one that holds this much is the program. */
+#define PROGRAM_SHARE 0.5
+
+struct aligner {
+	struct profile *after;
+	const struct profile *before;
+	/* The later tree holds only the nodes that were there at first. */
+	struct tree earlier, later;
+	size_t later_count;
+	name_id *names; /* in `after`, by the name in `before` */
+	node_id *nodes;
+	bool *claimed;		 /* by later node: an earlier one has gone there */
+	ARRAY(node_id) arrivals; /* later nodes that may have come from elsewhere */
+	struct functions functions;
+};
+
+static double share_of(const struct tree *tree, node_id node)
+{
+	return weight_to_double(tree->total[node]) / weight_to_double(tree->total[PROFILE_ROOT]);
+}
+
+/* NODE_NONE if it had no such child. */
+static node_id child_named(const struct tree *tree, node_id parent, struct span name)
+{
+	uint32_t low = tree->first_child[parent], high = tree->first_child[parent + 1];
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+		int order = span_compare(profile_node_name(tree->profile, tree->children[middle]),
+					 name);
+		if (!order)
+			return tree->children[middle];
+		if (order < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return NODE_NONE;
+}
+
+/* The heaviest root that the other tree lacks, and that has no partner yet. */
+static node_id lone_root(const struct tree *tree, const struct tree *other, const bool *paired)
+{
+	node_id found = NODE_NONE;
+	for (uint32_t i = tree->first_child[PROFILE_ROOT]; i < tree->first_child[1]; i++) {
+		node_id root = tree->children[i];
+		if (!paired[root] &&
+		    (found == NODE_NONE || share_of(tree, root) > share_of(tree, found)) &&
+		    child_named(other, PROFILE_ROOT, profile_node_name(tree->profile, root)) ==
+			    NODE_NONE)
+			found = root;
+	}
+	return found;
+}
+
+static bool are_one_program(const struct aligner *aligner, node_id old, node_id new)
+{
+	const struct tree *earlier = &aligner->earlier, *later = &aligner->later;
+	if (!(aligner->before->rooted_at_threads && aligner->after->rooted_at_threads) &&
+	    fmin(share_of(earlier, old), share_of(later, new)) <= PROGRAM_SHARE)
+		return false;
+	bool alike = false;
+	for (uint32_t i = earlier->first_child[old]; i < earlier->first_child[old + 1]; i++)
+		alike |= child_named(later, new,
+				     profile_node_name(aligner->before, earlier->children[i])) !=
+			 NODE_NONE;
+	return alike;
+}
+
+/* Code without symbols is named after its binary. */
+static void rename_binary(struct aligner *aligner, struct span old, struct span new)
+{
+	char *old_frame = mem_format("[%.*s]", SPAN_ARG(old));
+	char *new_frame = mem_format("[%.*s]", SPAN_ARG(new));
+	name_id name = names_find(aligner->before->names, span_of(old_frame));
+	name_id renamed = names_find(aligner->after->names, span_of(new_frame));
+	if (name != NAME_NONE && renamed != NAME_NONE)
+		aligner->names[name] = renamed;
+	free(old_frame);
+	free(new_frame);
+}
+
+static void pair_roots(struct aligner *aligner)
+{
+	enum {
+		MOST_PAIRS = 16
+	};
+	bool *paired = mem_zalloc(aligner->before->nodes.count, sizeof *paired);
+	for (unsigned pairs = 0; pairs < MOST_PAIRS; pairs++) {
+		node_id old = lone_root(&aligner->earlier, &aligner->later, paired);
+		node_id new = lone_root(&aligner->later, &aligner->earlier, aligner->claimed);
+		if (old == NODE_NONE || new == NODE_NONE || !are_one_program(aligner, old, new))
+			break;
+		paired[old] = aligner->claimed[new] = true;
+		aligner->nodes[old] = new;
+		struct span old_name = profile_node_name(aligner->before, old);
+		struct span new_name = profile_node_name(aligner->after, new);
+		rename_binary(aligner, old_name, new_name);
+		if (!pairs)
+			profile_note(aligner->after, "%.*s and %.*s are compared as one program.",
+				     SPAN_ARG(old_name), SPAN_ARG(new_name));
+	}
+	free(paired);
+}
+
+static name_id name_of(const struct aligner *aligner, node_id old)
+{
+	return aligner->names[aligner->before->nodes.items[old].name];
+}
+
+/* The node of the same name, below where the caller has gone. */
+static node_id in_place(const struct aligner *aligner, node_id old)
+{
+	node_id parent = aligner->nodes[aligner->before->nodes.items[old].parent];
+	if (parent >= aligner->later_count)
+		return NODE_NONE;
+	return child_named(&aligner->later, parent,
+			   names_text(aligner->after->names, name_of(aligner, old)));
+}
+
+static void place(struct aligner *aligner, node_id old, node_id new)
+{
+	aligner->nodes[old] = new;
+	if (new < aligner->later_count)
+		aligner->claimed[new] = true;
+}
+
+static void list_arrivals(struct aligner *aligner)
+{
+	functions_init(&aligner->functions, aligner->after);
+	for (size_t i = 1; i < aligner->later.count; i++) {
+		node_id node = aligner->later.preorder[i];
+		if (!aligner->claimed[node] &&
+		    share_of(&aligner->later, node) * MOST_SHARE_RATIO >= LEAST_FOLLOWED_SHARE)
+			ARRAY_PUSH(&aligner->arrivals, node);
+	}
+}
+
+/* The new frame of the same function that is nearest in size; or NODE_NONE. */
+static node_id elsewhere(const struct aligner *aligner, node_id old)
+{
+	double share = share_of(&aligner->earlier, old), nearest = log(MOST_SHARE_RATIO);
+	const name_id *functions = aligner->functions.of_frame;
+	node_id found = NODE_NONE;
+	if (share < LEAST_FOLLOWED_SHARE ||
+	    span_starts(profile_node_name(aligner->before, old), "["))
+		return NODE_NONE;
+	for (size_t i = 0; i < aligner->arrivals.count; i++) {
+		node_id node = aligner->arrivals.items[i];
+		if (aligner->claimed[node] || functions[aligner->after->nodes.items[node].name] !=
+						      functions[name_of(aligner, old)])
+			continue;
+		double distance = fabs(log(share_of(&aligner->later, node) / share));
+		if (distance < nearest) {
+			nearest = distance;
+			found = node;
+		}
+	}
+	return found;
+}
+
+static void place_the_rest(struct aligner *aligner, bool follows)
+{
+	node_id heaviest_moved = NODE_NONE;
+	const struct tree *earlier = &aligner->earlier;
+	for (size_t i = 1; i < earlier->count; i++) {
+		node_id old = earlier->preorder[i];
+		if (aligner->nodes[old] != NODE_NONE)
+			continue;
+		node_id new = in_place(aligner, old);
+		if (new == NODE_NONE && follows && (new = elsewhere(aligner, old)) != NODE_NONE &&
+		    (heaviest_moved == NODE_NONE ||
+		     share_of(earlier, old) > share_of(earlier, heaviest_moved)))
+			heaviest_moved = old;
+		node_id parent = aligner->nodes[aligner->before->nodes.items[old].parent];
+		place(aligner, old,
+		      new != NODE_NONE
+			      ? new
+			      : profile_child(aligner->after, parent, name_of(aligner, old)));
+	}
+	if (heaviest_moved != NODE_NONE && share_of(earlier, heaviest_moved) >= LEAST_NOTED_SHARE)
+		profile_note(aligner->after,
+			     "Functions whose caller changed, such as %.*s, are compared at their "
+			     "new place.",
+			     SPAN_ARG(profile_node_name(aligner->before, heaviest_moved)));
+}
+
+node_id *align_nodes(struct profile *after, const struct profile *before, enum alignment alignment)
+{
+	if (alignment == ALIGN_EXACTLY)
+		return profile_import_nodes(after, before);
+	struct aligner aligner = {after, before, .later_count = after->nodes.count};
+	tree_init(&aligner.earlier, before);
+	tree_init(&aligner.later, after);
+	aligner.names = profile_import_names(after, before);
+	aligner.claimed = mem_zalloc(after->nodes.count, sizeof *aligner.claimed);
+	aligner.nodes = mem_alloc(before->nodes.count, sizeof *aligner.nodes);
+	for (node_id node = 0; node < before->nodes.count; node++)
+		aligner.nodes[node] = node == PROFILE_ROOT ? PROFILE_ROOT : NODE_NONE;
+	pair_roots(&aligner);
+	for (size_t i = 1; i < aligner.earlier.count; i++) {
+		node_id old = aligner.earlier.preorder[i];
+		if (aligner.nodes[old] == NODE_NONE)
+			place(&aligner, old, in_place(&aligner, old));
+	}
+	list_arrivals(&aligner);
+	place_the_rest(&aligner, alignment == ALIGN_FUNCTIONS);
+
+	functions_release(&aligner.functions);
+	free(aligner.arrivals.items);
+	free(aligner.claimed);
+	free(aligner.names);
+	tree_release(&aligner.earlier);
+	tree_release(&aligner.later);
+	return aligner.nodes;
+}
