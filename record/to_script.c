@@ -3,6 +3,8 @@
 #include "record/model/naming.h"
 #include "record/model/quality.h"
 #include "record/record.h"
+#include "symbols/generated/jit.h"
+#include "symbols/spelling.h"
 
 #include <inttypes.h>
 
@@ -20,14 +22,56 @@ struct writer {
 	struct buffer lines, name;
 };
 
+static bool skips_after(struct writer *writer, struct span symbol)
+{
+	const struct naming_options *options = &writer->recording->options->naming;
+	struct buffer function = {0};
+	spelling_add_function(&function, &options->symbols, symbol);
+	writer->name.len = 0;
+	text_add_frame(&writer->name, buffer_span(&function));
+	buffer_release(&function);
+	return naming_skips_after(options, buffer_span(&writer->name));
+}
+
+/* A symbol of generated code is written as it is, for the reader to take apart. This gives its part
+ * from the innermost function of --skip-after on, and sets `*ends_stack` if there is one. */
+static struct span cut_generated(struct writer *writer, struct span symbol, bool *ends_stack)
+{
+	for (struct span rest = symbol;
+	     rest.len && writer->recording->options->naming.skip_after.count;) {
+		struct span from = rest, as_java = rest;
+		if (skips_after(writer, spelling_cut_function(&rest, false)) ||
+		    skips_after(writer, spelling_cut_function(&as_java, true))) {
+			symbol = from;
+			*ends_stack = true;
+		}
+	}
+	return symbol;
+}
+
+/* A reader makes a placeholder from the module, unless that would differ from ours. */
+static bool has_own_placeholder(const struct writer *writer, const struct module *module)
+{
+	return module && (writer->recording->options->naming.symbols.split_unnamed ||
+			  span_starts(span_of(module_path(module)), "["));
+}
+
 static void add_frame_line(struct writer *writer, const struct recording_address *address,
-			   const struct symbol_frame *frame)
+			   const struct symbol_frame *frame, bool *ends_stack)
 {
 	struct buffer *out = &writer->lines;
-	buffer_printf(out, "\t%16" PRIx64 " ", address->elf_vaddr);
+	bool is_generated = address->module && module_kind(address->module) == MODULE_JIT;
+	buffer_printf(out, "\t%16" PRIx64 " ",
+		      is_generated ? jit_runtime_addr(address->elf_vaddr) : address->elf_vaddr);
+	struct symbol_frame shown = *frame;
+	if (is_generated && frame->stored)
+		shown.name = cut_generated(writer, span_of(frame->stored), ends_stack).ptr;
+	else
+		*ends_stack = naming_skips_after(&writer->recording->options->naming,
+						 span_of(frame->name));
 	writer->name.len = 0;
-	if (frame->name)
-		module_add_frame_name(&writer->name, address->module, frame);
+	if (frame->name || has_own_placeholder(writer, address->module))
+		module_add_frame_name(&writer->name, address->module, &shown);
 	else
 		buffer_add_string(&writer->name, FRAME_UNKNOWN);
 	text_add_on_one_line(out, buffer_span(&writer->name));
@@ -47,11 +91,9 @@ static struct address_text text_of(struct writer *writer, uint32_t address)
 		return *text;
 	struct address_names names = naming_get(recording->naming, address);
 	text->start = writer->lines.len;
-	for (size_t i = 0; i < names.count && !text->ends_stack; i++) {
-		add_frame_line(writer, &recording->addresses.items[address], &names.frames[i]);
-		text->ends_stack = naming_skips_after(&recording->options->naming,
-						      span_of(names.frames[i].name));
-	}
+	for (size_t i = 0; i < names.count && !text->ends_stack; i++)
+		add_frame_line(writer, &recording->addresses.items[address], &names.frames[i],
+			       &text->ends_stack);
 	text->len = writer->lines.len - text->start;
 	return *text;
 }
@@ -82,6 +124,8 @@ static void add_sample(struct writer *writer, struct buffer *out,
 	}
 	if (stack->end != UNWIND_ROOT && !text.ends_stack)
 		buffer_add_string(out, MARKER_LINE(FRAME_TRUNCATED));
+	if (text.ends_stack && !recording->options->naming.include_tid)
+		buffer_add_string(out, MARKER_LINE(FRAME_SKIPPED));
 	buffer_add_char(out, '\n');
 }
 

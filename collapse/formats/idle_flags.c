@@ -69,7 +69,9 @@ void idle_flags_warn(const struct collapse_options *options, const struct format
 	}
 	for (const struct option_spec *spec = symbol_option_table; spec->name; spec++)
 		if (!format->reads_binaries && is_set(spec, &options->naming.symbols) &&
-		    spec->offset != offsetof(struct symbol_options, lines))
+		    spec->offset != offsetof(struct symbol_options, lines) &&
+		    (format != &format_perf ||
+		     spec->offset != offsetof(struct symbol_options, instances)))
 			warn(spec, &format_perf_data, format, input_name);
 }
 

@@ -1,7 +1,6 @@
 #include "record/model/naming.h"
 
 #include "core/base/arena.h"
-#include "core/base/diag.h"
 #include "core/base/intmap.h"
 #include "record/model/worker.h"
 
@@ -230,7 +229,6 @@ void naming_finish(struct naming *naming)
 	pthread_mutex_lock(&naming->lock);
 	hand_over(naming, true);
 	for (;;) {
-		diag_status("looking up the names of functions");
 		if (work_on_a_module(naming))
 			continue;
 		if (!naming->taken_count)
@@ -238,7 +236,6 @@ void naming_finish(struct naming *naming)
 		pthread_cond_wait(&naming->changed, &naming->lock);
 	}
 	pthread_mutex_unlock(&naming->lock);
-	diag_status_clear();
 }
 
 uint32_t naming_place(const struct naming *naming, uint32_t address)

@@ -50,6 +50,9 @@ struct cfi_table;
  * of a whole ELF file, with or without an index; the second the content of a .debug_frame. */
 struct cfi_table *cfi_table_of_file(const struct arch *arch, struct span file);
 struct cfi_table *cfi_table_of_debug_frame(const struct arch *arch, struct span section);
+/* Likewise an .eh_frame by itself, which lies at `vaddr`. */
+struct cfi_table *cfi_table_of_eh_frame(const struct arch *arch, struct span section,
+					uint64_t vaddr);
 void cfi_table_free(struct cfi_table *table);
 
 /* False if the table, which may be NULL, has no usable rule. It takes about a microsecond, so keep

@@ -274,6 +274,12 @@ struct cfi_table *cfi_table_of_debug_frame(const struct arch *arch, struct span 
 	return finish((struct cfi_table){arch, {section}});
 }
 
+struct cfi_table *cfi_table_of_eh_frame(const struct arch *arch, struct span section,
+					uint64_t vaddr)
+{
+	return finish((struct cfi_table){arch, {section, vaddr}, .is_eh_frame = true});
+}
+
 void cfi_table_free(struct cfi_table *table)
 {
 	if (table)

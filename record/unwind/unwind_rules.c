@@ -122,6 +122,8 @@ bool unwind_place_is_start(struct unwind_place place)
 		"runtime.goexit.abi0",
 		"runtime.mstart.abi0",
 		"runtime.rt0_go.abi0",
+		"runtime.mstart",
+		"runtime.rt0_go",
 	};
 	uint64_t start;
 	struct span name = span_of(
@@ -148,6 +150,22 @@ static void infer_from_prologue(const struct arch *arch, struct unwind_place pla
 	site->rule = rule_after_call(arch, state == FP_PUSHED ? WORD : 0);
 	if (interrupted && (state == FP_NOT_SET || state == FP_PUSHED))
 		site->kind = SITE_LIKELY_RULE;
+}
+
+/* Go saves the frame pointer just below the return address. On aarch64 it keeps that address at the
+ * bottom of the frame instead. */
+static bool know_go_frame(const struct arch *arch, struct unwind_place place, struct cfi_rule *rule)
+{
+	uint32_t size;
+	if (!module_go_frame_size(place.module, place.elf_vaddr, &size))
+		return false;
+	*rule = rule_after_call(arch, size);
+	rule->is_root = unwind_place_is_start(place);
+	if (size && arch->link == arch->pc)
+		add_slot(rule, arch->fp, -2 * WORD);
+	else if (size)
+		add_slot(rule, arch->link, -(int32_t)size);
+	return true;
 }
 
 static bool is_entry_code(struct unwind_rules *rules, struct unwind_place place)
@@ -206,7 +224,7 @@ static void work_out(struct unwind_rules *rules, struct unwind_place place, bool
 		site->rule = rule_of_signal_frame(arch);
 	else if (plt.len && interrupted)
 		site->rule = rule_after_call(arch, arch->plt_pushed(plt, plt_offset));
-	else if (compile(rules, place, &site->rule) ||
+	else if (compile(rules, place, &site->rule) || know_go_frame(arch, place, &site->rule) ||
 		 (interrupted && know_gap_in_tables(arch, place, site)))
 		return;
 	else if (is_entry_code(rules, place) || (!interrupted && unwind_place_is_start(place)))

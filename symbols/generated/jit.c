@@ -179,7 +179,7 @@ static struct era era_of(const struct jit *jit, uint64_t place)
 	return number < jit->eras.count ? jit->eras.items[number] : (struct era){0};
 }
 
-static uint64_t address_of(uint64_t place)
+uint64_t jit_runtime_addr(uint64_t place)
 {
 	return place & ((UINT64_C(1) << ADDRESS_BITS) - 1);
 }
@@ -188,13 +188,13 @@ static uint64_t address_of(uint64_t place)
 static bool function_at(struct jit *jit, uint64_t place, struct jit_function *function)
 {
 	const struct jit_function *found =
-		find_own(jit, address_of(place), era_of(jit, place).named_ns).function;
+		find_own(jit, jit_runtime_addr(place), era_of(jit, place).named_ns).function;
 	if (found)
 		*function = *found;
 	for (struct jit *child = jit; !found && child->parent; child = child->parent) {
 		pthread_mutex_lock(&child->parent->module.names_lock);
 		refresh_if_due(child->parent);
-		found = find_own(child->parent, address_of(place), child->forked_ns).function;
+		found = find_own(child->parent, jit_runtime_addr(place), child->forked_ns).function;
 		if (found)
 			*function = *found;
 		pthread_mutex_unlock(&child->parent->module.names_lock);
@@ -272,9 +272,9 @@ uint64_t jit_place(struct module *module, uint64_t runtime_addr, uint64_t time_n
 	if (!jit->eras.count)
 		number_of_era(jit, (struct era){time_ns, time_ns});
 	jit->placed_count++;
-	uint64_t era = choose_era(jit, address_of(runtime_addr), time_ns);
+	uint64_t era = choose_era(jit, jit_runtime_addr(runtime_addr), time_ns);
 	pthread_mutex_unlock(&module->names_lock);
-	return era << ADDRESS_BITS | address_of(runtime_addr);
+	return era << ADDRESS_BITS | jit_runtime_addr(runtime_addr);
 }
 
 bool jit_extent_at(struct module *module, uint64_t elf_vaddr, struct jit_extent *extent)
@@ -284,10 +284,12 @@ bool jit_extent_at(struct module *module, uint64_t elf_vaddr, struct jit_extent 
 	pthread_mutex_lock(&module->names_lock);
 	if (!jit->checked_ns)
 		refresh(jit);
-	bool found = function_at(jit, elf_vaddr, &function);
+	struct era era = era_of(jit, elf_vaddr);
+	bool found = era.named_ns == era.from_ns && function_at(jit, elf_vaddr, &function);
 	pthread_mutex_unlock(&module->names_lock);
 	if (found)
-		*extent = (struct jit_extent){function.name, address_of(elf_vaddr) - function.start,
+		*extent = (struct jit_extent){function.name,
+					      jit_runtime_addr(elf_vaddr) - function.start,
 					      function.end - function.start, function.eh_frame};
 	return found;
 }
@@ -299,15 +301,17 @@ static void add_frames(struct module *module, uint64_t place, struct symbol_fram
 	refresh_if_due(jit);
 	if (!function_at(jit, place, &function))
 		return;
-	const struct jit_line *line = jit_function_line(&function, address_of(place));
-	ARRAY_PUSH(frames, (struct symbol_frame){
-				   function.name, line ? line->file : NULL, line ? line->line : 0,
-				   .symbol_start = place - (address_of(place) - function.start)});
+	const struct jit_line *line = jit_function_line(&function, jit_runtime_addr(place));
+	ARRAY_PUSH(frames,
+		   (struct symbol_frame){
+			   function.name, line ? line->file : NULL, line ? line->line : 0,
+			   .symbol_start = place - (jit_runtime_addr(place) - function.start)});
 }
 
 static struct carried_key key_of(struct module *module, uint64_t place)
 {
-	return (struct carried_key){address_of(place), era_of((struct jit *)module, place).from_ns};
+	return (struct carried_key){jit_runtime_addr(place),
+				    era_of((struct jit *)module, place).from_ns};
 }
 
 static enum module_status assess(struct module *module, struct buffer *out)

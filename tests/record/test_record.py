@@ -97,7 +97,7 @@ def test_skip_after_drops_the_callers(tmp_path):
     assert weights["sixty"] and weights["thirty"]
     assert {stack.split(";")[0] for stack in weights if stack.endswith(";ten")} == {"split"}
     text = record("events", "--skip-after", "main", "--", workload("split"), 0.3)
-    assert text.stacks["split;main;sixty"]
+    assert text.stacks["main;sixty"]
 
 
 @each_source
