@@ -71,6 +71,14 @@ static bool parse_sample_bytes(void *field, const char *text, struct error *err)
 	return true;
 }
 
+static bool parse_async(void *settings, const char *text, struct error *err)
+{
+	(void)text;
+	(void)err;
+	struct record_options *options = settings;
+	return options->async = options->wall = true;
+}
+
 #define FIELD(name) offsetof(struct record_options, name)
 
 const struct option_spec record_option_table[] = {
@@ -90,6 +98,9 @@ const struct option_spec record_option_table[] = {
 	{"off-cpu", 0, OPTION_FLAG, FIELD(off_cpu), NULL,
 	 "show where threads are blocked, weighted by time"},
 	{"wall", 0, OPTION_FLAG, FIELD(wall), NULL, "show running and blocked time together"},
+	{"async", 0, OPTION_CUSTOM, 0, NULL,
+	 "show where the tasks of a tokio program are suspended, and where they run",
+	 .parse = parse_async},
 	{"heap", 0, OPTION_CUSTOM, FIELD(heap), "VIEW",
 	 "show who allocated the memory that is live at the end (live, the default), that was live "
 	 "at the peak (peak), or all of it (total)",
@@ -143,6 +154,10 @@ bool record_options_check(const struct record_options *options, struct error *er
 		return error_set(err, "nothing to record: give a command after `--`, or --pid");
 	if (options->no_children && (has_command || options->perf_command))
 		return error_set(err, "--no-children is for --pid, and not for a command or --cmd");
+	if (options->async && (options->heap || options->off_cpu || options->event ||
+			       options->perf_command || options->naming.symbols.no_inline))
+		return error_set(err, "--async cannot be combined with --heap, --off-cpu, --event, "
+				      "--cmd or --no-inline");
 	if (!check_heap(options, err))
 		return false;
 	if (options->wall && options->off_cpu)

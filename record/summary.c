@@ -36,6 +36,8 @@ static void add_amount(struct buffer *line, const struct recording *recording, d
 		buffer_add_string(line, span_is(event, "heap-total")  ? " allocated"
 					: span_is(event, "heap-peak") ? " at the peak"
 								      : " live");
+	} else if (span_is(event, "async")) {
+		buffer_add_string(line, " of task time");
 	} else if (span_is(event, "wall")) {
 		buffer_printf(line, " of thread time (%.0f%% blocked)", blocked);
 	} else if (recording->unit == UNIT_NANOSECONDS) {

@@ -62,13 +62,15 @@ static struct verdict judge_path(struct inference *in, enum rule_field field, co
 static bool is_waiting(struct span name)
 {
 	return span_is(name, FRAME_BLOCKED) || span_is(name, FRAME_READY) ||
-	       span_starts(name, FRAME_WOKEN_BY);
+	       span_starts(name, FRAME_WOKEN_BY) || span_is(name, FRAME_AWAITING) ||
+	       span_is(name, FRAME_WOKEN);
 }
 
 static bool is_marker(struct span name)
 {
 	return span_is(name, FRAME_UNKNOWN) || span_is(name, FRAME_TRUNCATED) || is_waiting(name) ||
-	       span_is(name, FRAME_UNSEEN) || span_is(name, FRAME_HIDDEN);
+	       span_is(name, FRAME_UNSEEN) || span_is(name, FRAME_BLOCKING) ||
+	       span_is(name, FRAME_HIDDEN);
 }
 
 static void gather_module(struct inference *in, struct evidence *evidence,

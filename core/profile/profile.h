@@ -21,12 +21,15 @@ typedef uint32_t node_id;
 
 /* Frames that are not functions. */
 #define FRAME_UNKNOWN "[unknown]"
-#define FRAME_TRUNCATED "[truncated]"	/* stands for the callers that a cut stack lacks */
-#define FRAME_BLOCKED "[blocked]"	/* the leaf of a stack that was waiting, not running */
-#define FRAME_READY "[waiting for CPU]" /* likewise, where it lacked only a processor */
-#define FRAME_UNSEEN "[stack not seen]" /* stands for the whole stack of such a wait */
-#define FRAME_WOKEN_BY "[woken by "	/* with a name and "]", leads to who ended a wait */
-#define FRAME_HIDDEN "[hidden]"		/* stands for a stack of which a filter left no frame */
+#define FRAME_TRUNCATED "[truncated]"	     /* stands for the callers that a cut stack lacks */
+#define FRAME_BLOCKED "[blocked]"	     /* the leaf of a stack that was waiting, not running */
+#define FRAME_READY "[waiting for CPU]"	     /* likewise, where it lacked only a processor */
+#define FRAME_UNSEEN "[stack not seen]"	     /* stands for the whole stack of such a wait */
+#define FRAME_WOKEN_BY "[woken by "	     /* with a name and "]", leads to who ended a wait */
+#define FRAME_AWAITING "[awaiting]"	     /* the leaf of a suspended async task */
+#define FRAME_WOKEN "[ready to be polled]"   /* likewise, once it has been woken */
+#define FRAME_BLOCKING "[blocking a worker]" /* leads to a task's blocking call */
+#define FRAME_HIDDEN "[hidden]" /* stands for a stack of which a filter left no frame */
 
 /* Whose code a frame is. The values are stored in SVGs: add new ones at the end. */
 enum origin {

@@ -53,6 +53,7 @@ struct record_options {
 	unsigned frequency;
 	const char *event;
 	uint64_t duration_ns, delay_ns;
+	bool async; /* the time of tasks, for which `wall` is set too */
 	bool off_cpu, wall;
 	enum heap_view heap;
 	uint64_t heap_sample_bytes, snapshot_interval_ns;

@@ -2,6 +2,7 @@
 
 #include "core/base/self.h"
 #include "record/process/procfs.h"
+#include "record/sources/async/async_view.h"
 #include "record/sources/perf/perf_plan.h"
 
 #include <sys/eventfd.h>
@@ -47,6 +48,8 @@ bool session_open(struct session *session, const struct record_options *options,
 	pthread_cond_init(&session->changed, NULL);
 	session->context = (struct source_context){options, recording, pipeline_new(recording),
 						   .caller = caller};
+	if (options->async && !(session->tasks = async_view_open(&session->context, err)))
+		return false;
 	session->kind = choose_source(options);
 	session->source = session->kind->open(&session->context, err);
 	return session->source;
@@ -67,6 +70,8 @@ bool session_attach(struct session *session, struct error *err)
 {
 	struct source_context *context = &session->context;
 	const struct record_options *options = context->options;
+	if (session->tasks && !async_view_attach(session->tasks, err))
+		return false;
 	context->start_ns = add_time(self_now_ns(), options->delay_ns);
 	if (!session->kind->attach(session->source, err))
 		return false;
@@ -106,6 +111,10 @@ static void cut(struct session *session, uint64_t end_ns, enum period_end reason
 	context->recording->clock = read_clocks();
 	bool takes_all = session->kind->snapshot || reason == PERIOD_IS_LAST;
 	struct recording *period = pipeline_cut(context->pipeline, end_ns, takes_all);
+	if (session->tasks)
+		period = async_view_of(session->tasks, period);
+	else if (context->options->wall)
+		async_view_suggest(period, &session->searched_for_tokio);
 	if (period->is_state)
 		session->sample_count = period->sample_count;
 	keeper_add(session->keeper, period, reason);
@@ -178,7 +187,8 @@ static bool finish(struct session *session, uint64_t end_ns, struct error *err)
 	struct source_context *context = &session->context;
 	context->end_ns = end_ns;
 	pipeline_set_window(context->pipeline, context->start_ns, end_ns);
-	if (!session->kind->finish(session->source, err))
+	if (!session->kind->finish(session->source, err) ||
+	    (session->tasks && !async_view_finish(session->tasks, err)))
 		return false;
 	if (context->has_broken_down && context->settled_ns < end_ns)
 		end_ns = context->settled_ns;
@@ -239,6 +249,8 @@ void session_close(struct session *session)
 		return;
 	if (session->source)
 		session->kind->close(session->source);
+	async_view_close(session->tasks);
+	intmap_release(&session->searched_for_tokio);
 	pthread_cond_destroy(&session->changed);
 	pthread_mutex_destroy(&session->lock);
 	pipeline_free(session->context.pipeline);

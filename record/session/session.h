@@ -3,6 +3,7 @@
  * fill `context.pids`, attach, start, stop, join, close. */
 #pragma once
 
+#include "core/base/intmap.h"
 #include "record/model/worker.h"
 #include "record/sinks/keeper.h"
 #include "record/sources/source.h"
@@ -20,6 +21,8 @@ struct session {
 
 	/* Private. */
 	struct worker worker;
+	struct async_view *tasks; /* NULL without --async */
+	struct intmap searched_for_tokio;
 	struct keeper *keeper;
 	int wake_fd;
 	pthread_mutex_t lock;

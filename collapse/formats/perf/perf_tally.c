@@ -168,8 +168,8 @@ static void add_recorded_notes(const struct perf_tally *tally, struct profile *p
 
 static enum weight_unit unit_of(const struct perf_tally *tally, struct span event)
 {
-	static const char *const clocks[] = {"cpu-clock", "task-clock", "offcpu-time", "off-cpu",
-					     "wall"};
+	static const char *const clocks[] = {"cpu-clock", "task-clock", "offcpu-time",
+					     "off-cpu",	  "wall",	"async"};
 	if (tally->options->count_samples || !tally->with_period)
 		return UNIT_SAMPLES;
 	for (size_t i = 0; i < COUNT_OF(clocks); i++)

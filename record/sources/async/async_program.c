@@ -49,7 +49,7 @@ void async_programs_free(struct async_programs *programs)
 	free(programs);
 }
 
-static bool has_tokio(struct module *module)
+bool async_is_in(struct module *module)
 {
 	/* Searching the system's libraries would only read them all from disk. */
 	return (!module_is_packaged(module) || module_entry_vaddr(module)) &&
@@ -84,7 +84,7 @@ static struct async_program *find(struct async_programs *programs, struct module
 	if (at == INTMAP_NONE) {
 		if (programs->by_serial.count > MAX_VERDICTS)
 			forget_other_modules(programs);
-		at = has_tokio(module) ? (uint32_t)programs->all.count : NO_TOKIO;
+		at = async_is_in(module) ? (uint32_t)programs->all.count : NO_TOKIO;
 		if (at != NO_TOKIO)
 			ARRAY_PUSH(&programs->all, read_program(module));
 		intmap_put(&programs->by_serial, module_serial(module), at);

@@ -35,6 +35,9 @@ struct async_functions {
 	size_t count;
 };
 
+/* Whether a module has tokio in it. This reads the whole file. */
+bool async_is_in(struct module *module);
+
 /* All of these are safe from any thread, and what they give lives until async_programs_free(). */
 struct async_programs *async_programs_new(void);
 void async_programs_free(struct async_programs *programs);

@@ -158,8 +158,8 @@ static void run(void *context)
 	} while (rest(watch, pause_ns));
 }
 
-struct task_watch *task_watch_start(const struct source_context *context,
-				    struct async_programs *programs, struct error *err)
+struct task_watch *task_watch_new(const struct source_context *context,
+				  struct async_programs *programs)
 {
 	const struct record_options *options = context->options;
 	struct task_watch *watch = mem_zalloc(1, sizeof *watch);
@@ -175,13 +175,13 @@ struct task_watch *task_watch_start(const struct source_context *context,
 	pthread_condattr_setclock(&clock, CLOCK_MONOTONIC);
 	pthread_cond_init(&watch->stop_wanted, &clock);
 	pthread_mutex_init(&watch->lock, NULL);
-
-	/* Debug info is read now, before the time that counts. */
 	refresh(watch);
-	if (worker_start(&watch->worker, "tasks", run, watch, err))
-		return watch;
-	task_watch_free(watch);
-	return NULL;
+	return watch;
+}
+
+bool task_watch_start(struct task_watch *watch, struct error *err)
+{
+	return worker_start(&watch->worker, "tasks", run, watch, err);
 }
 
 void task_watch_stop(struct task_watch *watch)

@@ -14,9 +14,11 @@ struct task_time {
 	char process_name[16];
 };
 
-/* Borrows all. NULL on failure. */
-struct task_watch *task_watch_start(const struct source_context *context,
-				    struct async_programs *programs, struct error *err);
+/* Borrows both. It finds the processes' programs and reads their debug info, which takes a while.
+ */
+struct task_watch *task_watch_new(const struct source_context *context,
+				  struct async_programs *programs);
+bool task_watch_start(struct task_watch *watch, struct error *err);
 void task_watch_stop(struct task_watch *watch);
 void task_watch_free(struct task_watch *watch);
 
@@ -26,5 +28,5 @@ void task_watch_take(struct task_watch *watch, uint64_t start_ns, uint64_t end_n
 		     void (*take)(void *context, const struct task_time *time,
 				  const struct await_link *links),
 		     void *context);
-/* Once it has stopped. */
+/* Not while it runs. */
 const struct async_survey *task_watch_survey(const struct task_watch *watch);

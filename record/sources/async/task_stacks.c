@@ -1,0 +1,204 @@
+#include "record/sources/async/task_stacks.h"
+
+#include "symbols/generated/listed.h"
+
+#define MODULE_PATH "[tasks]"
+/* Where a saved recording says that our frames lie. The kernel puts nothing there by itself. */
+#define MAPPED_AT (UINT64_C(1) << 44)
+#define UNSEEN 0
+#define LEFT_OUT RECORDING_NONE
+
+struct task_stacks {
+	struct async_programs *programs;
+	struct module *listed;
+	struct layout *layout; /* that holds `listed` alone */
+	ARRAY(uint32_t) path;  /* innermost first */
+	ARRAY(struct async_function) futures;
+};
+
+static struct mapping own_mapping(const struct task_stacks *stacks)
+{
+	return (struct mapping){MAPPED_AT, MAPPED_AT + LISTED_SIZE, stacks->listed, MAPPED_AT,
+				MAPPED_AT};
+}
+
+struct task_stacks *task_stacks_new(struct catalogue *catalogue, struct async_programs *programs)
+{
+	struct task_stacks *stacks = mem_zalloc(1, sizeof *stacks);
+	*stacks = (struct task_stacks){programs, catalogue_listed(catalogue, MODULE_PATH),
+				       layout_new()};
+	layout_map(&stacks->layout, own_mapping(stacks));
+	return stacks;
+}
+
+void task_stacks_free(struct task_stacks *stacks)
+{
+	if (!stacks)
+		return;
+	layout_unref(stacks->layout);
+	module_unref(stacks->listed);
+	free(stacks->path.items);
+	free(stacks->futures.items);
+	free(stacks);
+}
+
+static uint32_t add_frame(struct task_stacks *stacks, struct recording *into, uint32_t caller,
+			  const char *name, const char *file, uint32_t line)
+{
+	struct recording_address address = {stacks->listed,
+					    listed_add(stacks->listed, name, file, line)};
+	return recording_frame(into, caller, recording_address(into, address));
+}
+
+/* Tasks move between threads, so they all lie under their process. */
+static uint32_t process_root(struct recording *into, uint32_t pid, const char *name)
+{
+	return recording_labels(into, (struct recording_thread){pid, pid, name, name}, false);
+}
+
+void task_stacks_add_suspended(struct task_stacks *stacks, struct recording *into,
+			       const struct task_time *time, const struct await_link *links)
+{
+	stacks->path.count = 0;
+	for (uint32_t chain = time->chain; chain != CHAIN_EMPTY; chain = links[chain].before)
+		ARRAY_PUSH(&stacks->path, chain);
+	uint32_t frame = RECORDING_NONE;
+	while (stacks->path.count) {
+		struct await_step step = links[stacks->path.items[--stacks->path.count]].step;
+		frame = add_frame(stacks, into, frame, step.label, step.file, (uint32_t)step.line);
+	}
+	struct recording_stack stack = {
+		.thread = process_root(into, (uint32_t)time->pid, time->process_name),
+		.leaf = add_frame(stacks, into, frame,
+				  time->is_ready ? FRAME_WOKEN : FRAME_AWAITING, NULL, 0),
+		.layout = into->keep_layouts ? stacks->layout : NULL,
+	};
+	recording_add_sample(into, (struct recording_sample){time->start_ns, time->weight,
+							     recording_stack(into, stack)});
+}
+
+/* Where a thread's stack leaves the futures of its task for the code that they call. */
+struct polling {
+	bool is_in_task, may_block;
+	size_t address;	 /* in `path`, the one that holds the innermost future */
+	size_t function; /* the first at that address that is called by it */
+};
+
+static struct async_functions functions_of(struct task_stacks *stacks, const struct recording *from,
+					   size_t at)
+{
+	struct recording_address address = from->addresses.items[stacks->path.items[at]];
+	return async_programs_functions(stacks->programs, address.module, address.elf_vaddr);
+}
+
+/* Fills `futures`. What lies between two futures is left out, as no suspended task would show it.
+ */
+static struct polling find_futures(struct task_stacks *stacks, const struct recording *from,
+				   bool is_cut)
+{
+	struct polling polling = {is_cut, is_cut};
+	stacks->futures.count = 0;
+	for (size_t at = stacks->path.count; at--;) {
+		struct async_functions functions = functions_of(stacks, from, at);
+		for (size_t i = 0; i < functions.count; i++) {
+			struct async_function function = functions.items[i];
+			if (function.role == TOKIO_MAY_BLOCK) {
+				polling.may_block = true;
+			} else if (function.role != TOKIO_OTHER) {
+				stacks->futures.count = 0;
+				polling.is_in_task = function.role != TOKIO_SCHEDULES;
+				polling.may_block = function.role == TOKIO_BLOCKS_ON;
+			}
+			if (!function.future || !polling.is_in_task)
+				continue;
+			if (future_is_shown(span_of(function.future)))
+				ARRAY_PUSH(&stacks->futures, function);
+			polling.address = at;
+			polling.function = i + 1;
+		}
+	}
+	return polling;
+}
+
+static uint32_t join_frames(struct task_stacks *stacks, struct recording *into,
+			    const struct recording *from, const struct recording_stack *stack)
+{
+	stacks->path.count = 0;
+	for (uint32_t at = stack->leaf; at != RECORDING_NONE; at = from->frames.items[at].caller)
+		ARRAY_PUSH(&stacks->path, from->frames.items[at].address);
+	struct polling polling = find_futures(stacks, from, stack->end != UNWIND_ROOT);
+	if (!stacks->futures.count)
+		return RECORDING_NONE;
+
+	uint32_t frame = RECORDING_NONE;
+	for (size_t i = 0; i < stacks->futures.count; i++) {
+		const struct async_function *future = &stacks->futures.items[i];
+		frame = add_frame(stacks, into, frame, future->future, future->file, future->line);
+	}
+	if (stack->blocked && !polling.may_block)
+		frame = add_frame(stacks, into, frame, FRAME_BLOCKING, NULL, 0);
+	struct async_functions inlined = functions_of(stacks, from, polling.address);
+	for (size_t i = polling.function; i < inlined.count; i++)
+		if (inlined.items[i].name)
+			frame = add_frame(stacks, into, frame, inlined.items[i].name,
+					  inlined.items[i].file, inlined.items[i].line);
+	for (size_t at = polling.address; at--;)
+		frame = recording_frame(
+			into, frame,
+			recording_address(into, from->addresses.items[stacks->path.items[at]]));
+	return frame;
+}
+
+/* The layouts of threads' stacks, each with our module added. */
+struct widened_layout {
+	struct layout *original, *widened;
+};
+
+struct widened_layouts {
+	ARRAY(struct widened_layout) all;
+};
+
+static struct layout *widen(struct task_stacks *stacks, struct widened_layouts *layouts,
+			    struct layout *original)
+{
+	if (!original)
+		return NULL;
+	for (size_t i = 0; i < layouts->all.count; i++)
+		if (layouts->all.items[i].original == original)
+			return layouts->all.items[i].widened;
+	struct layout *widened = layout_ref(original);
+	layout_map(&widened, own_mapping(stacks));
+	ARRAY_PUSH(&layouts->all, (struct widened_layout){original, widened});
+	return widened;
+}
+
+void task_stacks_add_running(struct task_stacks *stacks, struct recording *into,
+			     const struct recording *threads)
+{
+	struct widened_layouts layouts = {0};
+	uint32_t *joined = mem_zalloc(threads->stacks.count, sizeof *joined); /* an index plus 1 */
+	for (size_t i = 0; i < threads->samples.count; i++) {
+		struct recording_sample sample = threads->samples.items[i];
+		if (joined[sample.stack] == UNSEEN) {
+			struct recording_stack stack = threads->stacks.items[sample.stack];
+			struct recording_thread thread = threads->threads.items[stack.thread];
+			stack.leaf = join_frames(stacks, into, threads, &stack);
+			joined[sample.stack] = LEFT_OUT;
+			if (stack.leaf == RECORDING_NONE)
+				continue;
+			stack.thread = process_root(into, thread.pid,
+						    thread.process_name ? thread.process_name
+									: thread.name);
+			stack.layout = widen(stacks, &layouts, stack.layout);
+			joined[sample.stack] = 1 + recording_stack(into, stack);
+		}
+		if (joined[sample.stack] == LEFT_OUT)
+			continue;
+		sample.stack = joined[sample.stack] - 1;
+		recording_add_sample(into, sample);
+	}
+	for (size_t i = 0; i < layouts.all.count; i++)
+		layout_unref(layouts.all.items[i].widened);
+	free(layouts.all.items);
+	free(joined);
+}
