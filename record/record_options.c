@@ -130,11 +130,6 @@ static bool check_heap(const struct record_options *options, struct error *err)
 		return !(options->snapshot_interval_ns || options->heap_sample_bytes) ||
 		       error_set(err, "--%s is for --heap",
 				 options->heap_sample_bytes ? "sample-bytes" : "interval");
-	if (options->pids.count)
-		return error_set(err, "--heap has to start the program, to preload a library into "
-				      "it: give the command after `--`. "
-				      "For a process that is running, `--event page-faults` shows "
-				      "what touches new memory");
 	if (options->wall || options->off_cpu || options->event || options->perf_command)
 		return error_set(err, "--heap measures bytes, and cannot be combined with --wall, "
 				      "--off-cpu, --event or --cmd");

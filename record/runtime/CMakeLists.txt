@@ -12,5 +12,11 @@ function(flamekit_runtime name)
   add_dependencies(flamekit_record ${name})
 endfunction()
 
-flamekit_runtime(flamekit-heap preload heap)
+flamekit_runtime(flamekit-heap preload heap ../hooks)
+# It runs in the midst of calls whose vector registers it does not save. The frame pointers are for
+# a sanitizer's own stack traces.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|x86_64")
+  target_compile_options(flamekit-heap PRIVATE -mgeneral-regs-only -fno-omit-frame-pointer)
+endif()
+target_link_options(flamekit-heap PRIVATE LINKER:-z,initfirst)
 flamekit_runtime(flamekit-timer preload timer)

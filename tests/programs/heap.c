@@ -1,15 +1,20 @@
 /* Allocates in ways whose right result is known. The first argument picks one. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -48,6 +53,12 @@ HOLDER(in_child, malloc(10 * MIB))
 HOLDER(small, malloc(1000))
 HOLDER(brief, malloc(3000))
 
+/* Not every allocator keeps to the rules for errno, so an argument turns those checks off. */
+static bool errno_is(int number)
+{
+	return errno == number || arguments[2];
+}
+
 static void forms(void)
 {
 	void *(*const holders[])(void) = {by_malloc,	     by_calloc,	       by_realloc,
@@ -56,11 +67,11 @@ static void forms(void)
 	for (size_t i = 0; i < sizeof holders / sizeof *holders; i++) {
 		errno = EDOM;
 		free(holders[i]());
-		CHECK((kept = holders[i]()) && errno == EDOM);
+		CHECK((kept = holders[i]()) && errno_is(EDOM));
 	}
-	CHECK(!(kept = malloc(too_much)) && errno == ENOMEM);
+	CHECK(!(kept = malloc(too_much)) && errno_is(ENOMEM));
 	CHECK(!(kept = calloc(too_much, 4)));
-	CHECK(!(kept = realloc(late(), too_much)) && errno == ENOMEM);
+	CHECK(!(kept = realloc(late(), too_much)) && errno_is(ENOMEM));
 }
 
 /* 30 MiB at the peak, 20 at the end and 80 in all. */
@@ -145,6 +156,21 @@ static void plugins(void)
 	}
 }
 
+/* The plugin's calls do not go through the program's symbols. */
+static void deepbind(void)
+{
+	void *plugin = dlopen(arguments[2], RTLD_NOW | RTLD_DEEPBIND);
+	CHECK(plugin);
+	((void (*)(void *))dlsym(plugin, "plugin_free"))(late());
+	kept = ((void *(*)(void))dlsym(plugin, "plugin_run"))();
+}
+
+static void maps(void)
+{
+	kept = mmap(NULL, 40 * MIB, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+}
+
 static void in_coroutine(void)
 {
 	kept = late();
@@ -192,8 +218,18 @@ static void on_interrupt(int signal)
 	interrupted = signal;
 }
 
-/* For each byte on stdin, answers with a line: "+" keeps 20 MiB more, "c" has a child keep 10 and
- * "!" allocates far more than the channel holds. Frees the last 20 on Ctrl-C. */
+static void hand_over_to_child(void)
+{
+	int status;
+	pid_t pid = fork();
+	if (pid)
+		exit(waitpid(pid, &status, 0) != pid || status);
+}
+
+/* For each byte on stdin, answers with a line: "+" keeps 20 MiB more, "c" has a child keep 10, "p"
+ * goes through phases(), and "!" allocates far more than the channel holds. After "f" a child
+ * serves, "e" starts the program again without an answer, and "w" writes 1 MiB at once. Frees the
+ * last 20 on Ctrl-C. */
 static void serve(void)
 {
 	sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
@@ -202,11 +238,37 @@ static void serve(void)
 			kept = late();
 		if (command == 'c')
 			fork_and_wait(free_inherited_and_leak);
+		if (command == 'p')
+			phases();
+		if (command == 'f')
+			hand_over_to_child();
+		if (command == 'e')
+			execv(arguments[0], arguments);
+		if (command == 'w')
+			CHECK(write(STDOUT_FILENO, calloc(1, MIB), MIB) == MIB);
 		for (int i = 0; command == '!' && i < 100000; i++)
 			churn();
 		CHECK(write(STDOUT_FILENO, "done\n", 5) == 5);
 	}
 	free(kept);
+}
+
+/* Serves under a seccomp filter that kills it for memfd_create(), or else only for reboot(). */
+static void filter(void)
+{
+	bool is_strict = arguments[2] && strcmp(arguments[2], "memfd_create") == 0;
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, is_strict ? SYS_memfd_create : SYS_reboot, 0,
+			 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = {sizeof steps / sizeof *steps, steps};
+	kept = in_child();
+	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+	      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+	serve();
 }
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
 
@@ -216,10 +278,11 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} ways[] = {
-		{"forms", forms},	  {"phases", phases}, {"threads", threads},
-		{"forks", forks},	  {"execs", execs},   {"plugins", plugins},
-		{"coroutine", coroutine}, {"deep", deep},     {"crashes", crashes},
-		{"serve", serve},
+		{"forms", forms},	  {"phases", phases},	  {"threads", threads},
+		{"forks", forks},	  {"execs", execs},	  {"plugins", plugins},
+		{"coroutine", coroutine}, {"deep", deep},	  {"crashes", crashes},
+		{"serve", serve},	  {"deepbind", deepbind}, {"maps", maps},
+		{"filter", filter},
 	};
 	arguments = argv;
 	for (size_t i = 0; argc > 1 && i < sizeof ways / sizeof *ways; i++)

@@ -15,3 +15,8 @@ void *plugin_run(void)
 {
 	return HOLDER();
 }
+
+void plugin_free(void *block)
+{
+	free(block);
+}

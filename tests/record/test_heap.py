@@ -4,11 +4,10 @@ import os
 import shutil
 import signal
 import subprocess
-import time
-from collections import Counter
 from contextlib import contextmanager
 
 import pytest
+from heap_kit import MIB, ask, mib_by_leaf, read, record, wait_for
 from kit import (
     BIN,
     EXAMPLES,
@@ -22,8 +21,6 @@ from kit import (
 )
 from pytest import approx
 
-MIB = 1 << 20
-
 
 @pytest.fixture(scope="module")
 def heap(tmp_path_factory):
@@ -33,24 +30,6 @@ def heap(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def read(path):
-    return stacks(run("stackcollapse", path).out)
-
-
-def record(*command, flags=("--heap",), **more):
-    done = run("flamegraph", *flags, "--", *command, **more)
-    done.weights = read("flamegraph.svg")
-    return done
-
-
-def mib_by_leaf(weights):
-    """Whole MiB, which leaves out what the C library keeps for itself."""
-    leaves = Counter()
-    for stack, weight in weights.items():
-        leaves[stack.rsplit(";", 1)[-1]] += weight
-    return {leaf: round(weight / MIB) for leaf, weight in leaves.items() if weight > MIB / 2}
 
 
 def first_ranked(err):
@@ -90,24 +69,6 @@ def test_a_growing_hash_map_in_rust_is_ranked_first_and_measured(tmp_path):
     done = record(program)
     assert "growing_map::remember" in first_ranked(done.err)
     assert weight_under(done.weights, "growing_map::remember") == approx(int(done.out), rel=0.1)
-
-
-def test_every_form_of_allocation(heap):
-    leaves = mib_by_leaf(record(heap, "forms").weights)
-    names = (
-        "malloc calloc realloc reallocarray aligned_alloc memalign posix_memalign valloc pvalloc"
-    )
-    expected = {f"by_{name}": size for size, name in enumerate(names.split(), 1)}
-    # A block that realloc() failed to grow is still live, and counts for that call.
-    assert leaves == {**expected, "forms": 20}
-
-
-def test_cpp_new(tmp_path):
-    weights = record(compile_program("heap_new.cpp", tmp_path / "new", "-std=c++17")).weights
-    assert (weight_under(weights, "keep_array"), weight_under(weights, "keep_aligned")) == (
-        3 * MIB,
-        2 * MIB,
-    )
 
 
 @pytest.mark.parametrize(
@@ -199,20 +160,6 @@ def serving(heap, *flags, program="flamegraph"):
             recorder.stdin.close()
 
 
-def ask(recorder, commands):
-    for command in commands:
-        recorder.stdin.write(command.encode())
-        assert recorder.stdout.readline() == b"done\n"
-
-
-def wait_for(path):
-    deadline = time.monotonic() + 60
-    while not os.path.exists(path):
-        assert time.monotonic() < deadline, f"{path} was not written"
-        time.sleep(0.01)
-    return path
-
-
 def snapshot(recorder, path):
     recorder.send_signal(signal.SIGUSR1)
     return wait_for(path)
@@ -272,35 +219,6 @@ def test_all_freed_points_to_the_peak(heap):
     assert "The heap peaked at 20.0 MiB" in done.err and "--heap=peak" in done.err
 
 
-def test_a_static_binary_is_explained(tmp_path):
-    program = compile_program(EXAMPLES / "leak.c", tmp_path / "leak", "-static")
-    done = run("flamegraph", "--heap", "--", program, 10, status=1)
-    assert "static binary" in done.err and not os.path.exists("flamegraph.svg")
-    wrapped = run("flamegraph", "--heap", "--duration", "3s", "--", "env", program, 0, status=None)
-    assert "static binary" in wrapped.err
-
-
-def test_a_malloc_in_the_executable_is_explained(tmp_path):
-    own = ["-fno-builtin", PROGRAMS / "heap_own_malloc.c"]
-    program = compile_program("heap.c", tmp_path / "own", *own)
-    done = run("flamegraph", "--heap", "--", program, "phases", status=1)
-    assert "own has a malloc of its own" in done.err
-
-
-def test_an_allocator_in_a_shared_library_is_seen(heap, tmp_path):
-    flags = ["-fno-builtin", "-shared", "-fPIC"]
-    library = compile_program("heap_own_malloc.c", tmp_path / "own.so", *flags)
-    program = compile_program("heap.c", tmp_path / "linked", "-Wl,--no-as-needed", library)
-    assert mib_by_leaf(record(program, "phases").weights) == {"late": 20}
-
-
-def test_a_global_allocator_in_rust_is_explained(tmp_path):
-    program = compile_program("growing_map.rs", tmp_path / "bump", "--cfg", "own_allocator")
-    done = run("flamegraph", "--heap", "--", program, status=None)
-    assert "memory of bump did not come from malloc" in done.err
-    assert "#[global_allocator]" in done.err
-
-
 def test_a_folder_with_spaces_and_colons(heap, tmp_path):
     shutil.copytree(public_programs().parent, tmp_path / "my tools: v1", symlinks=True)
     weights = record(heap, "phases", bin_dir=tmp_path / "my tools: v1" / "bin").weights
@@ -310,7 +228,6 @@ def test_a_folder_with_spaces_and_colons(heap, tmp_path):
 @pytest.mark.parametrize(
     "arguments, message",
     [
-        (["--heap", "--pid", str(os.getpid())], "has to start the program"),
         (["--heap", "--wall", "--", "true"], "cannot be combined"),
         (["--heap=most", "--", "true"], "live, peak and total"),
         (["--interval", "1s", "--", "true"], "is for --heap"),

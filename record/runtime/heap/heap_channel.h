@@ -9,13 +9,22 @@
 #define HEAP_MAX_STACK_BYTES (256u << 10)
 #define HEAP_SITE_COUNT 65536u
 #define HEAP_MAX_THINNING_LOG2 31
+#define HEAP_ASIDE_BIT (UINT64_C(1) << 55)
 
 enum heap_record_kind {
 	/* A struct heap_allocation; `value` is the block's address. */
 	HEAP_ALLOCATION = CHANNEL_FIRST_OWN_KIND,
-	HEAP_RELEASE,	 /* `value` is the block's address */
-	HEAP_OWN_MALLOC, /* the program does not call ours */
-	HEAP_EXIT,	 /* the text of /proc/self/status follows; so may releases */
+	HEAP_RELEASE, /* `value` is the block's address */
+	/* Before a realloc(). The block goes by its address with HEAP_ASIDE_BIT flipped, until it
+	 * is released under that, or the call has failed and it is kept. */
+	HEAP_SET_ASIDE,
+	HEAP_KEPT,
+	/* A function's name, a space and a library's path follow. No name stands for all functions,
+	 * and no path for the program. */
+	HEAP_UNHOOKED,
+	HEAP_RUST_ALLOCATOR, /* Rust's shims were hooked, as no other allocator is behind them */
+	HEAP_FILTERED,	     /* it sets a seccomp filter, and sends no more */
+	HEAP_EXIT,	     /* the text of /proc/self/status follows; so may releases */
 };
 
 struct heap_allocation {
@@ -41,7 +50,7 @@ struct heap_settings {
 	_Atomic uint8_t thinning_log2[HEAP_SITE_COUNT];
 
 	_Alignas(64) _Atomic uint64_t allocation_count;
-	_Atomic uint64_t unmarked_count; /* samples for whose mark there was no memory */
+	_Atomic uint64_t unmarked_count; /* calls for which the runtime had no memory */
 };
 
 _Static_assert(sizeof(struct heap_settings) <= CHANNEL_SETTINGS_BYTES, "the settings must fit");

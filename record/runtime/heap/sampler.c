@@ -1,38 +1,67 @@
 #include "record/runtime/heap/sampler.h"
 
 #include "record/runtime/heap/heap_channel.h"
+#include "record/runtime/heap/heap_runtime.h"
 #include "record/runtime/heap/marks.h"
-#include "record/runtime/own_stack.h"
-#include "record/runtime/preload/follow.h"
-#include "record/runtime/preload/lookup.h"
 #include "record/runtime/raw.h"
 
-#include <pthread.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
-#include <unistd.h>
-
-#pragma weak environ
 
 #define SAMPLES_PER_DOUBLING 1024u
 #define NAME_LIFE_NS 1000000u
+#define IDLE_DISTANCE_BYTES (64u << 10)
 #define LARGE_BLOCK_BYTES (256u << 10)
-#define LN_2 0.6931471805599453
+/* Fractions have 32 bits after the point, since the caller's vector registers are not saved. */
+#define ONE (UINT64_C(1) << 32)
+#define LN_2 UINT64_C(2977044472)
 
-struct thread {
-	uint32_t pid, tid;
-	uint64_t random;
-	uint64_t interval; /* the mean that sampler_distance was drawn with; 0 in a new thread */
-	struct own_stack stack;
-	char name[CHANNEL_NAME_BYTES];
-	uint64_t named_ns;
-};
-
-SAMPLER_TLS uint64_t sampler_distance;
-static _Thread_local struct thread thread __attribute__((tls_model("initial-exec")));
 static struct heap_settings *settings;
 static uint64_t key;
-static bool started;
+static _Atomic long sampled_pid;
+
+/* Coming and going */
+
+void sampler_start(struct channel *channel)
+{
+	settings = (struct heap_settings *)channel->settings;
+	key = channel->key;
+	sampled_pid = RAW(SYS_getpid);
+	flamekit_heap_runtime.state = HEAP_RUNTIME_SAMPLING;
+}
+
+void sampler_stop(void)
+{
+	flamekit_heap_runtime.state = HEAP_RUNTIME_IDLE;
+}
+
+static void leave(void)
+{
+	_Atomic uint32_t *samplers = (_Atomic uint32_t *)flamekit_heap_runtime.samplers_addr;
+	/* A signal handler may have forked since it was counted. */
+	if (samplers && *samplers)
+		--*samplers;
+}
+
+/* Each that returns true must leave(). A recorder changes the channel only while none is inside. */
+static bool enter(void)
+{
+	struct heap_runtime *runtime = &flamekit_heap_runtime;
+	if (runtime->samplers_addr)
+		++*(_Atomic uint32_t *)runtime->samplers_addr;
+	uint64_t state = runtime->state;
+	if (state == HEAP_RUNTIME_INVITED &&
+	    atomic_compare_exchange_strong(&runtime->state, &state, HEAP_RUNTIME_STARTING)) {
+		struct channel *channel = writer_adopt((struct channel *)runtime->channel_addr);
+		if (channel)
+			sampler_start(channel);
+	}
+	if (runtime->state == HEAP_RUNTIME_SAMPLING && writer_is_open())
+		return true;
+	leave();
+	return false;
+}
+
+/* Distances */
 
 /* splitmix64's output function. */
 static uint64_t mix(uint64_t bits)
@@ -42,69 +71,85 @@ static uint64_t mix(uint64_t bits)
 	return bits ^ bits >> 31;
 }
 
-static uint64_t next_random(void)
+static uint64_t next_random(struct heap_thread *thread)
 {
-	return mix(thread.random += 0x9e3779b97f4a7c15);
+	return mix(thread->random += 0x9e3779b97f4a7c15);
 }
 
-/* -ln(u) for u uniform in (0, 1), to six digits, without bringing libm into the program. */
-static double next_exponential(void)
+/* -ln(u) for u uniform in (0, 1), to six digits. */
+static uint64_t next_exponential(struct heap_thread *thread)
 {
-	uint64_t bits = next_random() | 1;
-	int zeros = __builtin_clzll(bits);
-	double mantissa = (double)(int64_t)(bits << zeros >> 1) * 0x1p-63; /* in [0.5, 1] */
-	double z = (1 - mantissa) / (1 + mantissa), z2 = z * z;
-	return zeros * LN_2 + 2 * z * (1 + z2 * (1. / 3 + z2 * (1. / 5 + z2 * (1. / 7 + z2 / 9))));
+	uint64_t bits = next_random(thread) | 1;
+	unsigned zeros = (unsigned)__builtin_clzll(bits);
+	uint64_t mantissa = bits << zeros >> 32; /* in [0.5, 1) */
+	uint64_t z = (ONE - mantissa) * ONE / (ONE + mantissa), z2 = z * z / ONE, series = 0;
+	for (int divisor = 9; divisor > 0; divisor -= 2)
+		series = ONE / (uint64_t)divisor + z2 * series / ONE;
+	return zeros * LN_2 + 2 * (z * series / ONE);
 }
 
-static void draw_distance(void)
+static void draw_distance(struct heap_thread *thread)
 {
-	thread.interval = settings->interval;
-	sampler_distance = (uint64_t)(next_exponential() * (double)thread.interval) + 1;
+	thread->interval = settings->interval;
+	__extension__ unsigned __int128 product =
+		(unsigned __int128)next_exponential(thread) * thread->interval;
+	thread->distance = (uint64_t)(product >> 32) + 1;
 }
 
-static void seed(void)
+/* The C libraries keep a thread's descriptor at the top of its stack. A thread that has forked is
+ * the first of its process, but stays on the stack that it had. */
+static void meet_thread(struct heap_thread *thread, uint32_t tid)
 {
-	thread.tid = (uint32_t)RAW(SYS_gettid);
-	thread.random = mix(key ^ (uint64_t)thread.tid << 32 ^ raw_now_ns());
+	uintptr_t top = tid != RAW(SYS_getpid) ? heap_thread_key()
+			: thread->tid	       ? thread->stack.top
+					       : flamekit_heap_runtime.main_stack_top;
+	thread->stack = (struct own_stack){top};
+	thread->tid = tid;
+	thread->named_ns = 0;
+	thread->random = mix(key ^ (uint64_t)tid << 32 ^ raw_now_ns());
 }
+
+/* Samples */
 
 /* Asking for the name costs as much as all the rest of a sample, so small blocks share an answer.
  */
-static void copy_name(struct heap_allocation *allocation)
+static void copy_name(struct heap_thread *thread, struct heap_allocation *allocation)
 {
 	uint64_t now_ns = allocation->record.time_ns;
-	if (now_ns - thread.named_ns > NAME_LIFE_NS || allocation->bytes >= LARGE_BLOCK_BYTES) {
-		RAW(SYS_prctl, PR_GET_NAME, thread.name);
-		thread.named_ns = now_ns;
+	if (now_ns - thread->named_ns > NAME_LIFE_NS || allocation->bytes >= LARGE_BLOCK_BYTES) {
+		RAW(SYS_prctl, PR_GET_NAME, thread->name);
+		thread->named_ns = now_ns;
 	}
-	memcpy(allocation->thread_name, thread.name, sizeof thread.name);
+	memcpy(allocation->thread_name, thread->name, sizeof thread->name);
 }
 
-static void send_allocation(const void *block, size_t size, uint32_t site, uint32_t thinning)
+static void send_allocation(struct heap_thread *thread, const struct hooked_call *call,
+			    uint64_t block, uint64_t size, uint32_t site, uint32_t thinning)
 {
-	if (settings->wants_releases && !marks_add(block)) {
+	if (settings->wants_releases && !marks_add((const void *)block)) {
 		settings->unmarked_count++;
 		return;
 	}
+	uint32_t tid = (uint32_t)RAW(SYS_gettid);
+	if (tid != thread->tid)
+		meet_thread(thread, tid);
 	writer_send_mappings();
 	struct message message;
-	struct heap_allocation *allocation =
-		message_begin(&message, HEAP_ALLOCATION, (uintptr_t)block, sizeof *allocation,
-			      MESSAGE_PATIENT_SAMPLE);
+	struct heap_allocation *allocation = message_begin(
+		&message, HEAP_ALLOCATION, block, sizeof *allocation, MESSAGE_PATIENT_SAMPLE);
 	if (!allocation)
 		return;
-	if (thread.pid != allocation->record.pid) {
-		thread.pid = allocation->record.pid;
-		seed();
-	}
-	allocation->record.tid = thread.tid;
+	if (sampled_pid != allocation->record.pid)
+		sampled_pid = allocation->record.pid;
+	allocation->record.tid = tid;
 	allocation->bytes = size;
-	allocation->interval = thread.interval;
+	allocation->interval = thread->interval;
 	allocation->thinning = thinning;
 	allocation->site = site;
-	copy_name(allocation);
-	own_stack_capture(&thread.stack, HEAP_MAX_STACK_BYTES, &message, &allocation->stack);
+	copy_name(thread, allocation);
+	hooked_call_registers(call, &allocation->stack);
+	own_stack_copy(&thread->stack, hooked_call_sp(call), HEAP_MAX_STACK_BYTES, &message,
+		       &allocation->stack);
 	message_send(&message);
 
 	if (++settings->allocation_count % SAMPLES_PER_DOUBLING == 0 &&
@@ -112,100 +157,91 @@ static void send_allocation(const void *block, size_t size, uint32_t site, uint3
 		settings->interval = 2 * settings->interval;
 }
 
-/* The C libraries keep a thread's descriptor at the top of its stack. pthread_getattr_np() would
- * tell too, but it allocates, and deadlocks if that allocation is the one being sampled. */
-static uintptr_t find_stack_top(void)
+static uint32_t site_of(const struct heap_thread *thread, const struct hooked_call *call,
+			uint64_t size)
 {
-	if (RAW(SYS_gettid) == RAW(SYS_getpid))
-		return own_stack_main_top(environ);
-	return (uintptr_t)NEXT(pthread_self)();
-}
-
-static uint32_t site_of(const void *caller, size_t size)
-{
-	uint64_t depth = thread.stack.top - (uintptr_t)__builtin_frame_address(0);
+	uint64_t depth = thread->stack.top - hooked_call_sp(call);
 	uint64_t size_class = (uint64_t)__builtin_clzll(size | 1);
-	return mix(mix((uintptr_t)caller) ^ depth << 6 ^ size_class) % HEAP_SITE_COUNT;
+	return mix(mix(call->return_addr) ^ depth << 6 ^ size_class) % HEAP_SITE_COUNT;
 }
 
 /* One in so many of the site's samples is kept. */
-static uint32_t thinning_of(uint32_t site, size_t size)
+static uint32_t thinning_of(const struct heap_thread *thread, uint32_t site, uint64_t size)
 {
 	uint64_t wanted = UINT64_C(1) << (settings->thinning_log2[site] & HEAP_MAX_THINNING_LOG2);
 	uint64_t allowed =
-		settings->max_thinned_bytes / (size > thread.interval ? size : thread.interval);
+		settings->max_thinned_bytes / (size > thread->interval ? size : thread->interval);
 	return (uint32_t)(wanted < allowed ? wanted : allowed ? allowed : 1);
 }
 
-static void consider(const void *block, size_t size, const void *caller)
+static void consider(struct heap_thread *thread, const struct hooked_call *call, uint64_t block,
+		     uint64_t size)
 {
-	if (!thread.interval) {
-		thread.stack.top = find_stack_top();
-		seed();
-		draw_distance();
-		if (sampler_passes(size))
+	if (!thread->interval) {
+		meet_thread(thread, (uint32_t)RAW(SYS_gettid));
+		draw_distance(thread);
+		if (size < thread->distance) {
+			thread->distance -= size;
 			return;
+		}
 	}
-	uint32_t site = site_of(caller, size), thinning = thinning_of(site, size);
-	if (block && next_random() % thinning == 0)
-		send_allocation(block, size, site, thinning);
-	draw_distance();
+	uint32_t site = site_of(thread, call, size), thinning = thinning_of(thread, site, size);
+	if (next_random(thread) % thinning == 0)
+		send_allocation(thread, call, block, size, site, thinning);
+	draw_distance(thread);
 }
 
-void *sampler_allocated(void *block, size_t size, const void *caller)
+void sampler_allocated(struct heap_thread *thread, const struct hooked_call *call, uint64_t block,
+		       uint64_t size)
 {
-	/* Other libraries' constructors run before ours, and may allocate. */
-	if (!started && &environ && environ)
-		sampler_start();
-	if (writer_is_open())
-		consider(block, size, caller);
-	else if (started)
-		sampler_distance = UINT64_MAX;
-	return block;
+	if (enter()) {
+		consider(thread, call, block, size);
+		leave();
+	} else if (flamekit_heap_runtime.state != HEAP_RUNTIME_STARTING) {
+		thread->distance = IDLE_DISTANCE_BYTES;
+	}
 }
 
-void sampler_release(const void *block)
+static void send(enum heap_record_kind kind, uint64_t block)
 {
-	marks_remove(block);
-	writer_send(HEAP_RELEASE, (uintptr_t)block, NULL);
+	if (enter()) {
+		writer_send(kind, block, NULL);
+		leave();
+	}
 }
 
-void sampler_restore(void *block, size_t size)
+void sampler_release(uint64_t block)
 {
-	if (thread.interval && writer_is_open())
-		send_allocation(block, size, 0, 1);
+	marks_remove((const void *)block);
+	send(HEAP_RELEASE, block);
 }
 
-void sampler_start(void)
+void sampler_set_aside(uint64_t block)
 {
-	if (started)
-		return;
-	started = true;
-	struct channel *channel = follow_start(NULL);
-	if (!channel)
-		return;
-	settings = (struct heap_settings *)channel->settings;
-	key = channel->key;
-	/* Now, in case the program goes on to chroot() or to use up its descriptors. */
-	writer_send_mappings();
+	marks_remove((const void *)block);
+	send(HEAP_SET_ASIDE, block);
+}
+
+void sampler_settle(uint64_t block, bool is_kept)
+{
+	if (is_kept)
+		marks_add((const void *)block);
+	send(is_kept ? HEAP_KEPT : HEAP_RELEASE, is_kept ? block : block ^ HEAP_ASIDE_BIT);
 }
 
 void sampler_report_exit(void)
 {
-	writer_send_file(HEAP_EXIT, "/proc/thread-self/status");
+	if (flamekit_heap_runtime.state == HEAP_RUNTIME_SAMPLING && enter()) {
+		if (sampled_pid == RAW(SYS_getpid))
+			writer_send_file(HEAP_EXIT, "/proc/thread-self/status");
+		leave();
+	}
 }
 
-/* The executable's own malloc() takes precedence even over a preloaded one. */
-void sampler_check_malloc(void)
+void sampler_count_loss(void)
 {
-	void *(*volatile first_malloc)(size_t) = malloc;
-	void (*volatile first_free)(void *) = free;
-	uint64_t distance = sampler_distance;
-	sampler_distance = UINT64_MAX;
-	void *block = first_malloc(1);
-	bool ours = sampler_distance != UINT64_MAX;
-	first_free(block);
-	sampler_distance = distance;
-	if (!ours)
-		writer_send(HEAP_OWN_MALLOC, 0, NULL);
+	if (enter()) {
+		settings->unmarked_count++;
+		leave();
+	}
 }

@@ -1,33 +1,24 @@
 /* Chooses the allocations to report. Each thread counts bytes down from a random distance, so every
- * byte is as likely to be taken as any other, whatever the pattern of sizes. errno is preserved. */
+ * byte is as likely to be taken as any other, whatever the pattern of sizes. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "record/runtime/heap/heap_threads.h"
+#include "record/runtime/heap/hooked_call.h"
 
-#define SAMPLER_TLS _Thread_local __attribute__((tls_model("initial-exec"), visibility("hidden")))
+/* For a preloaded runtime. One that was copied in starts by itself, when it is invited. */
+void sampler_start(struct channel *channel);
+/* From now on it makes no system call. */
+void sampler_stop(void);
 
-/* 0 in a new thread, which therefore starts on the slow path. */
-extern SAMPLER_TLS uint64_t sampler_distance;
-
-/* True, for nearly every allocation, if there is nothing more to do about it. */
-static inline bool sampler_passes(size_t size)
-{
-	if (__builtin_expect(size >= sampler_distance, 0))
-		return false;
-	sampler_distance -= size;
-	return true;
-}
-
-/* The first two come before main(), the last after it. */
-void sampler_start(void);
-void sampler_check_malloc(void);
+/* For a block that was not smaller than the thread's distance. */
+void sampler_allocated(struct heap_thread *thread, const struct hooked_call *call, uint64_t block,
+		       uint64_t size);
+/* These are for a block that has a mark, before the allocator gets it. One that is to be resized is
+ * set aside, and settled afterwards. */
+void sampler_release(uint64_t block);
+void sampler_set_aside(uint64_t block);
+void sampler_settle(uint64_t block, bool is_kept);
+/* Does nothing in a process that has sent nothing, nor in the child of a vfork(). */
 void sampler_report_exit(void);
-
-/* For an allocation that did not pass; `block` is NULL if it failed. Returns `block`. */
-void *sampler_allocated(void *block, size_t size, const void *caller);
-/* For a block that has a mark, before the allocator gets it back. */
-void sampler_release(const void *block);
-/* Takes back sampler_release(), after a realloc() that failed. */
-void sampler_restore(void *block, size_t size);
+/* For a call that could not be counted. */
+void sampler_count_loss(void);

@@ -43,8 +43,10 @@ static void keep_setting(char *into, size_t size, const char *prefix, const char
 }
 
 /* The array is replaced and not changed: Go finds the auxiliary vector by walking to its end. */
-static void hide_added_settings(void)
+void follow_hide_settings(void)
 {
+	if (!is_connected)
+		return;
 	size_t count = raw_find_setting(environ, ADDED);
 	char **shorter = environ[count] ? raw_allocate((count + 1) * sizeof *shorter) : NULL;
 	if (shorter)
@@ -59,10 +61,10 @@ struct channel *follow_start(const struct follow_hooks *wanted)
 		return NULL;
 	keep_setting(own_preload, sizeof own_preload, PRELOAD, ": ");
 	keep_setting(own_channel, sizeof own_channel, CHANNEL, "\0");
-	hide_added_settings();
 	if (wanted)
 		hooks = *wanted;
 	is_connected = true;
+	follow_hide_settings();
 	return channel;
 }
 

@@ -21,6 +21,8 @@ struct follow_hooks {
 
 /* Connects to the recorder; NULL if there is none. `hooks` must last, and may be NULL. */
 struct channel *follow_start(const struct follow_hooks *hooks);
+/* Takes what we have added out of `environ`. Starting does so too. */
+void follow_hide_settings(void);
 /* Those that were given; all zeros before that. */
 const struct follow_hooks *follow_hooks(void);
 /* Calls before_filter(), if there is one, and ends what is done here. */

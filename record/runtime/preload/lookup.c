@@ -17,9 +17,14 @@ struct tables {
 	const uint32_t *gnu_hash, *old_hash;
 };
 
+const struct r_debug *lookup_loader(void)
+{
+	return &_dl_debug_addr ? _dl_debug_addr : &_r_debug;
+}
+
 static const struct link_map *first_object(void)
 {
-	const struct r_debug *debug = &_dl_debug_addr ? _dl_debug_addr : &_r_debug;
+	const struct r_debug *debug = lookup_loader();
 	return debug ? debug->r_map : NULL;
 }
 

@@ -2,6 +2,8 @@
  * allocates, is intercepted by sanitizers, and is not in the C library before glibc 2.34. */
 #pragma once
 
+/* The loader's list of libraries; NULL if it has none. */
+const struct r_debug *lookup_loader(void);
 /* As dlsym(RTLD_NEXT, name). */
 void *lookup_next(const char *name);
 /* The same, once for each slot. */

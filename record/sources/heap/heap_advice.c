@@ -13,10 +13,10 @@
 #define NOTABLE_PEAK_BYTES (1u << 20)
 #define NOTABLE_PEAK_FACTOR 4
 
-#define ALLOCATOR_ADVICE                                                                          \
-	"--heap does not see a custom allocator, such as a Rust #[global_allocator] of jemalloc " \
-	"or "                                                                                     \
-	"mimalloc, nor memory from mmap. Build with the system allocator to see it."
+#define ALLOCATOR_ADVICE                                                                        \
+	"--heap does not see memory from mmap, a garbage-collected heap, or an allocator that " \
+	"has "                                                                                  \
+	"other names than those of malloc, jemalloc, tcmalloc and mimalloc."
 
 static const char *describe(struct recording *recording, uint64_t bytes)
 {
@@ -27,39 +27,117 @@ static const char *describe(struct recording *recording, uint64_t bytes)
 	return kept;
 }
 
-void heap_advise_on_process(struct recording *recording, const struct heap_account *account,
-			    struct span status)
+uint64_t heap_resident_bytes(struct span status)
 {
 	uint64_t most = KIB * procfs_field_number(status, "VmHWM");
 	uint64_t of_files = KIB * (procfs_field_number(status, "RssFile") +
 				   procfs_field_number(status, "RssShmem"));
-	uint64_t own = most > of_files ? most - of_files : 0;
-	if (!recording->options->delay_ns &&
-	    own > ORDINARY_RESIDENT_BYTES + ORDINARY_RESIDENT_FACTOR * account->most_bytes)
-		recording_note(
-			recording,
-			"Most of the memory of %.*s did not come from malloc. " ALLOCATOR_ADVICE,
-			SPAN_ARG(procfs_field(status, "Name")));
+	return most > of_files ? most - of_files : 0;
 }
 
-void heap_advise_own_malloc(struct recording *recording, const char *program_path)
+void heap_advise_on_process(struct recording *recording, const struct heap_account *account,
+			    struct span status, uint64_t earlier_bytes)
 {
-	recording_note(
-		recording,
-		"%.*s has a malloc of its own, as with a statically linked jemalloc or a "
-		"sanitizer, so --heap does not see its allocations. Build it with the system "
-		"allocator, or link the custom allocator as a shared library.",
-		SPAN_ARG(span_base_name(span_of(program_path))));
+	if (!recording->options->delay_ns &&
+	    heap_resident_bytes(status) > earlier_bytes + ORDINARY_RESIDENT_BYTES +
+						  ORDINARY_RESIDENT_FACTOR * account->most_bytes)
+		recording_note(
+			recording,
+			"Most of the %smemory of %.*s did not come from malloc. " ALLOCATOR_ADVICE,
+			earlier_bytes ? "new " : "", SPAN_ARG(procfs_field(status, "Name")));
+}
+
+void heap_advise_unhooked(struct recording *recording, struct span function, struct span path)
+{
+	path = span_base_name(path);
+	if (!function.len)
+		recording_warn(recording,
+			       "The allocator in %.*s cannot be hooked safely, so its allocations "
+			       "are missing.",
+			       SPAN_ARG(path));
+	else
+		recording_note(
+			recording,
+			"%.*s in %.*s cannot be hooked safely, so its allocations are missing "
+			"unless it gets them from malloc.",
+			SPAN_ARG(span_starts(function, "_Zn") ? SPAN("operator new") : function),
+			SPAN_ARG(path));
+}
+
+void heap_advise_rust_allocator(struct recording *recording, struct span path)
+{
+	recording_note(recording,
+		       "%.*s has a #[global_allocator] that is written in Rust. Unless that uses "
+		       "malloc, calls that the "
+		       "compiler has inlined are not seen, and freed memory may pass for a leak. "
+		       "None is inlined if "
+		       "the #[global_allocator] stands in a library crate and LTO is off.",
+		       SPAN_ARG(span_base_name(path)));
+}
+
+static void advise_nameless(struct recording *recording, const char *allocator)
+{
+	recording_warn(recording,
+		       "The program has %s linked in, but not its symbols, so what it allocates "
+		       "from that is "
+		       "missing. Do not strip it: with Cargo, set `strip = \"debuginfo\"` at most.",
+		       allocator);
+}
+
+void heap_advise_on_graft(struct recording *recording, const struct graft *graft)
+{
+	const struct allocator_survey *survey = &graft->survey;
+	for (size_t i = 0; i < graft->gaps.count; i++)
+		heap_advise_unhooked(recording, span_of(graft->gaps.items[i].function),
+				     graft->gaps.items[i].path);
+	for (size_t i = 0; i < survey->binaries.count; i++) {
+		const struct allocator_binary *binary = &survey->binaries.items[i];
+		for (size_t j = 0; j < binary->functions.count; j++)
+			if (binary->functions.items[j].signature.traits & ALLOCATOR_RUST_SHIM)
+				heap_advise_rust_allocator(recording, binary->code.path);
+	}
+	if (survey->nameless_allocator && !survey->has_debug_file)
+		advise_nameless(recording, survey->nameless_allocator);
+}
+
+void heap_advise_on_mappings(struct recording *recording, struct intmap *seen, pid_t pid,
+			     struct span maps, enum heap_mappings_age age)
+{
+	for (struct procfs_mapping mapping; procfs_next_mapping(&maps, &mapping);) {
+		struct span name = span_base_name(mapping.map.path);
+		if (!mapping.executable || intmap_get(seen, mapping.map.inode) != INTMAP_NONE)
+			continue;
+		intmap_put(seen, mapping.map.inode, 0);
+		if (age == HEAP_MAPPINGS_ENTERED ||
+		    (age == HEAP_MAPPINGS_PRELOADED && span_contains(name, ".so")))
+			continue;
+		struct allocator_survey survey = {0};
+		allocator_survey_add(&survey, pid, &mapping.map,
+				     &recording->options->naming.symbols);
+		if (survey.nameless_allocator)
+			advise_nameless(recording, survey.nameless_allocator);
+		else if (survey.binaries.count && age == HEAP_MAPPINGS_LATER)
+			recording_warn(recording,
+				       "%.*s was loaded late and has an allocator of its own, "
+				       "whose allocations are "
+				       "missing. `--heap --pid` sees them, if it is started once "
+				       "the library is loaded.",
+				       SPAN_ARG(name));
+		allocator_survey_release(&survey);
+	}
 }
 
 void heap_advise_on_result(struct recording *recording, const struct heap_ledger *ledger)
 {
 	uint64_t total = heap_ledger_total_bytes(ledger), peak = heap_ledger_peak_bytes(ledger);
 	if (total < NEXT_TO_NOTHING_BYTES && !recording->notes.count)
-		recording_note(recording,
-			       "Only %s came from malloc. If you expected more: " ALLOCATOR_ADVICE
-			       " Nor does it see a static binary that the command starts.",
-			       describe(recording, total));
+		recording_note(
+			recording,
+			"Only %s came from malloc%s. If you expected more: " ALLOCATOR_ADVICE,
+			describe(recording, total),
+			recording->options->pids.count
+				? " while we watched, and older blocks are not shown"
+				: "");
 	bool mostly_freed =
 		peak >= NOTABLE_PEAK_BYTES && peak / NOTABLE_PEAK_FACTOR > recording->total_weight;
 	if (recording->options->heap == HEAP_LIVE && peak &&
@@ -69,13 +147,4 @@ void heap_advise_on_result(struct recording *recording, const struct heap_ledger
 			"The heap peaked at %s, but %s was freed by the end. --heap=peak shows "
 			"who held it, and --heap=total all that was allocated.",
 			describe(recording, peak), recording->total_weight ? "most" : "all");
-}
-
-bool heap_library_is_absent(pid_t pid)
-{
-	struct buffer maps = {0};
-	bool absent = procfs_read_maps(&maps, pid) && maps.len &&
-		      !span_contains(buffer_span(&maps), "/" HEAP_LIBRARY);
-	buffer_release(&maps);
-	return absent;
 }

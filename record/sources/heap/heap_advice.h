@@ -1,23 +1,29 @@
 /* Notices memory that --heap cannot see, and says why, so that a small graph is not mistaken for a
- * small program. */
+ * small program. Each function adds a note to the recording, if there is cause. */
 #pragma once
 
+#include "record/sources/heap/graft.h"
 #include "record/sources/heap/heap_ledger.h"
 
-/* Each adds a note to the recording, if there is cause. */
-
-/* From the text of a process's status file, at its exit or at a snapshot. */
+/* From the text of a process's status file: the most memory of its own that it has had. */
+uint64_t heap_resident_bytes(struct span status);
+/* At its exit or at a snapshot. `earlier_bytes` is the same from before it was followed. */
 void heap_advise_on_process(struct recording *recording, const struct heap_account *account,
-			    struct span status);
-void heap_advise_own_malloc(struct recording *recording, const char *program_path);
+			    struct span status, uint64_t earlier_bytes);
+
+/* An empty `function` stands for all those of the binary. */
+void heap_advise_unhooked(struct recording *recording, struct span function, struct span path);
+void heap_advise_rust_allocator(struct recording *recording, struct span path);
+void heap_advise_on_graft(struct recording *recording, const struct graft *graft);
+
+enum heap_mappings_age {
+	HEAP_MAPPINGS_PRELOADED, /* the first of a process that hooked itself */
+	HEAP_MAPPINGS_ENTERED,	 /* the first of one that we entered */
+	HEAP_MAPPINGS_LATER,
+};
+
+/* From the text of a maps file. `seen` holds the files that have been looked at. */
+void heap_advise_on_mappings(struct recording *recording, struct intmap *seen, pid_t pid,
+			     struct span maps, enum heap_mappings_age age);
 /* Once the recording has its final samples. */
 void heap_advise_on_result(struct recording *recording, const struct heap_ledger *ledger);
-
-/* Whether the process runs a program that does not have our library. It may be about to. */
-bool heap_library_is_absent(pid_t pid);
-
-#define HEAP_ABSENT_ADVICE                                                                       \
-	"--heap works by preloading a library, and this program did not load it. It may be a "   \
-	"static binary, as those for musl and most Go programs are, or be setuid or 32-bit, or " \
-	"be "                                                                                    \
-	"started with a cleared environment. Link it dynamically to see its allocations."

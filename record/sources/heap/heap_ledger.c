@@ -191,6 +191,17 @@ void heap_ledger_remove(struct heap_ledger *ledger, struct heap_account *account
 	ARRAY_PUSH(&ledger->spare_blocks, index);
 }
 
+void heap_ledger_rename(struct heap_ledger *ledger, struct heap_account *account, uint64_t address,
+			uint64_t new_address)
+{
+	uint32_t index = intmap_get(&account->blocks, address);
+	if (index == INTMAP_NONE)
+		return;
+	heap_ledger_remove(ledger, account, new_address);
+	intmap_remove(&account->blocks, address);
+	intmap_put(&account->blocks, new_address, index);
+}
+
 void heap_ledger_end(struct heap_ledger *ledger, struct heap_account *account)
 {
 	if (account->ended)

@@ -33,6 +33,9 @@ void heap_ledger_add(struct heap_ledger *ledger, struct heap_account *account,
 		     const struct heap_allocation *allocation);
 /* Ignores a block that it does not know, such as one inherited through fork(). */
 void heap_ledger_remove(struct heap_ledger *ledger, struct heap_account *account, uint64_t address);
+/* Knows the block by another address from now on. */
+void heap_ledger_rename(struct heap_ledger *ledger, struct heap_account *account, uint64_t address,
+			uint64_t new_address);
 void heap_ledger_settle(struct heap_ledger *ledger);
 
 /* The process exits: its blocks are left behind, unless they are yet removed. */

@@ -1,5 +1,7 @@
 #include "record/sources/heap/heap_reader.h"
 
+#include <sys/stat.h>
+
 #define LARGE_ROUND_BYTES (8u << 20)
 #define FIRST_INTERVAL_BYTES 64u
 #define FINAL_INTERVAL_BYTES (16u << 10)
@@ -25,6 +27,7 @@ struct heap_reader {
 	const struct record_options *options;
 	struct channel_reader *channel;
 	struct heap_settings *settings;
+	uint64_t inode;
 	struct roster *roster;
 	struct channel_batch batch, unread; /* the first is empty between rounds */
 	struct buffer held;		    /* holds the batch of a round that was begun again */
@@ -36,15 +39,16 @@ struct heap_reader {
 	uint32_t site_samples[HEAP_SITE_COUNT];
 };
 
-struct heap_reader *heap_reader_open(const struct record_options *options,
-				     struct string_list *environment, struct error *err)
+struct heap_reader *heap_reader_adopt(const struct record_options *options, int fd,
+				      struct error *err)
 {
+	struct stat status;
 	struct heap_reader *reader = mem_zalloc(1, sizeof *reader);
 	reader->options = options;
+	reader->inode = fd >= 0 && fstat(fd, &status) == 0 ? status.st_ino : 0;
 	reader->roster = roster_new();
-	reader->channel = channel_reader_open(-1, err);
-	if (!reader->channel ||
-	    !channel_reader_add_environment(reader->channel, HEAP_LIBRARY, environment, err)) {
+	reader->channel = channel_reader_open(fd, err);
+	if (!reader->channel) {
 		heap_reader_close(reader);
 		return NULL;
 	}
@@ -54,6 +58,22 @@ struct heap_reader *heap_reader_open(const struct record_options *options,
 	reader->settings->interval = chosen ? chosen : FIRST_INTERVAL_BYTES;
 	reader->settings->final_interval = chosen ? chosen : FINAL_INTERVAL_BYTES;
 	return reader;
+}
+
+struct heap_reader *heap_reader_open(const struct record_options *options,
+				     struct string_list *environment, struct error *err)
+{
+	struct heap_reader *reader = heap_reader_adopt(options, -1, err);
+	if (!reader ||
+	    channel_reader_add_environment(reader->channel, HEAP_LIBRARY, environment, err))
+		return reader;
+	heap_reader_close(reader);
+	return NULL;
+}
+
+uint64_t heap_reader_inode(const struct heap_reader *reader)
+{
+	return reader->inode;
 }
 
 void heap_reader_close(struct heap_reader *reader)

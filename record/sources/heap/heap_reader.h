@@ -8,9 +8,23 @@
 
 struct heap_reader;
 
+/* The readers of one recording. */
+struct heap_readers {
+	struct heap_feed {
+		struct heap_reader *reader;
+		bool is_used; /* some living process has its channel */
+	} * items;
+	size_t count, capacity;
+};
+
 /* Adds the settings that preload the library and lead it here. They last as long as the reader. */
 struct heap_reader *heap_reader_open(const struct record_options *options,
 				     struct string_list *environment, struct error *err);
+/* Takes over an empty memory file that a process has made. */
+struct heap_reader *heap_reader_adopt(const struct record_options *options, int fd,
+				      struct error *err);
+/* Of that file; 0 for a reader that was opened. */
+uint64_t heap_reader_inode(const struct heap_reader *reader);
 /* Writers that are still running stop sampling. */
 void heap_reader_close(struct heap_reader *reader);
 struct roster *heap_reader_roster(const struct heap_reader *reader);

@@ -1,15 +1,15 @@
-/* --heap: allocations, as sampled by the library that is preloaded into the command. */
-#include "core/base/diag.h"
+/* --heap: allocations, as sampled by the runtime that is preloaded or put into each process. */
+
 #include "core/base/self.h"
 #include "record/process/procfs.h"
 #include "record/sources/heap/heap_advice.h"
-#include "record/sources/heap/heap_reader.h"
+#include "record/sources/heap/heap_attachment.h"
 #include "record/sources/source.h"
 
 #include <errno.h>
 #include <signal.h>
 
-/* How often we look for programs without our library, and ask for mappings at most. */
+/* How often we ask for mappings at most, and how long we go on with a backlog. */
 #define CHECK_INTERVAL_NS 500000000u
 #define HURRIED_ROUND_NS 10000000
 /* A block that is freed this soon was not freed because of a signal. */
@@ -18,21 +18,25 @@
 struct heap_process {
 	uint32_t pid;
 	bool forked; /* so its resident memory may be its parent's */
-	bool gone;
-	const char *program; /* from recording_keep(); NULL if unknown */
+	bool gone, has_mappings;
+	struct heap_reader *reader;
+	uint64_t earlier_bytes; /* what was resident before it was entered */
+	const char *program;	/* from recording_keep(); NULL if unknown */
 	struct known_mappings mappings;
 	struct heap_account account;
 };
 
 struct heap_source {
 	struct source_context *context;
-	struct heap_reader *reader;
+	struct heap_readers readers;
+	struct heap_reader *reader; /* the one that is being read */
+	struct heap_attachment *attachment;
 	struct heap_ledger *ledger;
 	ARRAY(struct heap_process) processes;
 	struct intmap by_pid;
-	uint64_t last_record_ns, last_check_ns, last_request_ns;
+	struct intmap seen_files;
+	uint64_t last_record_ns, last_request_ns;
 	bool has_heard; /* from any process */
-	unsigned absent_checks;
 };
 
 /* Processes */
@@ -80,7 +84,15 @@ static void on_start(struct heap_source *heap, const struct channel_record *reco
 	if (earlier)
 		(forked ? retire_process : remove_process)(heap, earlier);
 	intmap_put(&heap->by_pid, record->pid, (uint32_t)heap->processes.count);
-	ARRAY_PUSH(&heap->processes, (struct heap_process){record->pid, forked});
+	struct heap_process process = {record->pid, forked, .reader = heap->reader};
+	if (heap_reader_inode(heap->reader)) {
+		heap_attachment_add(heap->attachment, (pid_t)record->pid);
+		struct buffer status = {0};
+		if (!forked && procfs_read(&status, "/proc/%u/status", record->pid))
+			process.earlier_bytes = heap_resident_bytes(buffer_span(&status));
+		buffer_release(&status);
+	}
+	ARRAY_PUSH(&heap->processes, process);
 	push_event(heap,
 		   (struct event){EVENT_COMM, record->pid, .comm = {SPAN(FRAME_UNKNOWN), true}});
 	uint32_t parent = (uint32_t)record->value;
@@ -95,6 +107,12 @@ static void on_mappings(struct heap_source *heap, struct heap_process *process, 
 	heap_ledger_settle(heap->ledger);
 	known_mappings_update(&process->mappings, process->pid, maps, heap->last_record_ns,
 			      pipeline_sink(heap->context->pipeline));
+	heap_advise_on_mappings(heap->context->recording, &heap->seen_files, (pid_t)process->pid,
+				maps,
+				process->has_mappings || process->forked ? HEAP_MAPPINGS_LATER
+				: heap_reader_inode(heap->reader)	 ? HEAP_MAPPINGS_ENTERED
+									 : HEAP_MAPPINGS_PRELOADED);
+	process->has_mappings = true;
 	for (struct procfs_mapping mapping;
 	     !process->program && procfs_next_mapping(&maps, &mapping);)
 		if (mapping.executable)
@@ -103,13 +121,6 @@ static void on_mappings(struct heap_source *heap, struct heap_process *process, 
 }
 
 /* Stacks */
-
-static bool is_in_library(const struct recording *recording, uint32_t frame)
-{
-	const struct module *module =
-		recording->addresses.items[recording->frames.items[frame].address].module;
-	return module && span_is(span_base_name(span_of(module_path(module))), HEAP_LIBRARY);
-}
 
 static uint32_t thread_of(struct heap_source *heap, const struct heap_allocation *allocation)
 {
@@ -137,8 +148,6 @@ static uint32_t unwind(void *context, const struct heap_allocation *allocation)
 	uint32_t whole = pipeline_stack_of(heap->context->pipeline, &event);
 	struct recording_stack stack = recording->stacks.items[whole];
 	stack.thread = thread;
-	while (stack.leaf != RECORDING_NONE && is_in_library(recording, stack.leaf))
-		stack.leaf = recording->frames.items[stack.leaf].caller;
 
 	/* Code that the loader did not map, such as a JIT's, comes to light only like this. */
 	if (stack.end != UNWIND_ROOT && stack.end != UNWIND_COPY_SHORT &&
@@ -151,37 +160,66 @@ static uint32_t unwind(void *context, const struct heap_allocation *allocation)
 
 /* Reading */
 
-static void on_record(struct heap_source *heap, const struct channel_record *record)
+static void on_hooking(struct heap_source *heap, const struct heap_process *process,
+		       const struct channel_record *record)
 {
 	struct recording *recording = heap->context->recording;
-	struct heap_process *process = find_process(heap, record->pid);
-	heap->last_record_ns = record->time_ns;
-	if (record->kind == CHANNEL_START && record->pid) {
-		on_start(heap, record);
-	} else if (!process) {
-		return;
-	} else if (record->kind == HEAP_ALLOCATION && record->time_ns >= heap->context->start_ns) {
-		heap_ledger_add(heap->ledger, &process->account,
-				(const struct heap_allocation *)record);
-	} else if (record->kind == HEAP_RELEASE) {
-		heap_ledger_remove(heap->ledger, &process->account, record->value);
-	} else if (record->kind == CHANNEL_MAPPINGS) {
-		on_mappings(heap, process, channel_record_text(record));
-	} else if (record->kind == HEAP_OWN_MALLOC) {
-		heap_advise_own_malloc(recording, process->program);
-	} else if (record->kind == HEAP_EXIT) {
-		if (!process->forked)
-			heap_advise_on_process(recording, &process->account,
-					       channel_record_text(record));
-		heap_ledger_end(heap->ledger, &process->account);
-	}
+	struct span path = channel_record_text(record), function = span_cut(&path, ' ');
+	path = path.len ? path : span_of(process->program ? process->program : "the program");
+	if (record->kind == HEAP_UNHOOKED)
+		heap_advise_unhooked(recording, function, path);
+	else if (record->kind == HEAP_RUST_ALLOCATOR)
+		heap_advise_rust_allocator(recording, path);
+	else
+		recording_warn(recording,
+			       "%.*s has set a seccomp filter, under which sampling might kill it, "
+			       "so it is shown as it was then.",
+			       SPAN_ARG(span_base_name(path)));
 }
 
-static bool stop_is_pending(void)
+static void on_record(struct heap_source *heap, const struct channel_record *record)
 {
-	sigset_t pending;
-	return sigpending(&pending) == 0 &&
-	       (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
+	struct heap_process *process = find_process(heap, record->pid);
+	heap->last_record_ns = record->time_ns;
+	if (record->kind == CHANNEL_START && record->pid)
+		on_start(heap, record);
+	if (record->kind == CHANNEL_START || !process || process->reader != heap->reader)
+		return;
+	struct heap_account *account = &process->account;
+	switch (record->kind) {
+	case HEAP_ALLOCATION:
+		if (record->time_ns >= heap->context->start_ns || !heap->context->options->delay_ns)
+			heap_ledger_add(heap->ledger, account,
+					(const struct heap_allocation *)record);
+		break;
+	case HEAP_RELEASE:
+		heap_ledger_remove(heap->ledger, account, record->value);
+		break;
+	case HEAP_SET_ASIDE:
+		heap_ledger_rename(heap->ledger, account, record->value,
+				   record->value ^ HEAP_ASIDE_BIT);
+		break;
+	case HEAP_KEPT:
+		heap_ledger_rename(heap->ledger, account, record->value ^ HEAP_ASIDE_BIT,
+				   record->value);
+		break;
+	case CHANNEL_MAPPINGS:
+		on_mappings(heap, process, channel_record_text(record));
+		break;
+	case HEAP_UNHOOKED:
+	case HEAP_RUST_ALLOCATOR:
+	case HEAP_FILTERED:
+		on_hooking(heap, process, record);
+		break;
+	case HEAP_EXIT:
+		if (!process->forked)
+			heap_advise_on_process(heap->context->recording, account,
+					       channel_record_text(record), process->earlier_bytes);
+		heap_ledger_end(heap->ledger, account);
+		break;
+	default:
+		break;
+	}
 }
 
 /* A process that was gone before the round began has no records after it. */
@@ -191,52 +229,95 @@ static void read_round(struct heap_source *heap, bool even_if_stopping)
 		struct heap_process *process = &heap->processes.items[i];
 		process->gone = kill((pid_t)process->pid, 0) != 0 && errno == ESRCH;
 	}
-	heap_reader_begin(heap->reader);
-	/* Ctrl-C reaches the command too, which may already be freeing what we are to show. */
-	if (!even_if_stopping && stop_is_pending())
-		return;
-	for (const struct channel_record *record; (record = heap_reader_next(heap->reader));)
-		on_record(heap, record);
-	heap_ledger_settle(heap->ledger);
-	heap_reader_end(heap->reader);
+	for (size_t i = 0; i < heap->readers.count; i++) {
+		heap->reader = heap->readers.items[i].reader;
+		heap_reader_begin(heap->reader);
+		/* Ctrl-C reaches the command too, which may already be freeing what we are to show.
+		 */
+		if (!even_if_stopping && source_is_interrupted(heap->context))
+			return;
+		for (const struct channel_record *record;
+		     (record = heap_reader_next(heap->reader));)
+			on_record(heap, record);
+		heap_ledger_settle(heap->ledger);
+		heap_reader_end(heap->reader);
+	}
 	for (size_t i = heap->processes.count; i-- > 0;) {
-		if (!heap->processes.items[i].gone)
+		struct heap_process *process = &heap->processes.items[i];
+		if (!process->gone)
 			continue;
-		roster_forget(heap_reader_roster(heap->reader), heap->processes.items[i].pid);
-		retire_process(heap, &heap->processes.items[i]);
+		roster_forget(heap_reader_roster(process->reader), process->pid);
+		retire_process(heap, process);
 	}
 }
 
-/* Nobody should learn only after days that nothing was seen. The loader takes a moment to map the
- * library, so one look is not enough. */
-static void check_for_library(struct heap_source *heap)
+static void note_mishaps(struct heap_source *heap, const struct heap_reader *reader)
 {
-	uint64_t now_ns = self_now_ns();
-	if (heap->absent_checks > 1 || now_ns - heap->last_check_ns < CHECK_INTERVAL_NS)
-		return;
-	heap->last_check_ns = now_ns;
-	bool absent = heap_library_is_absent(heap->context->pids.items[0]);
-	heap->absent_checks = absent ? heap->absent_checks + 1 : 0;
-	if (heap->absent_checks > 1) {
-		diag_warn("%s", HEAP_ABSENT_ADVICE);
-		recording_note(heap->context->recording, "%s", HEAP_ABSENT_ADVICE);
+	struct recording *recording = heap->context->recording;
+	if (heap_reader_has_lost(reader))
+		recording_note(recording, "Some allocations or releases are missing, because the "
+					  "recorder was stopped, or the program had no address "
+					  "space left for the profiler's tables.");
+	if (heap_reader_is_damaged(reader))
+		recording_note(recording,
+			       "The program overwrote the profiler's memory, so what it did "
+			       "after that is missing.");
+}
+
+/* An entered process that starts another program does not tell us. Its blocks are gone. */
+static void forget_replaced_programs(struct heap_source *heap)
+{
+	for (size_t i = heap->processes.count; i-- > 0;) {
+		struct heap_process *process = &heap->processes.items[i];
+		if (heap_reader_inode(process->reader) &&
+		    !heap_attachment_has(heap->attachment, (pid_t)process->pid) &&
+		    procfs_is_alive((pid_t)process->pid))
+			remove_process(heap, process);
 	}
+}
+
+/* Only after their last records have been read. */
+static void close_unused_readers(struct heap_source *heap)
+{
+	for (size_t i = 0; i < heap->readers.count; i++) {
+		struct heap_feed *feed = &heap->readers.items[i];
+		for (size_t j = 0; !feed->is_used && j < heap->processes.count; j++)
+			feed->is_used = heap->processes.items[j].reader == feed->reader;
+		if (feed->is_used)
+			continue;
+		note_mishaps(heap, feed->reader);
+		heap_reader_close(feed->reader);
+		heap->readers.items[i--] = heap->readers.items[--heap->readers.count];
+	}
+}
+
+static bool steer(struct heap_source *heap)
+{
+	bool is_behind = false;
+	for (size_t i = 0; i < heap->readers.count; i++) {
+		struct heap_reader *reader = heap->readers.items[i].reader;
+		heap_reader_steer(reader, heap_ledger_site_blocks(heap->ledger),
+				  heap_ledger_peak_bytes(heap->ledger));
+		is_behind |= heap_reader_is_behind(reader);
+	}
+	return is_behind;
 }
 
 static void collect(void *source)
 {
 	struct heap_source *heap = source;
+	if (heap_attachment_look(heap->attachment, false))
+		forget_replaced_programs(heap);
 	uint64_t start_ns = self_now_ns();
 	for (;;) {
 		read_round(heap, false);
-		heap_reader_steer(heap->reader, heap_ledger_site_blocks(heap->ledger),
-				  heap_ledger_peak_bytes(heap->ledger));
-		if (!heap_reader_is_behind(heap->reader) ||
-		    self_now_ns() - start_ns > CHECK_INTERVAL_NS || stop_is_pending())
+		if (source_is_interrupted(heap->context))
+			return;
+		if (!steer(heap) || self_now_ns() - start_ns > CHECK_INTERVAL_NS)
 			break;
 		nanosleep(&(struct timespec){.tv_nsec = HURRIED_ROUND_NS}, NULL);
 	}
-	check_for_library(heap);
+	close_unused_readers(heap);
 }
 
 static void advise_on_running(struct heap_source *heap)
@@ -247,7 +328,7 @@ static void advise_on_running(struct heap_source *heap)
 		if (!process->forked && !process->account.ended &&
 		    procfs_read(&status, "/proc/%u/status", process->pid))
 			heap_advise_on_process(heap->context->recording, &process->account,
-					       buffer_span(&status));
+					       buffer_span(&status), process->earlier_bytes);
 	}
 	buffer_release(&status);
 }
@@ -256,7 +337,8 @@ static void snapshot(void *source)
 {
 	struct heap_source *heap = source;
 	read_round(heap, false);
-	advise_on_running(heap);
+	if (!heap->context->snapshot_is_routine)
+		advise_on_running(heap);
 	heap_ledger_fill(heap->ledger, false);
 }
 
@@ -278,49 +360,69 @@ static void read_until_signal(struct heap_source *heap)
 	heap_ledger_settle(heap->ledger);
 }
 
+static bool was_tried(void *context, uint32_t pid)
+{
+	return heap_attachment_has_tried(context, (pid_t)pid);
+}
+
+/* The first reader is that of the preloaded runtime. */
 static void note_absent_programs(struct heap_source *heap)
 {
+	const struct source_context *context = heap->context;
 	struct buffer names = {0};
-	if (roster_list_absent(heap_reader_roster(heap->reader), NULL, NULL, &names))
-		recording_note(
-			heap->context->recording,
-			"Some programs are left out (%s): --heap cannot follow the command into a "
-			"static binary, a setuid or 32-bit one, or a sandbox that hides flamekit's "
-			"files.",
-			buffer_string(&names));
+	if (!heap->has_heard && !was_tried(heap->attachment, (uint32_t)context->pids.items[0]))
+		buffer_add_string(&names, context->options->command[0]);
+	else
+		roster_list_absent(heap_reader_roster(heap->readers.items[0].reader), was_tried,
+				   heap->attachment, &names);
+	if (names.len)
+		recording_note(context->recording,
+			       "Some programs are left out (%s): --heap cannot follow the command "
+			       "into a setuid or 32-bit "
+			       "program or a sandbox that hides flamekit's files, nor into a "
+			       "static binary that soon ends, "
+			       "unless that is the command itself.",
+			       buffer_string(&names));
 	buffer_release(&names);
+}
+
+static void close_readers(struct heap_source *heap)
+{
+	for (size_t i = 0; i < heap->readers.count; i++)
+		heap_reader_close(heap->readers.items[i].reader);
+	heap->readers.count = 0;
 }
 
 static bool finish(void *source, struct error *err)
 {
 	struct heap_source *heap = source;
-	struct recording *recording = heap->context->recording;
+	const struct source_context *context = heap->context;
 	(void)err;
-	if (heap->context->interrupted)
+	if (heap_attachment_look(heap->attachment, true))
+		forget_replaced_programs(heap);
+	bool is_cleaning_up = context->interrupted && context->launched;
+	for (size_t i = 0; is_cleaning_up && i < heap->readers.count; i++) {
+		heap->reader = heap->readers.items[i].reader;
 		read_until_signal(heap);
-	else
+	}
+	if (!is_cleaning_up)
 		read_round(heap, true);
-	if (heap_reader_has_lost(heap->reader))
-		recording_note(recording, "Some allocations or releases are missing, because the "
-					  "recorder was stopped, or the program had no address "
-					  "space left for the profiler's tables.");
-	if (heap_reader_is_damaged(heap->reader))
-		recording_note(recording,
-			       "The program overwrote the profiler's memory, so what it did "
-			       "after that is missing.");
-	if (!heap->has_heard)
-		recording_note(recording, "%s", HEAP_ABSENT_ADVICE);
-	note_absent_programs(heap);
+	for (size_t i = 0; i < heap->readers.count; i++)
+		note_mishaps(heap, heap->readers.items[i].reader);
+	if (context->launched)
+		note_absent_programs(heap);
+	close_readers(heap);
+	heap_attachment_end(heap->attachment);
 	advise_on_running(heap);
 	heap_ledger_fill(heap->ledger, true);
-	heap_advise_on_result(recording, heap->ledger);
+	heap_advise_on_result(context->recording, heap->ledger);
 	return true;
 }
 
 static bool attach(void *source, struct error *err)
 {
-	(void)source, (void)err;
-	return true;
+	struct heap_source *heap = source;
+	return heap_attachment_begin(heap->attachment, err);
 }
 
 static void close_source(void *source)
@@ -328,9 +430,12 @@ static void close_source(void *source)
 	struct heap_source *heap = source;
 	while (heap->processes.count)
 		remove_process(heap, &heap->processes.items[0]);
-	heap_reader_close(heap->reader);
+	close_readers(heap);
+	heap_attachment_free(heap->attachment);
 	heap_ledger_free(heap->ledger);
 	intmap_release(&heap->by_pid);
+	intmap_release(&heap->seen_files);
+	free(heap->readers.items);
 	free(heap->processes.items);
 	free(heap);
 }
@@ -350,15 +455,21 @@ static void *open_source(struct source_context *context, struct error *err)
 			     "moment; use --heap=total");
 		return NULL;
 	}
-	struct heap_reader *reader = heap_reader_open(options, &context->environment, err);
-	if (!reader)
-		return NULL;
 	context->recording->unit = UNIT_BYTES;
 	context->recording->event = events[options->heap];
 	struct heap_source *heap = mem_zalloc(1, sizeof *heap);
 	heap->context = context;
-	heap->reader = reader;
 	heap->ledger = heap_ledger_new(context->recording, unwind, heap);
+	heap->attachment = heap_attachment_new(context, &heap->readers, err);
+	if (heap->attachment && options->pids.count)
+		return heap;
+	struct heap_reader *reader =
+		heap->attachment ? heap_reader_open(options, &context->environment, err) : NULL;
+	if (!reader) {
+		close_source(heap);
+		return NULL;
+	}
+	ARRAY_PUSH(&heap->readers, (struct heap_feed){reader, true});
 	return heap;
 }
 

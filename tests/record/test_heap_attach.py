@@ -1,0 +1,214 @@
+"""--heap --pid: what it shows, and that the process is none the worse for it."""
+
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from heap_kit import (
+    answer,
+    ask,
+    attached,
+    mib_by_leaf,
+    read,
+    running,
+    start_recorder,
+    wait_for,
+    wait_until,
+)
+from kit import compile_program, need, public_folder, run
+from probes import need_to_trace_siblings
+
+
+@pytest.fixture(scope="module")
+def heap():
+    return compile_program("heap.c", public_folder() / "heap", "-g")
+
+
+@pytest.fixture(autouse=True)
+def in_tmp_path(tmp_path, monkeypatch):
+    need_to_trace_siblings()
+    monkeypatch.chdir(tmp_path)
+
+
+def code_of(pid):
+    """All the code that it has from files."""
+    lines = [line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
+    ranges = [line[0].split("-") for line in lines if "x" in line[1] and line[4] != "0"]
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        fd = memory.fileno()
+        return [os.pread(fd, int(end, 16) - int(at, 16), int(at, 16)) for at, end in ranges]
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+
+
+def children_of(pid):
+    return [*map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+
+
+def refusal(pid, **how):
+    return run("flamegraph", "--heap", "--duration", "5s", "--pid", pid, status=1, **how).err
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize(
+    "view, expected",
+    [
+        ("live", {"late": 40, "in_child": 10}),
+        ("peak", {"early": 30, "late": 20}),
+        ("total", {"early": 60, "late": 40, "in_child": 10}),
+    ],
+)
+def test_views_show_only_what_is_new_and_the_process_is_left_as_it_was(heap, view, expected):
+    with running(heap, "serve") as server:
+        ask(server, "+")
+        before = code_of(server.pid), os.listdir(f"/proc/{server.pid}/fd")
+        with attached(server.pid, f"--heap={view}") as recorder:
+            assert code_of(server.pid) != before[0]
+            ask(server, "+cp")
+        assert (code_of(server.pid), os.listdir(f"/proc/{server.pid}/fd")) == before
+        ask(server, "+c")
+    assert mib_by_leaf(recorder.weights) == expected
+
+
+def test_snapshots(heap):
+    with running(heap, "serve") as server:
+        ask(server, ".")
+        with attached(server.pid) as recorder:
+            for number in (1, 2):
+                ask(server, "+")
+                recorder.send_signal(signal.SIGUSR1)
+                snapshot = wait_for(f"flamegraph.{number:03}.svg")
+                assert mib_by_leaf(read(snapshot)) == {"late": 20 * number}
+
+
+def test_hooks_of_a_killed_recorder_are_taken_over_and_off(heap):
+    with running(heap, "serve") as server:
+        ask(server, ".")
+        before = code_of(server.pid)
+        with attached(server.pid, status=-signal.SIGKILL) as recorder:
+            ask(server, "+")
+            assert "another recorder" in refusal(server.pid)
+            recorder.kill()
+        ask(server, "!c+")
+        mappings = Path(f"/proc/{server.pid}/maps").read_text().count("\n")
+        with attached(server.pid) as recorder:
+            ask(server, "+")
+        assert Path(f"/proc/{server.pid}/maps").read_text().count("\n") == mappings
+        assert code_of(server.pid) == before
+    assert mib_by_leaf(recorder.weights) == {"late": 20}
+
+
+def test_children_old_and_new_are_followed_and_left(heap):
+    with running(heap, "serve") as server:
+        ask(server, "f")
+        before = code_of(server.pid)
+        with attached(server.pid) as recorder:
+            ask(server, "+f+")
+        [child] = children_of(server.pid)
+        assert code_of(child) == code_of(*children_of(child)) == code_of(server.pid) == before
+    assert mib_by_leaf(recorder.weights) == {"late": 40}
+
+
+def test_a_new_program_replaces_the_old_ones_blocks(heap):
+    with running(heap, "serve") as server:
+        ask(server, ".")
+        with attached(server.pid) as recorder:
+            ask(server, "++")
+            server.stdin.write(b"e")
+            ask(server, ".")
+            maps = Path(f"/proc/{server.pid}/maps")
+            wait_until(lambda: "channel-heap" in maps.read_text(), "it was not entered again")
+            ask(server, "+")
+    assert mib_by_leaf(recorder.weights) == {"late": 20}
+    assert "a moment after it had started" in recorder.err
+
+
+def test_a_stopped_process_stays_stopped(heap):
+    with running(heap, "serve") as server:
+        ask(server, ".")
+        server.send_signal(signal.SIGSTOP)
+        wait_until(lambda: state_of(server.pid) == "T", "it did not stop")
+        with attached(server.pid) as recorder:
+            wait_until(lambda: state_of(server.pid) == "T", "it was woken")
+            server.send_signal(signal.SIGCONT)
+            ask(server, "+")
+    assert mib_by_leaf(recorder.weights) == {"late": 20}
+
+
+def test_a_container_with_a_replaced_program_and_library(heap, unprivileged):
+    need("unshare", "ldd", "chroot")
+    sandbox = [*unprivileged.prefix, "unshare", "-Urpf"]
+    if subprocess.run([*sandbox, "true"]).returncode:
+        pytest.skip("user namespaces are not allowed here")
+    root = unprivileged.folder / "root"
+    listed = subprocess.check_output(["ldd", heap], text=True).split()
+    files = [heap, *(Path(word) for word in listed if word[0] == "/")]
+    for file in files:
+        copy = root / file.relative_to("/")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(file.read_bytes())
+        copy.chmod(0o755)
+    with running(*sandbox, f"--root={root}", heap, "serve") as server:
+        ask(server, ".")
+        for file in files:
+            (root / file.relative_to("/")).unlink()
+            (root / file.relative_to("/")).write_text("a newer version")
+        with attached(*children_of(server.pid), **unprivileged.how) as recorder:
+            ask(server, "+f+")
+    assert mib_by_leaf(recorder.weights) == {"late": 40}
+
+
+def test_a_seccomp_filter_is_read_or_else_respected(heap, unprivileged):
+    with running(*unprivileged.prefix, heap, "filter", "memfd_create") as server:
+        ask(server, ".")
+        assert "seccomp filter" in refusal(server.pid, **unprivileged.how)
+        assert "seccomp filter" in refusal(server.pid)
+        ask(server, "+")
+
+
+def test_a_write_is_not_cut_short(heap):
+    with running(heap, "serve") as server:
+        server.stdin.write(b"w")
+        assert server.stdout.read(1) == b"\0"
+        wait_until(lambda: state_of(server.pid) == "S", "it does not wait")
+        assert "in the middle of a write" in refusal(server.pid)
+        assert len(open(server.stdout.fileno(), "rb", closefd=False).readline()) == (1 << 20) + 4
+
+
+def test_a_process_that_allocates_nothing_or_exits(heap):
+    with running(heap, "serve") as server:
+        ask(server, ".")
+        idle = run("flamegraph", "--heap", "--duration", "50ms", "--pid", server.pid, status=1)
+        assert "older blocks are not shown" in idle.err
+        with attached(server.pid) as recorder:
+            ask(server, "++")
+            server.stdin.close()
+            server.wait()
+            recorder.wait(60)
+    assert mib_by_leaf(recorder.weights) == {"late": 20}
+
+
+@pytest.mark.slow
+def test_coming_going_and_dying_leave_busy_threads_unharmed(tmp_path):
+    plugin = compile_program("heap_plugin.c", tmp_path / "plugin.so", "-shared", "-fPIC")
+    chance = random.Random(1)
+    with running(compile_program("heap_busy.c", tmp_path / "busy"), plugin) as server:
+        assert answer(server, "")[0] == 0
+        for _ in range(6):
+            with start_recorder(server.pid) as doomed:
+                status, until = Path(f"/proc/{server.pid}/status"), time.monotonic() + 0.5
+                while "TracerPid:\t0" in status.read_text() and time.monotonic() < until:
+                    pass
+                time.sleep(chance.random() * 0.003)
+                doomed.kill()
+            assert answer(server, "")
+            with attached(server.pid, "--heap=total") as recorder:
+                assert answer(server, "")[0] == 1
+            assert answer(server, "")[0] == 0
+            assert any("allocate" in stack for stack in recorder.weights)
