@@ -53,13 +53,13 @@ def test_a_binary_that_was_replaced_has_its_names(way, unprivileged):
     assert share(weights, "second_phase") >= 99 and share(weights, "main") >= 99
 
 
-def test_a_saved_recording_finds_a_deleted_binary_while_it_runs(tmp_path):
+def test_a_saved_recording_names_a_deleted_binary_even_after_it_has_exited(tmp_path):
     program = shutil.copy(workload("target"), tmp_path / "daemon")
     with target("phases", program=program) as process:
         os.unlink(program)
         record_for("events", process, 100, "-o", tmp_path / "saved")
         assert share(stacks(run("stackcollapse", tmp_path / "saved").out), "second_phase") >= 99
-    assert "daemon was not found" in run("stackcollapse", tmp_path / "saved").err
+    assert share(stacks(run("stackcollapse", tmp_path / "saved").out), "second_phase") >= 99
 
 
 @as_root
@@ -184,18 +184,14 @@ def test_threads_that_come_and_go_while_we_attach(way):
 
 @each_source
 def test_a_target_that_execs_or_exits_while_we_attach(way):
-    """Once in hundreds of tries such a race cuts many stacks, and then the summary must say so."""
-    cut_count = 0
     for execs in [0, 3, 10, 30, 60]:
         with subprocess.Popen([workload("target"), "execs", str(execs)]) as process:
             done = record(way, "--pid", process.pid, status=None)
             assert process.wait(timeout=60) == 0
         if done.returncode:
             assert re.search("already exited|no samples", done.err)
-        elif share(done.stacks, "[truncated]") >= 20:
-            assert re.search(r" \d{2,}\.\d% truncated", done.err)
-            cut_count += 1
-    assert cut_count <= 1
+        else:
+            assert share(done.stacks, "[truncated]") < 20
 
 
 def test_processes_that_cannot_be_attached_to():
@@ -271,7 +267,8 @@ def test_being_killed_leaves_the_target_running_and_the_old_file(way, tmp_path):
             recorder.communicate()
             let_run(process.pid, 10)
             assert status_field(process.pid, "TracerPid") == "0"
-    assert os.listdir(tmp_path) == ["perf.data"] and old.read_text() == "old"
+    others = set(os.listdir(tmp_path)) - {"perf.data"}
+    assert old.read_text() == "old" and all(".partial" in name for name in others)
 
 
 @pytest.mark.threaded

@@ -13,6 +13,7 @@
 #include "record/sources/source.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -23,6 +24,8 @@
 #define SETTLING_NS 10000000u
 /* A program that starts threads without pause is left to inheritance after this many rounds. */
 #define MAX_ATTACH_ROUNDS 8
+/* One that keeps calling exec meanwhile gets this many more. */
+#define MAX_EXEC_ROUNDS 100
 /* Each search for descendants after the first finds those born while we attached to the others. */
 #define DESCENDANT_ROUNDS 3
 
@@ -81,7 +84,8 @@ static void pass_on(void *context, const struct event *queued)
 	if (source->context->options->no_children && event.kind != EVENT_LOST &&
 	    !pid_list_has(&source->context->pids, (pid_t)event.pid))
 		return;
-	if (source->may_have_doubles && event.kind == EVENT_EXIT)
+	if (source->may_have_doubles &&
+	    (event.kind == EVENT_EXIT || (event.kind == EVENT_COMM && event.comm.exec)))
 		for (size_t i = 0; i < 2 * source->rings.all.count; i++)
 			intmap_remove(&source->listened_to, slot_of(event.tid, i / 2, i % 2));
 	uint32_t index = event.kind == EVENT_SAMPLE
@@ -265,37 +269,96 @@ static bool explain_failure(struct perf_source *source, pid_t pid, int failure, 
 	return error_set_errno(err, failure, "cannot sample process %d", pid);
 }
 
-/* Threads that are born later inherit the counters, but one born meanwhile may not have. Returns 0
- * or errno. */
-static int attach_threads(struct perf_source *source, pid_t pid, struct pid_list *all)
+/* A thread that calls exec takes over the id of the first one, and may have been born while that
+ * had counters on only some processors. This idle counter is not inherited, and so tells whether
+ * the id still means the thread that we attached to. Gives -1 if there can be none. */
+static int watch_first_thread(struct perf_source *source, pid_t pid)
 {
+	struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+				       .config = PERF_COUNT_SW_DUMMY,
+				       .disabled = 1,
+				       .exclude_kernel = 1,
+				       .exclude_hv = 1,
+				       .use_clockid = 1,
+				       .clockid = CLOCK_MONOTONIC};
+	int fd = perf_counter_open(&attr, pid, source->plan.placements.items[0].cpu);
+	/* Without a ring, a counter always seems to have hung up. */
+	if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, source->rings.all.items[0].fd) != 0) {
+		close(fd);
+		fd = -1;
+	}
+	return fd;
+}
+
+static bool has_hung_up(int fd)
+{
+	return fd >= 0 && poll(&(struct pollfd){fd, 0, 0}, 1, 0) > 0;
+}
+
+/* Attaching to the threads of one process. */
+struct attachment {
+	pid_t pid;
+	struct pid_list *tids;
+	int watch_fd;
+	size_t fresh_count; /* in this round */
+};
+
+/* Returns 0 or errno. */
+static int attach_thread(struct perf_source *source, struct attachment *attachment, pid_t tid)
+{
+	bool is_first = tid == attachment->pid;
+	if (is_first && attachment->watch_fd < 0)
+		attachment->watch_fd = watch_first_thread(source, tid);
+	int failure = open_counters(source, tid);
+	if (!failure && (!is_first || !pid_list_has(attachment->tids, tid)))
+		ARRAY_PUSH(attachment->tids, tid);
+	/* A first thread that has exited stays in the list, until another takes its place. */
+	if (!failure || !is_first || has_hung_up(attachment->watch_fd)) {
+		intmap_put(&source->attached, (uint64_t)tid, 0);
+		attachment->fresh_count++;
+	}
+	return failure == ESRCH || failure == ENOENT ? 0 : failure;
+}
+
+/* Threads that are born later inherit the counters, but one born meanwhile may not have. If the
+ * process called exec meanwhile, sets `*covered_ns` to a time since which all its threads have had
+ * counters. Returns 0 or errno. */
+static int attach_threads(struct perf_source *source, pid_t pid, struct pid_list *all,
+			  uint64_t *covered_ns)
+{
+	struct attachment attachment = {pid, all, -1, 1};
 	struct pid_list tids = {0};
-	int failure = 0;
-	size_t fresh = 1;
-	for (int round = 0; fresh && !failure && round < MAX_ATTACH_ROUNDS; round++) {
-		fresh = 0;
+	int failure = 0, exec_count = 0;
+	for (int round = 0;
+	     attachment.fresh_count && !failure && round < MAX_ATTACH_ROUNDS + exec_count;
+	     round++) {
+		attachment.fresh_count = 0;
 		if (!procfs_threads(pid, &tids) && errno != ENOENT && errno != ESRCH)
 			failure = errno;
+		if (has_hung_up(attachment.watch_fd)) {
+			close(attachment.watch_fd);
+			attachment.watch_fd = -1;
+			intmap_remove(&source->attached, (uint64_t)pid);
+			exec_count += exec_count < MAX_EXEC_ROUNDS;
+		}
 		for (size_t i = 0; !failure && i < tids.count; i++) {
-			pid_t tid = tids.items[i];
-			if (intmap_get(&source->attached, (uint64_t)tid) != INTMAP_NONE)
+			if (intmap_get(&source->attached, (uint64_t)tids.items[i]) != INTMAP_NONE)
 				continue;
-			fresh++;
-			intmap_put(&source->attached, (uint64_t)tid, 0);
 			source->may_have_doubles |= round > 0;
-			failure = open_counters(source, tid);
-			if (!failure)
-				ARRAY_PUSH(all, tid);
-			if (failure == ESRCH || failure == ENOENT)
-				failure = 0;
+			failure = attach_thread(source, &attachment, tids.items[i]);
 		}
 	}
+	if (exec_count)
+		*covered_ns = self_now_ns();
+	intmap_put(&source->attached, (uint64_t)pid, 0);
+	if (attachment.watch_fd >= 0)
+		close(attachment.watch_fd);
 	free(tids.items);
 	return failure;
 }
 
-/* All is dated before the counters were opened, so that what they report since then overrides it,
- * even an exec. */
+/* All is dated before the counters could report it in full, so that what they report since then
+ * overrides it, even an exec. */
 static void describe_process(struct perf_source *source, pid_t pid, const struct pid_list *tids,
 			     uint64_t time_ns)
 {
@@ -328,7 +391,8 @@ static int attach_process(struct perf_source *source, pid_t pid)
 	uint64_t time_ns = self_now_ns();
 	struct pid_list tids = {0};
 	bool launched = source->context->launched;
-	int failure = launched ? open_counters(source, pid) : attach_threads(source, pid, &tids);
+	int failure = launched ? open_counters(source, pid)
+			       : attach_threads(source, pid, &tids, &time_ns);
 	if (!failure && !source_has_spare_fds())
 		failure = EMFILE;
 	if (!failure && tids.count) {
@@ -415,7 +479,7 @@ static bool attach(void *state, struct error *err)
 				    context->pids.items[0], source->files);
 
 	struct recording *recording = context->recording;
-	if (!source->plan.main.exclude_kernel)
+	if (!source->plan.main.exclude_kernel && !context->caller)
 		naming_prepare(recording->naming,
 			       catalogue_kernel(recording->catalogue, &recording->kernel));
 	return true;
