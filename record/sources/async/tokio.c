@@ -46,9 +46,16 @@ struct tokio {
 	size_t last_size;
 };
 
+/* Its panics name their source files, even in a stripped program. */
 bool tokio_is_in(struct span file)
 {
-	return span_contains(file, "src/runtime/task/") && span_contains(file, "okio");
+	static const char folder[] = "src/runtime/task/";
+	for (size_t at; (at = span_find(file, folder)) != SPAN_NONE;) {
+		file = span_drop(file, at + strlen(folder));
+		if (span_starts(file, "state.rs") || span_starts(file, "core.rs"))
+			return true;
+	}
+	return false;
 }
 
 enum tokio_role tokio_role_of(struct span function)
