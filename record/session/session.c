@@ -114,7 +114,7 @@ static void cut(struct session *session, uint64_t end_ns, enum period_end reason
 	if (session->tasks)
 		period = async_view_of(session->tasks, period);
 	else if (context->options->wall)
-		async_view_suggest(period, &session->searched_for_tokio);
+		async_view_suggest(context->recording, period, &session->searched_for_tokio);
 	if (period->is_state)
 		session->sample_count = period->sample_count;
 	keeper_add(session->keeper, period, reason);

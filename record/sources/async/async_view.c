@@ -148,7 +148,8 @@ void async_view_close(struct async_view *view)
 	free(view);
 }
 
-void async_view_suggest(struct recording *period, struct intmap *searched)
+void async_view_suggest(struct recording *open, const struct recording *period,
+			struct intmap *searched)
 {
 	if (searched->count > MAX_SEARCHED)
 		intmap_release(searched);
@@ -158,7 +159,7 @@ void async_view_suggest(struct recording *period, struct intmap *searched)
 			continue;
 		intmap_put(searched, module_serial(module), 0);
 		if (async_is_in(module))
-			recording_note(period, "A tokio task that awaits has no thread, so this "
-					       "does not show it. --async does.");
+			recording_note(open, "A tokio task that awaits has no thread, so this "
+					     "does not show it. --async does.");
 	}
 }

@@ -14,6 +14,7 @@ struct recording *async_view_of(struct async_view *view, struct recording *perio
 bool async_view_finish(struct async_view *view, struct error *err);
 void async_view_close(struct async_view *view);
 
-/* For --wall: adds a note to a period with samples of a tokio program. `searched` starts empty, and
+/* For --wall: adds a note to `open` if a period has samples of tokio. `searched` starts empty, and
  * keeps each module from being searched twice. */
-void async_view_suggest(struct recording *period, struct intmap *searched);
+void async_view_suggest(struct recording *open, const struct recording *period,
+			struct intmap *searched);

@@ -6,6 +6,8 @@
 
 #define MAX_STACK_BYTES (1u << 20)
 #define MAX_NESTING 200
+/* A thread that is blocked where it was before is unwound only this seldom. */
+#define LOOKS_PER_UNWINDING 32
 
 struct block_on_finder {
 	struct async_programs *programs;
@@ -157,6 +159,21 @@ static uint64_t search(struct future_walk *walk, struct rust_type *type, uint64_
 	return best.is_tied ? 0 : best.address;
 }
 
+static bool has_state(struct rust_type *future)
+{
+	return rust_type_complete(future)->is_coroutine || rust_type_holds_futures(future);
+}
+
+static bool is_in_place(struct future_walk *walk, struct rust_part future)
+{
+	if (!future.offset || !has_state(future.type))
+		return future.offset;
+	target_memory_fetch(walk->memory, future.offset,
+			    future.type->size < MAX_STACK_BYTES ? future.type->size
+								: MAX_STACK_BYTES);
+	return future_walk_evidence(walk, future) > 0;
+}
+
 enum block_on_state block_on_examine(struct block_on_finder *finder, struct block_on *thread,
 				     pid_t pid, struct address_space *space,
 				     struct future_walk *walk)
@@ -166,6 +183,14 @@ enum block_on_state block_on_examine(struct block_on_finder *finder, struct bloc
 	if (state != CAPTURE_BLOCKED)
 		return state == CAPTURE_RUNNING && thread->future.offset ? BLOCK_ON_BUSY
 									 : BLOCK_ON_NONE;
+	uint64_t sp = capture->registers.value[arch_native()->sp];
+	uint64_t pc = capture->registers.value[arch_native()->pc];
+	target_memory_forget(walk->memory);
+	if (thread->credit && sp == thread->sp && pc == thread->pc &&
+	    is_in_place(walk, thread->future)) {
+		thread->credit--;
+		return BLOCK_ON_WAITING;
+	}
 	struct span stack = thread_capture_sample(capture, thread->tid, MAX_STACK_BYTES).stack;
 	finder->space = space;
 	struct unwind_result walked = unwinder_walk(
@@ -187,14 +212,16 @@ enum block_on_state block_on_examine(struct block_on_finder *finder, struct bloc
 	if (!future->type)
 		return BLOCK_ON_HIDDEN;
 
-	uint64_t sp = capture->registers.value[arch_native()->sp];
-	target_memory_forget(walk->memory);
-	if (!future->type->is_coroutine && !rust_type_holds_futures(future->type))
+	if (!has_state(future->type))
 		future->offset = sp; /* nothing of it is read */
-	else if (!future->offset || future_walk_evidence(walk, *future) <= 0)
+	else if (!is_in_place(walk, *future))
 		future->offset = search(walk, future->type, sp, stack);
-	if (future->offset)
+	if (future->offset) {
+		thread->sp = sp;
+		thread->pc = pc;
+		thread->credit = LOOKS_PER_UNWINDING;
 		return BLOCK_ON_WAITING;
+	}
 	return thread_capture_still_blocked(capture, pid, thread->tid) ? BLOCK_ON_HIDDEN
 								       : BLOCK_ON_NONE;
 }
