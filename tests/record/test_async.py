@@ -40,7 +40,7 @@ def assert_has_known_waits(done):
 
 @each_way
 def test_every_combinator_gets_its_share(way, awaits):
-    done = record(way, "--async", "--", awaits, "many", 2.5, TASKS)
+    done = record(way, "--async", "--", awaits, "many", 3, TASKS)
     assert_has_known_waits(done)
     handle = "awaits;awaits::conduct::{async block};awaits::serve;awaits::handle"
     assert {
@@ -55,11 +55,11 @@ def test_every_combinator_gets_its_share(way, awaits):
 
 @pytest.mark.parametrize("scene", ["single", "local"])
 def test_tasks_on_the_thread_of_block_on(scene, awaits):
-    assert_has_known_waits(record("events", "--async", "--", awaits, scene, 2.5, TASKS))
+    assert_has_known_waits(record("events", "--async", "--", awaits, scene, 3, TASKS))
 
 
 def test_a_program_that_a_script_starts(awaits):
-    script = f'sleep 0.1; "$0" many 2.5 {TASKS}; exit $?'
+    script = f'sleep 0.1; "$0" many 3 {TASKS}; exit $?'
     assert_has_known_waits(record("events", "--async", "--", "sh", "-c", script, awaits))
 
 

@@ -6,8 +6,8 @@
 
 #define NS_PER_S UINT64_C(1000000000)
 #define DEFAULT_LOOKS_PER_S 199
-/* Looking takes a fortieth of one processor at most, and refreshing a hundredth. */
-#define REST_PER_LOOK 40
+/* Looking takes a twentieth of one processor at most, and refreshing a hundredth. */
+#define REST_PER_LOOK 20
 #define REST_PER_REFRESH 100
 /* A program that has just started is about to make its runtime. */
 #define YOUTH_NS (NS_PER_S / 4)

@@ -21,6 +21,13 @@ fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
+/// From half to one and a half times as much, so that tasks do not move in step.
+fn about(length: u64) -> u64 {
+    static DRAWS: AtomicU64 = AtomicU64::new(0);
+    let random = DRAWS.fetch_add(1, Ordering::Relaxed).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
+    length / 2 + random % (length + 1)
+}
+
 macro_rules! waits {
     ($($name:ident)*) => {$(
         async fn $name(length: u64) {
@@ -46,30 +53,30 @@ impl Backend {
 /// Branches that wait at the same time share the task's time equally.
 async fn handle() {
     let start = Instant::now();
-    plain(30).await;
+    plain(about(30)).await;
     spent("plain", start);
 
     let start = Instant::now();
-    erased(20).await;
+    erased(about(20)).await;
     spent("boxed", start);
 
     let start = Instant::now();
-    timeout(ms(60_000), limited(15)).await.unwrap();
+    timeout(ms(60_000), limited(about(15))).await.unwrap();
     spent("limited", start);
 
     let start = Instant::now();
     tokio::join!(
         async {
-            joined_short(10).await;
+            joined_short(about(8)).await;
             spent("joined_both", start);
         },
-        joined_long(25)
+        joined_long(15 + about(10))
     );
     spent("joined", start);
 
     let start = Instant::now();
     tokio::select! {
-        _ = winner(20) => {}
+        _ = winner(about(20)) => {}
         _ = loser(60_000) => {}
     }
     spent("selected", start);
@@ -166,10 +173,7 @@ async fn conduct(scene: &str, length: Duration, count: usize) {
                     tokio::spawn(plain(1)).await.unwrap();
                 }
             }),
-            _ => tokio::spawn(async move {
-                sleep(ms(number as u64 * 7)).await;
-                serve(end).await
-            }),
+            _ => tokio::spawn(async move { serve(end).await }),
         })
         .collect();
     println!("ready");
