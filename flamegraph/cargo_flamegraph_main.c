@@ -129,6 +129,7 @@ int main(int argc, char **argv)
 	if (!cargo_options_check(&cargo, &err) || !command_check(&command, &err))
 		options_fail(&program, "%s", err.message);
 
+	cargo.needs_types = command.record.async;
 	int status = build_and_profile(&cargo, &command, &words);
 	free(words.items);
 	command_release(&command);

@@ -33,6 +33,7 @@ struct cargo_options {
 	struct string_list features, configs, unstable;
 	bool all_features, no_default_features;
 	bool locked, offline, frozen;
+	bool needs_types; /* in the debug info; set by the program */
 };
 
 extern const struct option_spec cargo_option_table[];

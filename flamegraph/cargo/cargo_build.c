@@ -67,7 +67,13 @@ static struct string_list build_call(const struct cargo_options *options,
 		ARRAY_PUSH(&call, "--no-run");
 	cargo_call_add(&call, "--message-format", "json-render-diagnostics");
 	cargo_call_add(&call, "--profile", profile);
-	add_debug_info(&call, target, profile);
+	if (options->needs_types) {
+		add_setting(&call, target, profile, "debug=true");
+		add_setting(&call, target, profile, "split-debuginfo=\"off\"");
+		add_setting(&call, target, profile, "strip=false");
+	} else {
+		add_debug_info(&call, target, profile);
+	}
 
 	/* The name alone is ambiguous if the package depends on a release of itself. */
 	bool id_is_spec = !strchr(target->package_id, ' ');
