@@ -10,6 +10,7 @@
 #include "record/process/procfs.h"
 #include "record/session/session.h"
 #include "record/session/signals.h"
+#include "record/sinks/runs.h"
 #include "symbols/search/debuginfod.h"
 
 #include <errno.h>
@@ -35,6 +36,7 @@ struct run {
 	/* What ended the recording, if the target did not. */
 	struct signalfd_siginfo signal;
 	bool time_is_up;
+	bool is_hurried; /* by a signal after that */
 };
 
 static bool add_process(struct run *run, pid_t id, struct buffer *description, struct error *err)
@@ -181,8 +183,9 @@ static void pause_at_the_end(struct run *run, const char *status, bool for_exit)
 	record_tell(run->options, NEWS_STATUS, "%s", status);
 	pause_for(run, LOOK_NS, for_exit);
 	for (struct signalfd_siginfo signal; signals_take(&run->signals, &signal);)
-		if (signal.ssi_signo != SIGUSR1)
-			debuginfod_cancel();
+		run->is_hurried |= signal.ssi_signo != SIGUSR1;
+	if (run->is_hurried)
+		debuginfod_cancel();
 }
 
 /* Ctrl-C on a terminal has reached the command too. Any other reason to stop is passed on. Returns
@@ -263,6 +266,39 @@ static struct recording *record_with_perf(struct run *run, int *failure_status, 
 	return recording;
 }
 
+static void end_run(struct run *run)
+{
+	keeper_free(run->keeper);
+	session_close(&run->session);
+	launch_close(&run->launch);
+	free(run->alive.items);
+}
+
+static struct recording *record_repeatedly(struct run *all, int *failure_status, struct error *err)
+{
+	struct runs runs;
+	if (!runs_init(&runs, all->options, all->keeper, err))
+		return NULL;
+	bool has_broken_down = false;
+	for (bool goes_on = true; goes_on;) {
+		struct run run = {.options = &runs.options,
+				  .keeper = keeper_new(&runs.options, err),
+				  .signals = all->signals,
+				  .wake_fd = all->wake_fd};
+		struct recording *recording = record_target(&run, failure_status, err);
+		end_run(&run);
+		has_broken_down = !recording;
+		goes_on = recording && runs_add(&runs, recording, run.signal.ssi_signo) &&
+			  !run.is_hurried;
+	}
+	struct recording *sum = runs_finish(&runs);
+	if (sum && has_broken_down) {
+		record_tell(all->options, NEWS_ERROR, "%s", err->message);
+		sum->has_failed = true;
+	}
+	return sum;
+}
+
 struct recording *record_run(const struct record_options *options, int *failure_status,
 			     struct error *err)
 {
@@ -274,16 +310,15 @@ struct recording *record_run(const struct record_options *options, int *failure_
 	run.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (!signals_catch(&run.signals) || run.wake_fd < 0)
 		error_format(err, errno, "cannot start to record");
+	else if (options->repeat > 1)
+		recording = record_repeatedly(&run, failure_status, err);
 	else
 		recording = (options->perf_command ? record_with_perf
 						   : record_target)(&run, failure_status, err);
-	keeper_free(run.keeper);
-	session_close(&run.session);
-	launch_close(&run.launch);
+	end_run(&run);
 	signals_restore(&run.signals);
 	if (run.wake_fd >= 0)
 		close(run.wake_fd);
-	free(run.alive.items);
 	return recording;
 }
 

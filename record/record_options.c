@@ -7,6 +7,7 @@
 
 #define MAX_SAMPLE_BYTES (1u << 30)
 #define MAX_COMPRESSION_LEVEL 22
+#define MAX_REPEATS 1000
 
 static bool parse_pids(void *field, const char *text, struct error *err)
 {
@@ -37,6 +38,16 @@ static bool parse_frequency(void *field, const char *text, struct error *err)
 		return error_set(err, "'%s' is not a number of samples per second, such as 997",
 				 text);
 	*(unsigned *)field = (unsigned)hertz;
+	return true;
+}
+
+static bool parse_repeat(void *field, const char *text, struct error *err)
+{
+	uint64_t count;
+	if (!span_to_u64(span_of(text), &count) || !count || count > MAX_REPEATS)
+		return error_set(err, "'%s' is not a number of runs from 1 to %d", text,
+				 MAX_REPEATS);
+	*(unsigned *)field = (unsigned)count;
 	return true;
 }
 
@@ -90,6 +101,9 @@ const struct option_spec record_option_table[] = {
 	{"duration", 0, OPTION_DURATION, FIELD(duration_ns), "TIME",
 	 "stop after this long, as in 10s or 2m; a command is then sent SIGTERM"},
 	{"delay", 0, OPTION_DURATION, FIELD(delay_ns), "TIME", "leave out this long at the start"},
+	{"repeat", 0, OPTION_CUSTOM, FIELD(repeat), "COUNT",
+	 "run the command this many times, so that a comparison can tell noise from change",
+	 .parse = parse_repeat},
 	{"freq|frequency", 'F', OPTION_CUSTOM, FIELD(frequency), "HZ",
 	 "samples per second of each running thread (default 997)", .parse = parse_frequency},
 	{"event", 'e', OPTION_TEXT, FIELD(event), "EVENT",
@@ -155,6 +169,13 @@ bool record_options_check(const struct record_options *options, struct error *er
 				      "--cmd or --no-inline");
 	if (!check_heap(options, err))
 		return false;
+	if (options->repeat && !has_command)
+		return error_set(err, "--repeat needs a command to run. To compare a process that "
+				      "is running, record several files and give each as a run");
+	if (options->repeat && (options->perf_command || options->snapshot_interval_ns ||
+				options->last_ns || options->intervals.take))
+		return error_set(err, "--repeat makes one recording of its own, and cannot be "
+				      "combined with --cmd, --interval, --last or --push");
 	if (options->wall && options->off_cpu)
 		return error_set(err,
 				 "--wall already includes what --off-cpu shows; give only one");

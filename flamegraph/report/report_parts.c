@@ -70,6 +70,8 @@ static void start_text(struct report *report)
 		buffer_add_string(&text, " over ");
 		weight_describe(&text, (double)profile->duration_ns, UNIT_NANOSECONDS, NULL);
 	}
+	if (profile->run_count > 1)
+		buffer_printf(&text, " and %" PRIu32 " runs", profile->run_count);
 	if (profile->differential) {
 		text.len = 0;
 		findings_add_totals(&text, profile, NULL, 1);
@@ -94,6 +96,7 @@ static void start_json(struct report *report)
 	if (profile->differential)
 		report_json_weight(report, "total_before", profile->total_before);
 	report_json_count(report, "samples", profile->sample_count);
+	report_json_count(report, "runs", profile->run_count);
 	report_json_count(report, "duration_ns", profile->duration_ns);
 	report_json_open(report, "notes", '[');
 	for (size_t i = 0; i < profile->notes.count; i++)

@@ -62,6 +62,7 @@ struct record_options {
 	struct retention retain;
 	const char *sudo_flags; /* not NULL with --root */
 	bool ignore_status;
+	unsigned repeat; /* 0 without --repeat */
 	const char *save;
 	unsigned compression_level;
 	const char *perf_command;
@@ -75,6 +76,7 @@ struct record_options {
 	bool stdout_to_stderr; /* of the command */
 	const char *output;    /* a perf.data file to write, like `save` */
 	struct snapshot_sink snapshots;
+	const struct recording *relative; /* whose catalogue is to be shared; or NULL */
 	struct interval_sink intervals;
 	/* Called from any thread. May be NULL. */
 	void (*listen)(enum record_news kind, const char *text);

@@ -41,11 +41,14 @@ static struct recording *join_family(struct recording_family *family, struct cat
 
 struct recording *recording_new(const struct record_options *options, struct error *err)
 {
-	struct catalogue *catalogue = catalogue_new(&options->naming.symbols, err);
+	const struct recording *relative = options->relative;
+	struct catalogue *catalogue =
+		relative ? relative->catalogue : catalogue_new(&options->naming.symbols, err);
 	if (!catalogue)
 		return NULL;
-	struct recording *recording =
-		join_family(mem_zalloc(1, sizeof(struct recording_family)), catalogue, options);
+	struct recording *recording = join_family(
+		relative ? relative->family : mem_zalloc(1, sizeof(struct recording_family)),
+		catalogue, options);
 	recording->keep_layouts = options->keep_samples || record_saves(options);
 	recording->keep_samples = recording->keep_layouts || options->keep_timeline;
 	return recording;

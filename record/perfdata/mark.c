@@ -46,6 +46,8 @@ void perf_data_mark_write(struct buffer *out, const struct recording *recording,
 				   "last second or two are missing.");
 	} else {
 		add_number(&strings, "duration_ns", recording->duration_ns);
+		for (size_t i = 0; i < recording->run_starts.count; i++)
+			add_number(&strings, "run_start_ns", recording->run_starts.items[i]);
 		add_number(&strings, "names_offset", names.offset);
 		add_number(&strings, "names_size", names.size);
 		quality_notes_to_save(recording, add_note, &strings);
@@ -67,6 +69,13 @@ static void apply_unit(struct span word, struct recording *recording)
 			recording->unit = (enum weight_unit)unit;
 }
 
+static void apply_run_start(struct span number, struct recording *recording)
+{
+	uint64_t start_ns;
+	if (span_to_u64(number, &start_ns) && recording->run_starts.count < MAX_RUNS)
+		ARRAY_PUSH(&recording->run_starts, start_ns);
+}
+
 void perf_data_mark_apply(struct span strings, struct recording *recording)
 {
 	while (strings.len) {
@@ -82,6 +91,8 @@ void perf_data_mark_apply(struct span strings, struct recording *recording)
 			span_to_u64(value, &recording->duration_ns);
 		else if (span_is(key, "start_ns"))
 			span_to_u64(value, &recording->start_ns);
+		else if (span_is(key, "run_start_ns"))
+			apply_run_start(value, recording);
 		else if (span_is(key, "clock_ns"))
 			span_to_u64(value, &recording->clock.clock_ns);
 		else if (span_is(key, "unix_ns"))

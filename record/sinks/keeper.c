@@ -400,11 +400,21 @@ struct recording *keeper_result(struct keeper *keeper)
 	return sum;
 }
 
-void keeper_save(struct keeper *keeper, struct recording *recording)
+void keeper_save_part(struct keeper *keeper, struct recording *part)
 {
 	for (size_t i = 0; i < keeper->saving_count; i++)
-		saved_file_add(keeper->savings[i].file, recording);
-	hand_over(keeper, recording);
-	finish_savings(keeper, recording);
-	recording->has_failed = keeper->has_failed;
+		saved_file_add(keeper->savings[i].file, part);
+}
+
+void keeper_save_end(struct keeper *keeper, struct recording *sum)
+{
+	hand_over(keeper, sum);
+	finish_savings(keeper, sum);
+	sum->has_failed |= keeper->has_failed;
+}
+
+void keeper_save(struct keeper *keeper, struct recording *recording)
+{
+	keeper_save_part(keeper, recording);
+	keeper_save_end(keeper, recording);
 }

@@ -30,3 +30,6 @@ struct recording *keeper_result(struct keeper *keeper);
 
 /* Instead of all the above: saves a recording that was made in one piece. */
 void keeper_save(struct keeper *keeper, struct recording *recording);
+/* The same in steps, for one that is made in parts. */
+void keeper_save_part(struct keeper *keeper, struct recording *part);
+void keeper_save_end(struct keeper *keeper, struct recording *sum);
