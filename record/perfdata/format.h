@@ -37,6 +37,7 @@ enum perf_feature {
 	FEATURE_STAT = 19,
 	FEATURE_DIRECTORY = 24,
 	FEATURE_COMPRESSED = 27,
+	FEATURE_CLOCK_DATA = 29,
 };
 
 /* Records that perf adds to the kernel's. */

@@ -128,6 +128,11 @@ void perf_data_info_add_feature(struct perf_data_info *info, uint64_t feature, s
 	case FEATURE_EVENT_NAMES:
 		add_event_names(info, &in);
 		break;
+	case FEATURE_CLOCK_DATA:
+		fields_items(&in, 2, sizeof(uint32_t)); /* a version, and which clock it is */
+		info->unix_ns = fields_u64(&in);
+		info->clock_ns = fields_u64(&in);
+		break;
 	case FEATURE_STAT:
 		info->is_stat = true;
 		break;

@@ -19,6 +19,7 @@ struct perf_data_info {
 	ARRAY(struct perf_data_counter) counters;
 	const char *hostname, *os_release, *arch, *command;
 	bool is_stat, is_directory;
+	uint64_t clock_ns, unix_ns; /* one instant, from `perf record -k`; or 0 */
 	/* The strings after our mark; `ptr` is NULL in a file that is not ours. */
 	struct span mark;
 

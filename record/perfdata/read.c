@@ -373,6 +373,8 @@ static void describe_recording(struct reading *reading)
 	recording->start_ns = reading->first_sample_ns;
 	if (reading->first_sample_ns)
 		recording->duration_ns = reading->last_sample_ns - reading->first_sample_ns;
+	if (info->clock_ns)
+		recording->clock = (struct recording_clock){info->clock_ns, info->unix_ns};
 	perf_data_mark_apply(info->mark, recording);
 	if (reading->count_samples)
 		recording->unit = UNIT_SAMPLES;
