@@ -1,8 +1,14 @@
 /* From a recording's addresses to a profile's names. */
 #include "core/base/intmap.h"
+#include "core/base/text.h"
 #include "record/model/naming.h"
 #include "record/model/quality.h"
 #include "record/record.h"
+#include "symbols/generated/jit.h"
+#include "symbols/spelling.h"
+
+#include <inttypes.h>
+#include <stdio.h>
 
 /* The names at one place, outermost first, as a run in converter.names. */
 struct place_names {
@@ -26,102 +32,139 @@ struct position {
 struct converter {
 	const struct recording *recording;
 	struct profile *profile;
-	struct place_names *places;
+	bool in_java; /* of the stack at hand, whose generated code then has other names */
+	struct place_names *places; /* two for each: the second is for such code */
 	ARRAY(struct located_name) names;
 	/* With --skip-after: for each frame, whether it or a caller is such a function. */
-	bool *below_skip;
+	bool *below_skip[2];  /* by `in_java`; NULL until it is needed */
 	struct intmap placed; /* a root node and a frame, to the frame's position under that root */
 	ARRAY(struct position) positions;
 	ARRAY(uint32_t) path;
 	struct buffer text;
 };
 
-static void add_name(struct buffer *out, const struct record_options *options,
-		     const struct recording_address *address, const struct symbol_frame *frame)
+static bool is_generated(const struct module *module)
 {
-	if (address->module)
-		module_add_frame_name(out, address->module, frame);
-	else
-		buffer_add_string(out, FRAME_UNKNOWN);
-	if (options->naming.include_addresses && address->module && !frame->name) {
-		out->len--;
-		buffer_printf(out, " <%llx>]", (unsigned long long)address->elf_vaddr);
-	}
-	enum module_kind kind = address->module ? module_kind(address->module) : MODULE_FILE;
-	if (options->naming.annotate_kernel && (kind == MODULE_KERNEL || kind == MODULE_VDSO))
-		buffer_add_string(out, "_[k]");
-	else if (options->naming.annotate_jit && kind == MODULE_JIT)
-		buffer_add_string(out, "_[j]");
+	return module && module_kind(module) == MODULE_JIT;
 }
 
-static name_id name_frame(struct converter *converter, const struct recording_address *address,
-			  const struct symbol_frame *frame)
+/* Adds the function that is spelled in `converter->text` to a run. */
+static void add_function(struct converter *converter, const struct module *module,
+			 const struct symbol_frame *frame, const struct frame_place *where,
+			 struct place_names *run)
 {
-	struct module *module = address->module;
-	converter->text.len = 0;
-	add_name(&converter->text, converter->recording->options, address, frame);
-	name_id name = profile_name(converter->profile, buffer_span(&converter->text));
-	if (!module)
-		return name;
-	bool in_kernel = module_kind(module) == MODULE_KERNEL;
-	profile_offer_frame(converter->profile, name,
-			    (struct frame_info){module_path(module), frame->file, frame->line,
-						in_kernel ? ORIGIN_KERNEL : ORIGIN_UNKNOWN});
-	return name;
+	const struct naming_options *options = &converter->recording->options->naming;
+	struct profile *profile = converter->profile;
+	struct buffer *text = &converter->text;
+	run->count++;
+	if (options->skip_after.count) {
+		struct buffer clean = {0};
+		text_add_frame(&clean, buffer_span(text));
+		if (naming_skips_after(options, buffer_span(&clean)))
+			run->skip_mark = run->count;
+		buffer_release(&clean);
+	}
+	spelling_add_place(text, options, where);
+	name_id name = profile_name(profile, buffer_span(text));
+	ARRAY_PUSH(&converter->names, (struct located_name){name, frame->line, frame->file});
+	if (module)
+		profile_offer_frame(
+			profile, name,
+			(struct frame_info){module_path(module), frame->file, frame->line,
+					    module_kind(module) == MODULE_KERNEL ? ORIGIN_KERNEL
+										 : ORIGIN_UNKNOWN});
+}
+
+static void add_frame(struct converter *converter, const struct recording_address *address,
+		      const struct symbol_frame *frame, struct place_names *run)
+{
+	const struct naming_options *options = &converter->recording->options->naming;
+	const struct module *module = address->module;
+	struct buffer *text = &converter->text;
+	struct frame_place where = {
+		.module = span_of(module ? module_path(module) : NULL),
+		.file = span_base_name(span_of(frame->file)),
+		.line = frame->line,
+	};
+	if (is_generated(module) && frame->stored) {
+		for (struct span rest = span_of(frame->stored); rest.len;
+		     where.is_listed_inline = true) {
+			text->len = 0;
+			spelling_add_function(text, &options->symbols,
+					      spelling_cut_function(&rest, converter->in_java));
+			add_function(converter, module, frame, &where, run);
+		}
+		return;
+	}
+	text->len = 0;
+	char digits[24];
+	if (frame->name || !module) {
+		buffer_add_string(text, module ? frame->name : FRAME_UNKNOWN);
+	} else {
+		snprintf(digits, sizeof digits, "%" PRIx64,
+			 is_generated(module) ? jit_runtime_addr(address->elf_vaddr)
+					      : address->elf_vaddr);
+		where.address = span_of(digits);
+		module_add_frame_name(text, module,
+				      &(struct symbol_frame){.symbol_start = frame->symbol_start});
+		spelling_add_address(text, options, &where);
+	}
+	add_function(converter, module, frame, &where, run);
 }
 
 static struct place_names names_of(struct converter *converter, uint32_t frame)
 {
 	const struct recording *recording = converter->recording;
-	uint32_t address = recording->frames.items[frame].address;
-	struct place_names *place = &converter->places[naming_place(recording->naming, address)];
+	uint32_t index = recording->frames.items[frame].address;
+	const struct recording_address *address = &recording->addresses.items[index];
+	struct place_names *place =
+		&converter->places[2 * (size_t)naming_place(recording->naming, index) +
+				   (converter->in_java && is_generated(address->module))];
 	if (place->count)
 		return *place;
-	struct address_names found = naming_get(recording->naming, address);
+	struct address_names found = naming_get(recording->naming, index);
 	place->first = (uint32_t)converter->names.count;
-	for (size_t i = found.count; i-- > 0;) {
-		name_id name = name_frame(converter, &recording->addresses.items[address],
-					  &found.frames[i]);
-		ARRAY_PUSH(&converter->names,
-			   (struct located_name){name, found.frames[i].line, found.frames[i].file});
-		place->count++;
-		if (naming_skips_after(&recording->options->naming, span_of(found.frames[i].name)))
-			place->skip_mark = place->count;
-	}
+	for (size_t i = found.count; i-- > 0;)
+		add_frame(converter, address, &found.frames[i], place);
 	return *place;
 }
 
-static void find_skips(struct converter *converter)
+static bool is_below_skip(struct converter *converter, uint32_t frame)
 {
 	const struct recording *recording = converter->recording;
-	converter->below_skip = mem_alloc(recording->frames.count, sizeof(bool));
-	for (uint32_t i = 0; i < recording->frames.count; i++) {
-		uint32_t caller = recording->frames.items[i].caller;
-		converter->below_skip[i] =
-			names_of(converter, i).skip_mark ||
-			(caller != RECORDING_NONE && converter->below_skip[caller]);
+	bool **below = &converter->below_skip[converter->in_java];
+	if (!recording->options->naming.skip_after.count || frame == RECORDING_NONE)
+		return false;
+	if (!*below) {
+		*below = mem_alloc(recording->frames.count, sizeof(bool));
+		for (uint32_t i = 0; i < recording->frames.count; i++) {
+			uint32_t caller = recording->frames.items[i].caller;
+			(*below)[i] = names_of(converter, i).skip_mark ||
+				      (caller != RECORDING_NONE && (*below)[caller]);
+		}
 	}
+	return (*below)[frame];
 }
 
 static node_id thread_node(struct converter *converter, const struct recording_thread *thread)
 {
-	struct buffer *text = &converter->text;
-	text->len = 0;
-	for (const char *at = thread->name; *at; at++)
-		buffer_add_char(text, *at == ' ' ? '_' : *at);
-	if (converter->recording->options->naming.include_tid)
-		buffer_printf(text, "-%d/%d", (int)thread->pid, (int)thread->tid);
-	else if (converter->recording->options->naming.include_pid)
-		buffer_printf(text, "-%d", (int)thread->pid);
-	name_id name = profile_name(converter->profile, buffer_span(text));
+	const struct naming_options *options = &converter->recording->options->naming;
+	char pid[16], tid[16];
+	snprintf(pid, sizeof pid, "%d", (int)thread->pid);
+	snprintf(tid, sizeof tid, "%d", (int)thread->tid);
+	converter->text.len = 0;
+	spelling_add_thread(&converter->text, options, span_of(thread->name), span_of(pid),
+			    span_of(tid));
+	name_id name = profile_name(converter->profile, buffer_span(&converter->text));
 	profile_offer_frame(converter->profile, name, (struct frame_info){.origin = ORIGIN_THREAD});
-	converter->profile->rooted_at_threads = true;
+	/* What --skip-after has cut starts with a function. */
+	converter->profile->rooted_at_threads = !options->skip_after.count || options->include_tid;
 	return profile_child(converter->profile, PROFILE_ROOT, name);
 }
 
-static uint64_t node_key(node_id root, uint32_t frame)
+static uint64_t node_key(const struct converter *converter, node_id root, uint32_t frame)
 {
-	return (uint64_t)root << 32 | frame;
+	return ((uint64_t)root << 1 | converter->in_java) << 32 | frame;
 }
 
 static struct position place_frame(struct converter *converter, node_id root, uint32_t leaf)
@@ -129,13 +172,13 @@ static struct position place_frame(struct converter *converter, node_id root, ui
 	const struct recording_frame *frames = converter->recording->frames.items;
 	struct position position = {root};
 	for (uint32_t at = leaf; at != RECORDING_NONE; at = frames[at].caller) {
-		uint32_t known = intmap_get(&converter->placed, node_key(root, at));
+		uint32_t known = intmap_get(&converter->placed, node_key(converter, root, at));
 		if (known != INTMAP_NONE) {
 			position = converter->positions.items[known];
 			break;
 		}
 		ARRAY_PUSH(&converter->path, at);
-		if (converter->below_skip && names_of(converter, at).skip_mark)
+		if (converter->below_skip[converter->in_java] && names_of(converter, at).skip_mark)
 			break;
 	}
 	while (converter->path.count) {
@@ -147,7 +190,7 @@ static struct position place_frame(struct converter *converter, node_id root, ui
 			position.site = profile_site(converter->profile, position.site,
 						     position.node, name.file, name.line);
 		}
-		intmap_put(&converter->placed, node_key(root, frame),
+		intmap_put(&converter->placed, node_key(converter, root, frame),
 			   (uint32_t)converter->positions.count);
 		ARRAY_PUSH(&converter->positions, position);
 	}
@@ -158,8 +201,9 @@ static struct position place_stack(struct converter *converter, const struct rec
 				   node_id *thread_nodes)
 {
 	struct profile *profile = converter->profile;
-	bool skips = converter->below_skip && stack->leaf != RECORDING_NONE &&
-		     converter->below_skip[stack->leaf];
+	converter->in_java =
+		spelling_is_java(span_of(converter->recording->threads.items[stack->thread].name));
+	bool skips = is_below_skip(converter, stack->leaf);
 	node_id node = PROFILE_ROOT;
 	if (!skips || converter->recording->options->naming.include_tid) {
 		if (!thread_nodes[stack->thread])
@@ -292,9 +336,7 @@ void record_fill_profile(struct recording *recording, struct profile *profile)
 
 	struct converter converter = {.recording = recording, .profile = profile};
 	converter.places =
-		mem_zalloc(naming_place_count(recording->naming), sizeof *converter.places);
-	if (recording->options->naming.skip_after.count)
-		find_skips(&converter);
+		mem_zalloc(2 * naming_place_count(recording->naming), sizeof *converter.places);
 	profile->run_count = (uint32_t)recording->run_starts.count;
 	set_clock(recording, profile);
 	add_stacks(&converter);
@@ -304,7 +346,8 @@ void record_fill_profile(struct recording *recording, struct profile *profile)
 
 	free(converter.places);
 	free(converter.names.items);
-	free(converter.below_skip);
+	free(converter.below_skip[0]);
+	free(converter.below_skip[1]);
 	free(converter.path.items);
 	free(converter.positions.items);
 	intmap_release(&converter.placed);

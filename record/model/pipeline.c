@@ -284,6 +284,21 @@ static void on_exit_event(struct pipeline *pipeline, const struct event *event)
 		free_unused_modules(pipeline);
 }
 
+/* A child goes on generating code into the memory that it has inherited, and names it itself. */
+static void inherit_generated_code(struct recording *recording, struct process *child,
+				   const struct process *parent, uint64_t time_ns)
+{
+	struct module *own = jit_of(recording, child);
+	jit_inherit(own, parent->jit, time_ns);
+	struct address_space space = layout_view(parent->layout);
+	for (size_t i = 0; i < space.mappings.count; i++) {
+		struct mapping mapping = space.mappings.items[i];
+		mapping.module = own;
+		if (space.mappings.items[i].module == parent->jit)
+			layout_map(&child->layout, mapping);
+	}
+}
+
 static void on_fork(struct pipeline *pipeline, const struct event *event)
 {
 	struct task *task = task_of(pipeline, event);
@@ -294,6 +309,9 @@ static void on_fork(struct pipeline *pipeline, const struct event *event)
 	if (from && from != task->process && event->pid == event->tid && !event->parent.is_past) {
 		layout_unref(task->process->layout);
 		task->process->layout = layout_ref(from->layout);
+		if (from->jit && !task->process->jit)
+			inherit_generated_code(pipeline->recording, task->process, from,
+					       event->time_ns);
 	}
 }
 

@@ -248,9 +248,10 @@ static void add_unwound(struct stack_builder *builder, struct process *process,
 		return;
 	builder->sample = sample;
 	struct unwind_result result =
-		walk(builder, &(struct unwind_sample){&registers, sample->stack,
-						      sample->piece_count ? read_pieces : NULL,
-						      chain.items, chain.count, locate, builder});
+		walk(builder,
+		     &(struct unwind_sample){&registers, sample->stack,
+					     sample->piece_count ? read_pieces : NULL, chain.items,
+					     chain.count, locate, builder, builder->time_ns});
 	add_frames(builder, result);
 	bool at_hole = result.end == UNWIND_COPY_SHORT && !sample->stack_is_cut;
 	stack->end = at_hole ? UNWIND_COPY_HOLE : result.end;

@@ -1,6 +1,7 @@
 #include "record/unwind/unwind.h"
 
 #include "core/base/bounds.h"
+#include "record/unwind/generated.h"
 #include "record/unwind/unwind_rules.h"
 
 #define WORD sizeof(uint64_t)
@@ -319,13 +320,34 @@ static bool has_return_address_on_top(const struct walk *walk)
 	       may_be_return_address(walk, word);
 }
 
+/* False, with nothing changed, if the frame pointer is all that there is to go by. */
+static bool step_in_generated_code(struct walk *walk)
+{
+	const struct arch *arch = walk->arch;
+	const struct unwinder *unwinder = walk->unwinder;
+	struct registers registers = walk->registers;
+	size_t count = unwinder->frames.count;
+	struct cfi_rule rule;
+	if (!walk->frame.place.module || is_binary(walk->frame.place.module) ||
+	    (registers_has(&registers, arch->fp) &&
+	     registers.value[arch->fp] == registers.value[arch->sp]) ||
+	    !generated_rule(arch, &walk->frame,
+			    count > 1 ? unwinder->frames.items[count - 2].place.module : NULL,
+			    walk->sample->time_ns, &rule) ||
+	    cfi_step(arch, &rule, &walk->memory, &registers) != CFI_OK ||
+	    !may_be_return_address(walk, registers.value[arch->pc]))
+		return false;
+	walk->registers = registers;
+	return true;
+}
+
 static enum unwind_end step(struct walk *walk)
 {
 	enum site_kind kind = walk->site->kind;
 	if (kind == SITE_RULE)
 		return step_by_rule(walk, &walk->site->rule);
 	if (kind == SITE_FRAME_POINTER)
-		return step_by_frame_pointer(walk);
+		return step_in_generated_code(walk) ? STEPPED : step_by_frame_pointer(walk);
 	if (kind == SITE_CLONE)
 		return has_return_address_on_top(walk) ? step_by_rule(walk, &walk->site->rule)
 						       : UNWIND_ROOT;

@@ -26,6 +26,7 @@ struct unwind_sample {
 	/* False if no executable mapping holds the address. */
 	bool (*locate)(void *context, uint64_t runtime_addr, struct unwind_place *place);
 	void *context;
+	uint64_t time_ns; /* which tells what generated code lay at an address */
 };
 
 struct unwind_frame {
