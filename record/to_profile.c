@@ -250,34 +250,50 @@ static void set_clock(const struct recording *recording, struct profile *profile
 	}
 }
 
+/* From 1; or 0 without --repeat. */
+static uint32_t run_at(const struct recording *recording, uint64_t time_ns)
+{
+	uint32_t high = (uint32_t)recording->run_starts.count, low = high > 0;
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+		if (recording->run_starts.items[middle] <= time_ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
 /* `stacks` holds what the samples of each stack have in common. */
+static void add_cell(struct converter *converter, struct profile_sample *stacks, uint64_t time_ns,
+		     struct cell cell)
+{
+	struct profile_sample *sample = &stacks[cell.node];
+	uint32_t run = run_at(converter->recording, time_ns);
+	if (run && converter->profile->labels.items[sample->labels].run != run)
+		sample->labels =
+			labels_of(converter, &converter->recording->stacks.items[cell.node], run);
+	sample->time_ns = time_ns;
+	sample->weight = cell.weight;
+	sample->count = cell.count;
+	profile_add_sample(converter->profile, *sample);
+}
+
 static void add_samples(struct converter *converter, struct profile_sample *stacks)
 {
 	const struct recording *recording = converter->recording;
-	struct profile *profile = converter->profile;
-	uint32_t run = recording->run_starts.count > 0;
 	for (size_t i = 0; i < recording->samples.count; i++) {
-		const struct recording_sample *recorded = &recording->samples.items[i];
-		struct profile_sample *sample = &stacks[recorded->stack];
-		while (run < recording->run_starts.count &&
-		       recorded->time_ns >= recording->run_starts.items[run])
-			run++;
-		if (run && profile->labels.items[sample->labels].run != run)
-			sample->labels = labels_of(converter,
-						   &recording->stacks.items[recorded->stack], run);
-		sample->time_ns = recorded->time_ns;
-		sample->weight = weight_of(recorded->weight);
-		profile_add_sample(profile, *sample);
+		const struct recording_sample *sample = &recording->samples.items[i];
+		add_cell(converter, stacks, sample->time_ns,
+			 (struct cell){weight_of(sample->weight), .count = 1,
+				       .node = sample->stack});
 	}
 	const struct buckets *buckets = &recording->buckets;
 	for (size_t i = 0; i < buckets->cells.count; i++) {
-		const struct cell *cell = &buckets->cells.items[i];
-		struct profile_sample sample = stacks[cell->node];
-		if (cell->time_ns != CELL_UNTIMED)
-			sample.time_ns = buckets->origin_ns + (uint64_t)cell->time_ns;
-		sample.weight = cell->weight;
-		sample.count = cell->count;
-		profile_add_sample(profile, sample);
+		struct cell cell = buckets->cells.items[i];
+		bool timed = cell.time_ns != CELL_UNTIMED;
+		add_cell(converter, stacks, timed ? buckets->origin_ns + (uint64_t)cell.time_ns : 0,
+			 cell);
 	}
 }
 
@@ -292,7 +308,6 @@ static void add_stacks(struct converter *converter)
 			continue;
 		struct position position = place_stack(converter, stack, thread_nodes);
 		stacks[i] = (struct profile_sample){
-			.count = 1,
 			.node = position.node,
 			.site = position.site,
 			.labels = labels_of(converter, stack, 0),

@@ -67,6 +67,7 @@ def test_runs_stay_apart_in_the_svg_and_in_perf_data(phases, tmp_path):
     assert compared["total"] == compared["total_before"]
     facts = compared["comparison"]
     assert (facts["runs_before"], facts["runs"], facts["margins_from"]) == (3, 3, "runs")
+    assert facts == report("--diff", data, data)["comparison"]
     # The runs do 1, 2 and 3 rounds.
     assert facts["total_change"]["margin_percent"] > 20
     run("stackexport", "-o", tmp_path / "runs.pb.gz", data)
