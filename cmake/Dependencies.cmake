@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 # Each becomes the target PkgConfig::<name>.
-set(packages zlib libdeflate libzstd liblzma libelf libdw expat jansson libpcre2-8)
+set(packages zlib libdeflate libzstd liblzma libelf libdw expat libpcre2-8)
 if(FLAMEKIT_CAIRO)
   list(APPEND packages cairo fontconfig)
 endif()

@@ -1,5 +1,5 @@
 flamekit_library(flamekit_collapse
-  FOLDERS text analysis compare export formats formats/perf)
+  FOLDERS text analysis compare export push formats formats/perf)
 target_link_libraries(flamekit_collapse
   PUBLIC flamekit_record
   PRIVATE PkgConfig::expat PkgConfig::libdeflate PkgConfig::libpcre2-8

@@ -2,10 +2,11 @@ flamekit_library(flamekit_flamegraph
   FOLDERS report picture cairo cargo
   LOADED cairo)
 target_link_libraries(flamekit_flamegraph PUBLIC flamekit_collapse flamekit_record
-  PRIVATE PkgConfig::jansson ${CMAKE_DL_LIBS})
+  PRIVATE ${CMAKE_DL_LIBS})
 
 flamekit_program(cargo-flamegraph cargo_flamegraph_main.c flamekit_flamegraph)
 flamekit_program(flamegraph flamegraph_main.c flamekit_flamegraph)
+flamekit_program(stackrecord stackrecord_main.c flamekit_collapse)
 flamekit_program(stackreport stackreport_main.c flamekit_flamegraph)
 
 if(FLAMEKIT_CAIRO)

@@ -57,6 +57,7 @@ void command_init(struct command *command, bool recording)
 		&command->recording_flag;
 	if (recording)
 		add_group(command, "Picture", render_option_table, &command->render);
+	add_group(command, "Pushing", push_option_table, &command->push);
 	add_group(command, "Stacks", naming_option_table, &command->reading.naming);
 	add_group(command, "Symbols", symbol_option_table, &command->reading.naming.symbols);
 	add_group(command, "Filters", filter_option_table, &command->filter);
@@ -75,6 +76,7 @@ void command_add_input_groups(struct command *command)
 void command_release(struct command *command)
 {
 	record_options_release(&command->record);
+	push_options_release(&command->push);
 	collapse_options_release(&command->reading);
 	filter_options_release(&command->filter);
 	render_options_release(&command->render);
@@ -120,8 +122,13 @@ static const char *reading_only_flag(const struct collapse_options *reading)
 	return reading->count_samples ? "--samples" : NULL;
 }
 
-bool command_check(const struct command *command, struct error *err)
+bool command_check(struct command *command, struct error *err)
 {
+	if (command->push.url && !command->recording)
+		return error_set(err, "--push is for recording; `stackexport --push` sends a file");
+	push_options_set_interval(&command->push, &command->record);
+	if (!push_options_check(&command->push, &command->record, err))
+		return false;
 	if (command->recording && command->input_count)
 		return error_set(err,
 				 "cannot both record and read '%s'; the command goes after --%s",
@@ -286,7 +293,12 @@ static void warn_of_misleading_name(enum render_format format, const char *path)
 			diag_warn("%s will hold what --format says, not what its name does", path);
 }
 
-int command_run(struct command *command)
+static struct profile *filter_for_push(void *command, struct profile *profile, struct error *err)
+{
+	return filter_apply(profile, &((struct command *)command)->filter, err);
+}
+
+static int run(struct command *command)
 {
 	struct error err;
 	const char *path = output_path_of(command);
@@ -296,8 +308,9 @@ int command_run(struct command *command)
 		return diag_fail(&err);
 	warn_of_misleading_name(command->render.format, path);
 
-	command->record.snapshots = (struct snapshot_sink){path ? path : default_path_of(command),
-							   draw_snapshot, command};
+	if (!command->push.url || command->output_path)
+		command->record.snapshots = (struct snapshot_sink){
+			path ? path : default_path_of(command), draw_snapshot, command};
 	int status = EXIT_OK;
 	struct recording *recording = command->recording ? record(command, &status, &err) : NULL;
 	if (recording && recording->is_delivered) {
@@ -320,4 +333,17 @@ int command_run(struct command *command)
 	recording_free(recording);
 	profile_free(profile);
 	return ok || status != EXIT_OK ? status : EXIT_FAILED;
+}
+
+int command_run(struct command *command)
+{
+	if (!command->push.url)
+		return run(command);
+	struct error err;
+	struct pusher *pusher = pusher_new(&command->push, record_print_news, &err);
+	if (!pusher)
+		return diag_fail(&err);
+	pusher_attach(pusher, &command->record, filter_for_push, command);
+	int status = run(command);
+	return pusher_finish(pusher) || status != EXIT_OK ? status : EXIT_FAILED;
 }

@@ -12,6 +12,7 @@
 
 #include "collapse/analysis/filter.h"
 #include "collapse/diff.h"
+#include "collapse/push/pusher.h"
 #include "flamegraph/picture/render.h"
 #include "record/record.h"
 
@@ -29,6 +30,7 @@ struct command {
 	bool open, diff;
 	struct span recording_flag; /* one that was given, if any */
 	struct record_options record;
+	struct push_options push;
 	struct collapse_options reading;
 	struct diff_options difference;
 	struct filter_options filter;
@@ -41,7 +43,7 @@ void command_init(struct command *command, bool recording);
 void command_add_input_groups(struct command *command);
 void command_release(struct command *command);
 
-/* False on a mistake of usage. */
-bool command_check(const struct command *command, struct error *err);
+/* Fills in the defaults that depend on other options. False on a mistake of usage. */
+bool command_check(struct command *command, struct error *err);
 /* Records or reads, draws, and prints what there is to say. Returns the exit status. */
 int command_run(struct command *command);

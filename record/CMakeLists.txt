@@ -7,6 +7,4 @@ target_link_libraries(flamekit_record
   PUBLIC flamekit_symbols
   PRIVATE m PkgConfig::libdw PkgConfig::libelf PkgConfig::libzstd)
 
-flamekit_program(stackrecord stackrecord_main.c flamekit_record)
-
 add_subdirectory(runtime)

@@ -118,14 +118,16 @@ static void number_names(struct export_job *job)
 	}
 }
 
-bool export_profile(const struct profile *profile, const struct exporter *exporter,
-		    struct output *output, uint64_t *scale, struct error *err)
+static bool run_job(const struct profile *profile, const struct exporter *exporter,
+		    struct export_part *part, struct output *output, uint64_t *scale,
+		    struct error *err)
 {
 	struct export_job job = {
 		.profile = profile,
 		.output = output,
 		.side_count = profile->differential ? 2 : 1,
 		.scale = 1,
+		.part = part,
 	};
 	if (!exporter->binary)
 		output_guard_terminal(output);
@@ -140,4 +142,17 @@ bool export_profile(const struct profile *profile, const struct exporter *export
 	free(job.names.items);
 	tree_release(&job.tree);
 	return ok;
+}
+
+bool export_profile(const struct profile *profile, const struct exporter *exporter,
+		    struct output *output, uint64_t *scale, struct error *err)
+{
+	return run_job(profile, exporter, NULL, output, scale, err);
+}
+
+bool export_pprof_part(const struct profile *profile, struct export_part *part,
+		       struct output *output, struct error *err)
+{
+	uint64_t scale;
+	return run_job(profile, &exporter_pprof, part, output, &scale, err);
 }

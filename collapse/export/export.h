@@ -2,7 +2,20 @@
 #pragma once
 
 #include "core/io/output.h"
+#include "core/options/options.h"
 #include "core/profile/tree.h"
+
+/* A piece of a profile, for a server. Of its samples' own labels only the process and the cgroup
+ * stay, since a server makes a series of each value. */
+struct export_part {
+	const struct string_list *labels; /* KEY=VALUE, for every sample */
+	size_t max_samples, max_bytes;	  /* the latter before compression, and roughly */
+
+	/* Zeros at first, and then how far the parts have come. */
+	size_t next;
+	struct weight weight;
+	bool is_last;
+};
 
 /* What a format's write() works with. */
 struct export_job {
@@ -17,6 +30,7 @@ struct export_job {
 	unsigned side_count;
 	/* What export_whole() multiplies by. */
 	uint64_t scale;
+	struct export_part *part; /* NULL for the whole profile */
 };
 
 struct exporter {
@@ -38,6 +52,9 @@ const struct exporter *export_for_path(const char *path);
  * numbers of them. False if they are too large for the format. */
 bool export_profile(const struct profile *profile, const struct exporter *exporter,
 		    struct output *output, uint64_t *scale, struct error *err);
+/* Writes the next part, as a pprof file that stands alone. */
+bool export_pprof_part(const struct profile *profile, struct export_part *part,
+		       struct output *output, struct error *err);
 
 /* For the formats. */
 struct weight export_self(const struct export_job *job, node_id node, unsigned side);

@@ -29,6 +29,7 @@ struct writer {
 	struct intmap functions; /* from a name and the index of a file's path */
 	struct intmap locations; /* from a function and a line */
 	ARRAY(uint32_t) stack;
+	size_t sample_count;
 };
 
 static void add_varint(struct buffer *out, uint64_t value)
@@ -229,11 +230,11 @@ static void start_sample(struct writer *writer, struct stacks *stacks, node_id l
 	move_into(&writer->message, SAMPLE_LOCATION, &writer->inner);
 }
 
-static void add_label(struct writer *writer, const char *key, const char *text, uint32_t number)
+static void add_label(struct writer *writer, struct span key, const char *text, uint32_t number)
 {
 	if (!text && !number)
 		return;
-	add_number(&writer->inner, LABEL_KEY, string_index(writer, span_of(key)));
+	add_number(&writer->inner, LABEL_KEY, string_index(writer, key));
 	add_number(&writer->inner, LABEL_TEXT, string_index(writer, span_of(text)));
 	add_number(&writer->inner, LABEL_NUMBER, number);
 	move_into(&writer->message, SAMPLE_LABEL, &writer->inner);
@@ -241,43 +242,79 @@ static void add_label(struct writer *writer, const char *key, const char *text, 
 
 static void add_labels(struct writer *writer, const struct labels *labels)
 {
-	add_label(writer, "thread", labels->thread, 0);
-	add_label(writer, "process", labels->process, 0);
-	add_label(writer, "cgroup", labels->cgroup, 0);
-	add_label(writer, "pid", NULL, labels->pid);
-	add_label(writer, "tid", NULL, labels->tid);
-	add_label(writer, "run", NULL, labels->run);
+	add_label(writer, SPAN("process"), labels->process, 0);
+	add_label(writer, SPAN("cgroup"), labels->cgroup, 0);
+	if (writer->job->part)
+		return;
+	add_label(writer, SPAN("thread"), labels->thread, 0);
+	add_label(writer, SPAN("pid"), NULL, labels->pid);
+	add_label(writer, SPAN("tid"), NULL, labels->tid);
+	add_label(writer, SPAN("run"), NULL, labels->run);
 	/* As text, since a number that is 0 counts as absent. */
 	char cpu[16];
 	snprintf(cpu, sizeof cpu, "%u", labels->cpu - 1);
-	add_label(writer, "cpu", labels->cpu ? cpu : NULL, 0);
+	add_label(writer, SPAN("cpu"), labels->cpu ? cpu : NULL, 0);
+}
+
+static size_t first_index(const struct writer *writer)
+{
+	return writer->job->part ? writer->job->part->next : 0;
+}
+
+/* Whether the sample at `index` is left for the next part. */
+static bool ends_part(struct writer *writer, size_t index)
+{
+	struct export_part *part = writer->job->part;
+	if (!part ||
+	    (writer->sample_count < part->max_samples &&
+	     (!writer->sample_count || writer->zlib.total_in + writer->top.len < part->max_bytes)))
+		return false;
+	part->next = index;
+	part->is_last = false;
+	return true;
+}
+
+static void end_sample(struct writer *writer, struct weight weight)
+{
+	struct export_part *part = writer->job->part;
+	for (size_t i = 0; part && i < part->labels->count; i++) {
+		struct span value = span_of(part->labels->items[i]), key = span_cut(&value, '=');
+		add_label(writer, key, value.ptr, 0);
+	}
+	if (part)
+		weight_add(&part->weight, weight);
+	writer->sample_count++;
+	end_message(writer, PROFILE_SAMPLE);
 }
 
 static void write_cells(struct writer *writer, struct stacks *stacks)
 {
 	const struct breakdown *breakdown = &stacks->breakdown;
-	for (size_t i = 0; i < breakdown->buckets.cells.count; i++) {
+	for (size_t i = first_index(writer);
+	     i < breakdown->buckets.cells.count && !ends_part(writer, i); i++) {
 		const struct cell *cell = &breakdown->buckets.cells.items[i];
 		start_sample(writer, stacks, writer->job->tree.preorder[cell->node], cell->site);
 		add_varint(&writer->inner, export_whole(writer->job, cell->weight));
 		move_into(&writer->message, SAMPLE_VALUE, &writer->inner);
 		add_labels(writer, &breakdown->labels.items[cell->labels]);
-		end_message(writer, PROFILE_SAMPLE);
+		end_sample(writer, cell->weight);
 	}
 }
 
 static void write_nodes(struct writer *writer, struct stacks *stacks)
 {
 	const struct export_job *job = writer->job;
-	for (size_t i = 0; i < job->tree.count; i++) {
+	for (size_t i = first_index(writer); i < job->tree.count; i++) {
 		node_id leaf = job->tree.preorder[i];
 		if (!export_has_self(job, leaf))
 			continue;
+		if (ends_part(writer, i))
+			break;
 		start_sample(writer, stacks, leaf, SITE_NONE);
 		for (unsigned side = 0; side < job->side_count; side++)
 			add_varint(&writer->inner, export_whole(job, export_self(job, leaf, side)));
 		move_into(&writer->message, SAMPLE_VALUE, &writer->inner);
-		end_message(writer, PROFILE_SAMPLE);
+		end_sample(writer, export_self(job, leaf, 0));
 	}
 }
 
@@ -296,6 +333,8 @@ static void write_samples(struct writer *writer)
 	breakdown_init(&stacks.breakdown, &writer->job->tree, false);
 	stacks.of_node = mem_zalloc(profile->nodes.count, sizeof *stacks.of_node);
 	stacks.of_site = mem_zalloc(stacks.breakdown.sites.count, sizeof *stacks.of_site);
+	if (writer->job->part)
+		writer->job->part->is_last = true;
 	(has_whole_cells(profile) ? write_cells : write_nodes)(writer, &stacks);
 	free(stacks.of_node);
 	free(stacks.of_site);

@@ -3,6 +3,7 @@
 #include "core/base/memory.h"
 #include "core/base/span.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -33,6 +34,19 @@ char *self_module_path(const char *file_name, struct error *err)
 	free(expected);
 	free(program);
 	return path;
+}
+
+bool self_is_static(void)
+{
+	return false;
+}
+
+void *self_open_library(const char *name, struct error *err)
+{
+	void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+	if (!library)
+		error_format(err, 0, "%s", dlerror());
+	return library;
 }
 
 char *self_preload_setting(const char *file_name, struct error *err)

@@ -9,6 +9,10 @@ const char *self_version(void);
 /* The absolute path of one of our modules, such as "libflamekit-heap.so", in the build tree or
  * installed. The caller frees it. NULL if it is missing. */
 char *self_module_path(const char *file_name, struct error *err);
+/* Whether this is the build that is one file, and can load no library. */
+bool self_is_static(void);
+/* dlopen(), with the reason if it fails. */
+void *self_open_library(const char *name, struct error *err);
 /* $TMPDIR, or /tmp. */
 const char *self_temporary_folder(void);
 /* "LD_PRELOAD=..." with that module before any others, for the caller to free; or NULL. It holds

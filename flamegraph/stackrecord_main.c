@@ -1,3 +1,4 @@
+#include "collapse/push/pusher.h"
 #include "core/base/diag.h"
 #include "record/perfdata/perf_data.h"
 #include "record/record.h"
@@ -61,18 +62,21 @@ static void choose_text(struct record_options *options, struct output *text)
 		options->snapshots = (struct snapshot_sink){PERF_DATA_DEFAULT_PATH, write_snapshot};
 }
 
-static int record_to(const char *path, struct record_options *options)
+/* What is pushed goes nowhere else, unless `path` says so. */
+static int record_to(const char *path, struct record_options *options, struct pusher *pusher)
 {
 	struct error err;
-	bool as_text = path ? strcmp(path, "-") == 0 : stdout_is_pipe();
+	bool as_text = path ? strcmp(path, "-") == 0 : !pusher && stdout_is_pipe();
 	warn_of_idle_flags(options, as_text);
 	struct output *text = as_text ? output_open(NULL, 0, &err) : NULL;
 	if (as_text && !text)
 		return diag_fail(&err);
 	if (text)
 		choose_text(options, text);
-	else
+	else if (path || !pusher)
 		options->output = path ? path : PERF_DATA_DEFAULT_PATH;
+	if (pusher)
+		pusher_attach(pusher, options, NULL, NULL);
 
 	int status;
 	struct recording *recording = record_run(options, &status, &err);
@@ -100,6 +104,7 @@ int main(int argc, char **argv)
 		return privileged_serve();
 
 	struct record_options options = {.listen = record_print_news};
+	struct push_options push = {0};
 	const char *output_path = NULL;
 	const struct option_spec output_options[] = {
 		{"output", 'o', OPTION_PATH, 0, "FILE",
@@ -125,6 +130,7 @@ int main(int argc, char **argv)
 			(const struct option_group[]){
 				{"Output", output_options, &output_path},
 				{"Recording", record_option_table, &options},
+				{"Pushing", push_option_table, &push},
 				{"Stacks", naming_option_table, &options.naming},
 				{"Symbols", symbol_option_table, &options.naming.symbols},
 				{0},
@@ -146,10 +152,16 @@ int main(int argc, char **argv)
 			     arguments.operands[0]);
 	options.command = arguments.command && arguments.command[0] ? arguments.command : NULL;
 	struct error err;
-	if (!record_options_check(&options, &err))
+	push_options_set_interval(&push, &options);
+	if (!push_options_check(&push, &options, &err) || !record_options_check(&options, &err))
 		options_fail(&program, "%s", err.message);
 
-	int status = record_to(output_path, &options);
+	struct pusher *pusher = push.url ? pusher_new(&push, record_print_news, &err) : NULL;
+	int status =
+		push.url && !pusher ? diag_fail(&err) : record_to(output_path, &options, pusher);
+	if (!pusher_finish(pusher) && status == EXIT_OK)
+		status = EXIT_FAILED;
+	push_options_release(&push);
 	naming_options_release(&options.naming);
 	record_options_release(&options);
 	return status;
