@@ -213,9 +213,13 @@ static struct position place_stack(struct converter *converter, const struct rec
 	}
 	if (!skips && stack->end != UNWIND_ROOT)
 		node = profile_child(profile, node, profile_name(profile, SPAN(FRAME_TRUNCATED)));
+	bool waits = stack->blocked || stack->ready;
+	if (waits && stack->leaf == RECORDING_NONE)
+		node = profile_child(profile, node, profile_name(profile, SPAN(FRAME_UNSEEN)));
 	struct position position = place_frame(converter, node, stack->leaf);
-	if (stack->blocked) {
-		name_id name = profile_name(profile, SPAN(FRAME_BLOCKED));
+	if (waits) {
+		name_id name = profile_name(profile,
+					    stack->ready ? SPAN(FRAME_READY) : SPAN(FRAME_BLOCKED));
 		profile_set_frame(profile, name, (struct frame_info){.origin = ORIGIN_BLOCKED});
 		position.node = profile_child(profile, position.node, name);
 	}

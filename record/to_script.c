@@ -115,6 +115,10 @@ static void add_sample(struct writer *writer, struct buffer *out,
 
 	if (stack->blocked)
 		buffer_add_string(out, MARKER_LINE(FRAME_BLOCKED));
+	if (stack->ready)
+		buffer_add_string(out, MARKER_LINE(FRAME_READY));
+	if ((stack->blocked || stack->ready) && stack->leaf == RECORDING_NONE)
+		buffer_add_string(out, MARKER_LINE(FRAME_UNSEEN));
 	struct address_text text = {0};
 	for (uint32_t at = stack->leaf; at != RECORDING_NONE && !text.ends_stack;) {
 		text = text_of(writer, recording->frames.items[at].address);

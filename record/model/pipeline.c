@@ -99,7 +99,8 @@ static uint32_t stack_of(struct pipeline *pipeline, struct task *task, const str
 	stack.thread = tasks_thread(task, pipeline->recording);
 	stack.cpu = sample->cpu;
 	stack.layout = task->process->layout;
-	stack.blocked = sample->state != SAMPLE_RUNNING;
+	stack.ready = sample->state == SAMPLE_READY;
+	stack.blocked = sample->state != SAMPLE_RUNNING && !stack.ready;
 	return recording_stack(pipeline->recording, stack);
 }
 
@@ -113,21 +114,12 @@ static void on_sample(struct pipeline *pipeline, const struct event *event)
 	const struct event_sample *sample = &event->sample;
 	struct task *task = task_of(pipeline, event);
 	if (sample->state == SAMPLE_WAIT_BEGINS) {
-		waits_begin_at(&pipeline->waits, task, event->time_ns,
-			       stack_of(pipeline, task, event));
+		waits_begin_at(&pipeline->waits, task, event, stack_of(pipeline, task, event));
 		return;
 	}
 	waits_end(&pipeline->waits, task, event->time_ns);
-	if (!in_window(pipeline, event->time_ns))
-		return;
-	struct recording_sample counted = {event->time_ns, sample->weight,
-					   stack_of(pipeline, task, event)};
-	if (sample->state == SAMPLE_RUNNING) {
-		task->last_running_stack = counted.stack;
-		counted.weight += task->unplaced_ready_ns;
-		task->unplaced_ready_ns = 0;
-	}
-	recording_add_sample(pipeline->recording, counted);
+	if (in_window(pipeline, event->time_ns))
+		waits_count(&pipeline->waits, task, event, stack_of(pipeline, task, event));
 }
 
 static void on_switch(struct pipeline *pipeline, const struct event *event)

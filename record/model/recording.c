@@ -290,16 +290,17 @@ uint32_t recording_stack(struct recording *recording, struct recording_stack sta
 	if (!recording->keep_layouts)
 		stack.layout = NULL;
 	struct intmap *map = &recording->index->stacks;
-	uint64_t key = hash_three(pair(stack.thread, stack.leaf),
-				  (uintptr_t)stack.inferred_in + (uintptr_t)stack.layout,
-				  pair(stack.end + stack.cpu * UNWIND_END_COUNT, stack.blocked));
+	uint64_t key = hash_three(
+		pair(stack.thread, stack.leaf),
+		(uintptr_t)stack.inferred_in + (uintptr_t)stack.layout,
+		pair(stack.end + stack.cpu * UNWIND_END_COUNT, stack.blocked + 2u * stack.ready));
 	uint32_t index;
 	for (; (index = intmap_get(map, key)) != INTMAP_NONE; key++) {
 		const struct recording_stack *known = &recording->stacks.items[index];
 		if (known->thread == stack.thread && known->leaf == stack.leaf &&
 		    known->end == stack.end && known->blocked == stack.blocked &&
-		    known->inferred_in == stack.inferred_in && known->cpu == stack.cpu &&
-		    known->layout == stack.layout)
+		    known->ready == stack.ready && known->inferred_in == stack.inferred_in &&
+		    known->cpu == stack.cpu && known->layout == stack.layout)
 			return index;
 	}
 	index = enter(map, key, recording->stacks.count);

@@ -38,7 +38,7 @@ struct recording_stack {
 	/* Unless it is UNWIND_ROOT the stack is cut, and its outermost frame is the one at fault.
 	 */
 	enum unwind_end end;
-	bool blocked;
+	bool blocked, ready;	    /* `ready` is to wait for nothing but a processor */
 	struct module *inferred_in; /* as in struct unwind_result */
 	uint32_t cpu;		    /* its number plus one; 0 if processors are not told apart */
 	struct layout *layout;	    /* where the modules lay; NULL unless `keep_layouts` */

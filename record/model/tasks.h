@@ -19,10 +19,10 @@ struct process {
 /* A time off the processor. */
 struct wait {
 	bool open;
-	bool preempted;
+	bool ready; /* all that it lacks is a processor */
 	uint64_t since_ns;
 	uint32_t stack; /* RECORDING_NONE while it is not known where the thread waits */
-	bool has_switched;
+	bool has_switched, was_split;
 };
 
 struct task {
@@ -32,7 +32,8 @@ struct task {
 	uint32_t thread; /* in the recording; RECORDING_NONE until needed */
 
 	struct wait wait;
-	uint64_t unplaced_wait_ns; /* in waits whose stack was never seen */
+	uint32_t unseen_ns[24];		  /* in waits whose stack was never seen, by their length */
+	uint64_t placed_ns, stackless_ns; /* blocked, and counted with and without frames */
 	uint64_t unplaced_ready_ns;
 	uint32_t last_running_stack;
 };

@@ -7,13 +7,18 @@
 struct waits {
 	struct recording *recording; /* borrowed */
 	uint64_t start_ns, end_ns;   /* time outside these is left out */
-	/* Time that threads spent ready to run, and in waits whose stack was not seen. */
-	uint64_t ready_ns, unplaced_ns;
+
+	/* Private. */
+	uint64_t ready_ns;
+	double most_unseen_percent; /* of any one thread's waiting */
 };
 
 void waits_switch(struct waits *waits, struct task *task, const struct event *event);
-/* For a SAMPLE_WAIT_BEGINS. */
-void waits_begin_at(struct waits *waits, struct task *task, uint64_t time_ns, uint32_t stack);
+/* For a SAMPLE_WAIT_BEGINS, whose stack this is. */
+void waits_begin_at(struct waits *waits, struct task *task, const struct event *event,
+		    uint32_t stack);
+/* Counts any other sample, and the waiting that it tells of. */
+void waits_count(struct waits *waits, struct task *task, const struct event *event, uint32_t stack);
 /* Counts the task's wait, if it has one. */
 void waits_end(struct waits *waits, struct task *task, uint64_t time_ns);
 /* Counts a wait as far as the end of a period, and lets it go on. */

@@ -304,6 +304,8 @@ static void add_sample(struct perf_data_encoder *encoder, const struct recording
 	record.header.misc |= end << PERF_DATA_SAMPLE_END_SHIFT;
 	if (stack->blocked)
 		record.header.misc |= PERF_DATA_SAMPLE_BLOCKED;
+	if (stack->ready)
+		record.header.misc |= PERF_DATA_SAMPLE_READY;
 	record.chain_length = encoder->chain.count;
 	record.header.size = (uint16_t)(sizeof record + record.chain_length * sizeof(uint64_t));
 	buffer_add_bytes(&encoder->out, &record, sizeof record);

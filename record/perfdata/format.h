@@ -85,6 +85,7 @@ struct perf_data_mark {
 #define PERF_DATA_SAMPLE_END_SHIFT 8 /* three bits: an enum unwind_end */
 #define PERF_DATA_SAMPLE_END_MASK 7u
 #define PERF_DATA_SAMPLE_BLOCKED (1u << 11)
+#define PERF_DATA_SAMPLE_READY (1u << 7)
 
 /* The text in a field that is padded with NULs. */
 static inline struct span perf_data_text(struct span field)

@@ -195,7 +195,9 @@ static void mark_sample(struct reading *reading, uint16_t misc, struct event_sam
 	if (info->mark.ptr) {
 		uint8_t end = misc >> PERF_DATA_SAMPLE_END_SHIFT & PERF_DATA_SAMPLE_END_MASK;
 		sample->truncated = end < UNWIND_END_COUNT ? end : UNWIND_BAD_FRAME;
-		sample->state = misc & PERF_DATA_SAMPLE_BLOCKED ? SAMPLE_BLOCKED : SAMPLE_RUNNING;
+		sample->state = misc & PERF_DATA_SAMPLE_BLOCKED ? SAMPLE_BLOCKED
+				: misc & PERF_DATA_SAMPLE_READY ? SAMPLE_READY
+								: SAMPLE_RUNNING;
 	} else if (!sample->register_mask) {
 		size_t limit = attr->sample_max_stack ? attr->sample_max_stack : USUAL_CHAIN_LIMIT;
 		if (sample->chain_length < limit || count_frames(sample) != limit)

@@ -20,11 +20,13 @@ enum event_kind {
 
 enum sample_state {
 	SAMPLE_RUNNING,
-	/* The thread waits here from now on. The weight is the time until it is switched in, exits,
-	 * gives another sample or the recording ends. */
+	/* The thread waits here, and has done so for as long as the weight says. That goes on until
+	 * it is switched in, exits, gives another sample or the recording ends. */
 	SAMPLE_WAIT_BEGINS,
 	/* A wait whose length, the weight, is already known. */
 	SAMPLE_BLOCKED,
+	/* Likewise, but all that it waited for was a processor. */
+	SAMPLE_READY,
 };
 
 /* A part of a stack that the thread has switched from. */
@@ -60,6 +62,8 @@ struct event_sample {
 	 * It is then an enum unwind_end, in which `true` means that the stack was too deep. */
 	uint8_t truncated;
 	uint32_t cpu; /* its number plus one; 0 if processors are not told apart */
+	/* Of a running thread: how long it also stood here without a processor. */
+	uint64_t ready_ns;
 };
 
 /* Executable memory. It replaces whatever the process had at those addresses. */
@@ -89,6 +93,7 @@ struct event_parent {
 struct event_switch {
 	bool out;
 	bool preempted; /* switched out while it could have gone on running */
+	bool woken;	/* still out, but from now on it waits only for a processor */
 };
 
 struct event {

@@ -19,7 +19,7 @@ static double cpu_percent(const struct recording *period)
 	double running_ns = 0;
 	for (size_t i = 0; i < period->stacks.count; i++) {
 		const struct recording_stack *stack = &period->stacks.items[i];
-		if (!stack->blocked)
+		if (!stack->blocked && !stack->ready)
 			running_ns +=
 				period->unit == UNIT_NANOSECONDS
 					? (double)stack->weight

@@ -41,8 +41,8 @@ bool thread_capture_still_blocked(struct thread_capture *capture, pid_t pid, pid
 	       span_equal(buffer_span(&capture->before), buffer_span(&capture->after));
 }
 
-/* Both ways stop at the first page that is not there. A sandbox may allow only the second. */
-static size_t read_memory(pid_t tid, uint64_t runtime_addr, void *into, size_t size)
+/* A sandbox may allow only the second way. */
+size_t thread_capture_read(pid_t tid, uint64_t runtime_addr, void *into, size_t size)
 {
 	struct iovec local = {into, size}, remote = {(void *)(uintptr_t)runtime_addr, size};
 	ssize_t got = process_vm_readv(tid, &local, 1, &remote, 1, 0);
@@ -74,8 +74,8 @@ struct event_sample thread_capture_sample(struct thread_capture *capture, pid_t 
 		}
 	}
 	char *copy = buffer_reserve(&capture->stack, max_bytes);
-	sample.stack =
-		(struct span){copy, read_memory(tid, registers->value[arch->sp], copy, max_bytes)};
+	sample.stack = (struct span){
+		copy, thread_capture_read(tid, registers->value[arch->sp], copy, max_bytes)};
 	sample.stack_is_cut = sample.stack.len == max_bytes;
 	return sample;
 }

@@ -36,6 +36,8 @@ bool thread_capture_still_blocked(struct thread_capture *capture, pid_t pid, pid
 struct event_sample thread_capture_sample(struct thread_capture *capture, pid_t tid,
 					  size_t max_bytes);
 void thread_capture_release(struct thread_capture *capture);
+/* Returns how many bytes it got, up to the first page that is not there. */
+size_t thread_capture_read(pid_t tid, uint64_t runtime_addr, void *into, size_t size);
 
 /* False, with the cause and its remedy as a sentence, if we may not look into the process. */
 bool thread_capture_allowed(pid_t pid, struct error *why_not);

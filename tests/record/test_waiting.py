@@ -1,10 +1,12 @@
 """--wall and --off-cpu."""
 
+import os
 import re
 
 import pytest
-from kit import run, share, stacks
-from record_kit import each_way, ms_in, record, target, workload
+from kit import need, run, share, stacks
+from probes import need_idle_processors, need_kernel_stacks
+from record_kit import each_way, how, ms_in, record, status_field, target, wait_until, workload
 
 STEPS = ["back_off", "look_up_in_cache", "compute_reply"]
 
@@ -61,3 +63,50 @@ def test_the_graph_is_in_time_and_marks_what_is_blocked(tmp_path):
     svg = tmp_path / "flamegraph.svg"
     assert re.search(r"back_off \(2\d\d ms", svg.read_text())
     assert share(stacks(run("stackcollapse", svg).out), "[blocked]") > 50
+
+
+@pytest.mark.slow
+@pytest.mark.alone
+@pytest.mark.parametrize("way", ["user", "ptrace"])
+def test_short_waits_are_not_handed_to_long_ones(way):
+    need_idle_processors(2)
+    done = record(way, "--off-cpu", "--", workload("shares"), "waits", 3000, 5)
+    true_share, true_ms = map(float, done.err.split("\n")[1].split())
+    short, long = ms_in(done.stacks, "first_wait"), ms_in(done.stacks, "second_wait")
+    assert 100 * short / (short + long) == pytest.approx(true_share, abs=5)
+    assert short + long == pytest.approx(true_ms, rel=0.1)
+
+
+def test_waits_that_nobody_saw_are_drawn_as_such_even_beside_idle_threads():
+    done = record("user", "--off-cpu", "-F", 1, "--", workload("shares"), "waits", 1000, 50)
+    assert re.search(r"Up to \d+% of a thread's waiting .* --root", done.err)
+    assert ms_in(done.stacks, "[stack not seen]") > 100
+
+
+@each_way
+def test_waiting_for_a_processor_does_not_pass_for_work(way, tmp_path):
+    need("taskset")
+    command = ["taskset", "-c", min(os.sched_getaffinity(0)), workload("target"), "twins", 300]
+    done = record(way, "--wall", "--", *command)
+    twins = {stack: w for stack, w in done.stacks.items() if ";in_thread" in stack}
+    ready_ms = ms_in(twins, "[waiting for CPU]")
+    assert ready_ms > 400
+    assert ms_in(twins, "in_thread") - ready_ms == pytest.approx(600, rel=0.25)
+
+
+def test_a_saved_recording_keeps_the_kinds_of_waiting(tmp_path):
+    need("taskset")
+    command = ["taskset", "-c", min(os.sched_getaffinity(0)), workload("target"), "twins", 100]
+    run("stackrecord", "--wall", "-o", tmp_path / "saved", "--", *command, **how("events"))
+    weights = stacks(run("stackcollapse", tmp_path / "saved").out)
+    assert ms_in(weights, "[waiting for CPU]") > 100 and ms_in(weights, "[blocked]") > 100
+
+
+def test_a_thread_that_was_already_blocked_has_its_kernel_frames():
+    need_kernel_stacks()
+    with target("grow", 1) as process:
+        wait_until(lambda: status_field(process.pid, "State") == "S")
+        done = record("events", "--off-cpu", "--pid", process.pid, "--duration", "200ms")
+    assert [
+        s for s in done.stacks if re.search(r"waits_for_input;.*read;.*pipe_read.*;\[blocked]$", s)
+    ]

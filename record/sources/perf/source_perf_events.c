@@ -42,6 +42,7 @@ struct perf_source {
 	struct event_queue *queue;
 	struct exec_listener execs;
 	struct held_files *files;
+	struct kernel_functions kernel;
 	size_t collect_count;
 
 	ARRAY(struct counter) counters;
@@ -183,6 +184,7 @@ static void close_source(void *state)
 	perf_plan_release(&source->plan);
 	event_queue_free(source->queue);
 	wait_probe_release(&source->probe);
+	kernel_functions_release(&source->kernel);
 	intmap_release(&source->attached);
 	intmap_release(&source->by_id);
 	intmap_release(&source->listened_to);
@@ -376,7 +378,8 @@ static void describe_process(struct perf_source *source, pid_t pid, const struct
 
 static void find_waiting_threads(struct perf_source *source, pid_t pid, const struct pid_list *tids)
 {
-	struct wait_probe probe = {0};
+	struct wait_probe probe = {.kernel =
+					   source->plan.samples_switches ? &source->kernel : NULL};
 	for (size_t i = 0; i < tids->count; i++)
 		wait_probe_notice(
 			&probe,

@@ -4,6 +4,7 @@
 
 #include "core/base/intmap.h"
 #include "core/base/memory.h"
+#include "record/sources/perf/kernel_functions.h"
 #include "record/sources/thread_capture.h"
 
 struct wait_candidate {
@@ -14,9 +15,13 @@ struct wait_candidate {
 
 /* All zeros is empty. */
 struct wait_probe {
+	struct kernel_functions *kernel; /* borrowed; set it to have kernel frames */
+
+	/* Private. */
 	ARRAY(struct wait_candidate) candidates;
 	struct intmap by_tid;
 	struct thread_capture capture;
+	ARRAY(uint64_t) chain;
 };
 
 /* Tells of a thread's switch on or off a processor, in any order. */

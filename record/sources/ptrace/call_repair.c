@@ -3,13 +3,16 @@
 #if defined(__x86_64__)
 
 #include "record/process/procfs.h"
+#include "record/sources/thread_capture.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <unistd.h>
 
@@ -42,11 +45,53 @@ static bool reads_endless_device(pid_t tid, const struct user_regs_struct *call)
 	       span_is(path, "/dev/random");
 }
 
-static bool is_blocking_write(pid_t tid, const struct user_regs_struct *call)
+static uint64_t sum_of_pieces(pid_t tid, uint64_t pieces_addr, uint64_t count)
 {
-	if (call->orig_rax != SYS_write &&
-	    (call->orig_rax != SYS_sendto || call->r10 & MSG_DONTWAIT))
-		return false;
+	struct iovec pieces[IOV_MAX];
+	size_t size = (count < IOV_MAX ? count : IOV_MAX) * sizeof *pieces;
+	size = thread_capture_read(tid, pieces_addr, pieces, size);
+	uint64_t sum = 0;
+	for (size_t i = 0; i < size / sizeof *pieces; i++)
+		sum += pieces[i].iov_len;
+	return sum;
+}
+
+static uint64_t size_of_message(pid_t tid, uint64_t header_addr)
+{
+	struct msghdr header = {0};
+	thread_capture_read(tid, header_addr, &header, sizeof header);
+	return sum_of_pieces(tid, (uintptr_t)header.msg_iov, header.msg_iovlen);
+}
+
+static bool waits_for_all(uint64_t flags)
+{
+	return (flags & (MSG_WAITALL | MSG_DONTWAIT)) == MSG_WAITALL;
+}
+
+/* The bytes that the call moves before it returns, if its descriptor blocks; 0 for any other. */
+static uint64_t bytes_promised(pid_t tid, const struct user_regs_struct *call)
+{
+	switch (call->orig_rax) {
+	case SYS_write:
+		return call->rdx;
+	case SYS_writev:
+	case SYS_pwritev2:
+		return sum_of_pieces(tid, call->rsi, call->rdx);
+	case SYS_sendto:
+		return call->r10 & MSG_DONTWAIT ? 0 : call->rdx;
+	case SYS_sendmsg:
+		return call->rdx & MSG_DONTWAIT ? 0 : size_of_message(tid, call->rsi);
+	case SYS_recvfrom:
+		return waits_for_all(call->r10) ? call->rdx : 0;
+	case SYS_recvmsg:
+		return waits_for_all(call->rdx) ? size_of_message(tid, call->rsi) : 0;
+	default:
+		return 0;
+	}
+}
+
+static bool descriptor_blocks(pid_t tid, const struct user_regs_struct *call)
+{
 	struct buffer text = {0};
 	procfs_read(&text, "/proc/%d/fdinfo/%d", tid, (int)call->rdi);
 	buffer_string(&text);
@@ -68,17 +113,20 @@ enum call_fate call_repair(pid_t tid)
 	 * no handler runs. The thread was running just now, so the timeout that starts afresh had
 	 * hardly begun. After close() the descriptor is gone even so, and may be another file by
 	 * now. */
-	if (result == -EINTR && call.orig_rax != (is_32_bit ? CLOSE_32_BIT : SYS_close))
+	if (result == -EINTR && call.orig_rax != (is_32_bit ? CLOSE_32_BIT : SYS_close)) {
 		set_result(tid, -RESTART_UNLESS_HANDLED);
+		return CALL_RESTARTED;
+	}
 
-	uint64_t wanted = call.orig_rax == SYS_getrandom ? call.rsi : call.rdx;
-	if (is_32_bit || result <= 0 || (uint64_t)result >= wanted)
+	if (is_32_bit || result <= 0)
 		return CALL_UNHARMED;
-	if (reads_endless_device(tid, &call)) {
+	uint64_t wanted = call.orig_rax == SYS_getrandom ? call.rsi : call.rdx;
+	if ((uint64_t)result < wanted && reads_endless_device(tid, &call)) {
 		set_result(tid, -RESTART_ALWAYS);
 		return CALL_REDONE;
 	}
-	return is_blocking_write(tid, &call) ? CALL_CUT_SHORT : CALL_UNHARMED;
+	bool is_short = (uint64_t)result < bytes_promised(tid, &call);
+	return is_short && descriptor_blocks(tid, &call) ? CALL_CUT_SHORT : CALL_UNHARMED;
 }
 
 #else

@@ -9,9 +9,11 @@
 enum call_fate {
 	CALL_NONE, /* the thread was in its own code */
 	CALL_UNHARMED,
-	CALL_REDONE, /* it starts from the beginning, and must then be left to finish */
-	/* A blocking write returns early. What it wrote cannot be taken back, and to finish it
-	 * for the program would corrupt its data if we died meanwhile. */
+	CALL_RESTARTED, /* it was waiting, and its timeout starts afresh */
+	CALL_REDONE,	/* it starts from the beginning, and must then be left to finish */
+	/* A blocking write, or a read that waits for all, returns early. What it wrote cannot be
+	 * taken back, and to finish it for the program would corrupt its data if we died meanwhile.
+	 */
 	CALL_CUT_SHORT,
 };
 

@@ -1,18 +1,12 @@
-/* Samples without perf events. At each tick a thread of ours looks at every thread of the target
- * that has run since the last. One that is running is stopped for a moment; a blocked one never.
- *
- * Ticks can be late, so samples are weighted by the scheduler's own clocks: a thread's time is
- * owed until it is next caught running. */
+/* Samples without perf events, from a thread of ours that looks at the target at each tick. */
+#include "record/sources/ptrace/source_ptrace.h"
+
 #include "core/base/self.h"
 #include "record/model/worker.h"
 #include "record/perfdata/event_names.h"
 #include "record/sources/perf/perf_plan.h"
-#include "record/sources/ptrace/tracer.h"
-#include "record/sources/ptrace/watch.h"
-#include "record/sources/source.h"
-#include "record/sources/thread_capture.h"
+#include "record/sources/ptrace/looks.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
@@ -20,263 +14,39 @@
 #include <unistd.h>
 
 #define MAX_FREQUENCY 10000
+/* A stop costs far more than a perf event, so threads are stopped less often by default. */
+#define STOP_FREQUENCY 397
 /* With many threads a tick is slow. We then rest this many times as long as it took. */
 #define REST_FACTOR 4
-/* The scheduler brings a running thread's clock up to date at least this often. */
-#define DATING_SLACK_NS 10000000u
-#define TIME_SLICE_NS 2000000u
-#define YOUNG_NS 20000000u
+/* Unless a rate is asked for, deep stacks are copied less often. Their size is averaged over many
+ * stops, or the rate would follow the program's phases. */
+#define INTERVAL_NS_PER_BYTE 6
 #define MAX_NAP_NS 20000000u
-/* How long a thread that has been asked to stop is waited for at the end. */
+/* How long a thread that has been asked to stop is waited for, before we end or are suspended. */
 #define PARTING_NS 1000000000u
+#define NOTABLE_MISS_PERCENT 5
+/* The kernel's totals come in hundredths of a second. */
+#define NOTABLE_MISS_NS 50000000u
 
-struct account {
-	struct thread_clock clock; /* when it was last read */
-	uint64_t owed_ns;	   /* running time that is in no sample yet */
-	uint64_t settled_ns;	   /* its time is accounted for up to here */
-	/* Both as they were at its last stop. */
-	struct thread_clock stopped_at;
-	uint64_t sleeps;
-	bool running, waiting, held;
-};
-
-struct pending_stop {
-	struct hold hold;
-	struct watched_thread *thread;
-	uint64_t asked_ns;
+struct request {
+	pid_t pid;
+	bool adopt;
 };
 
 struct ptrace_source {
 	struct source_context *context;
-	struct event_queue *queue;
-	uint64_t interval_ns;
-	bool wants_running, wants_waits;
-	pid_t our_child; /* or 0 */
+	bool only_adopts, has_adopted;
+	struct looks looks;
+	ARRAY(struct request) requests; /* under the lock of the looks */
 
 	struct worker sampler;
 	atomic_bool stopping, stopped;
-	struct watch watch;
-	struct thread_capture capture;
-	uint64_t looked_ns;
-	uint64_t short_writes;
-	bool was_refused, met_debugger, saw_foreign_code;
+	pthread_t attacher;
+	sigset_t suspensions; /* those that attach() has blocked */
 
-	/* The sampler changes the list under the lock, and reads it without. */
-	pthread_mutex_t lock;
-	ARRAY(struct pending_stop) pending;
+	/* The sampler's. */
+	uint64_t tick_count, counted_cpu_ns;
 };
-
-static void emit(struct ptrace_source *source, const struct watched_thread *thread,
-		 struct event event)
-{
-	event.pid = (uint32_t)thread->process->pid;
-	event.tid = (uint32_t)thread->tid;
-	source_enqueue(source->queue, &event);
-}
-
-static uint64_t gain(uint64_t before, uint64_t after)
-{
-	return after > before ? after - before : 0;
-}
-
-/* In wall time, a thread that is ready to run counts as running. Returns whether it has run. */
-static bool advance(struct ptrace_source *source, struct account *account,
-		    struct thread_clock clock)
-{
-	account->owed_ns += gain(account->clock.running_ns, clock.running_ns);
-	if (source->wants_waits)
-		account->owed_ns += gain(account->clock.ready_ns, clock.ready_ns);
-	bool ran = clock.slices != account->clock.slices ||
-		   clock.running_ns != account->clock.running_ns;
-	account->clock = clock;
-	return ran || !source->watch.has_clocks;
-}
-
-/* A wait lasts until now, but for the time that the thread is known to have run. */
-static void end_wait(struct ptrace_source *source, struct watched_thread *thread, uint64_t now_ns)
-{
-	struct account *account = thread->user;
-	if (!account->waiting)
-		return;
-	account->waiting = false;
-	account->settled_ns += gain(account->owed_ns, gain(account->settled_ns, now_ns));
-	emit(source, thread, (struct event){EVENT_SWITCH, .time_ns = account->settled_ns});
-}
-
-static uint64_t settle_running_time(struct account *account, uint64_t now_ns)
-{
-	uint64_t unsettled_ns = gain(account->settled_ns, now_ns);
-	uint64_t length_ns = account->owed_ns < unsettled_ns ? account->owed_ns : unsettled_ns;
-	account->settled_ns += length_ns;
-	account->owed_ns -= length_ns;
-	return length_ns;
-}
-
-static struct thread_details refresh(struct ptrace_source *source, struct watched_thread *thread,
-				     uint64_t time_ns)
-{
-	const struct arch *arch = arch_native();
-	const struct registers *registers = &source->capture.registers;
-	bool known = arch && registers_has(registers, arch->pc);
-	return watch_refresh(&source->watch, thread, known ? registers->value[arch->pc] : 0,
-			     known ? registers->value[arch->sp] : 0, time_ns);
-}
-
-static void sample_blocked(struct ptrace_source *source, struct watched_thread *thread)
-{
-	struct account *account = thread->user;
-	struct event event = {EVENT_SAMPLE, .time_ns = account->settled_ns};
-	struct thread_details details = refresh(source, thread, event.time_ns);
-	event.sample = thread_capture_sample(&source->capture, thread->tid, details.stack_bytes);
-	event.sample.state = SAMPLE_WAIT_BEGINS;
-	account->waiting =
-		thread_capture_still_blocked(&source->capture, thread->process->pid, thread->tid);
-	if (account->waiting)
-		emit(source, thread, event);
-}
-
-static void sample_stopped(struct ptrace_source *source, const struct pending_stop *stop)
-{
-	struct watched_thread *thread = stop->thread;
-	struct account *account = thread->user;
-	uint64_t now_ns = self_now_ns(), slices_before = account->clock.slices;
-	struct thread_clock clock;
-	if (stop->hold.tid != thread->tid || !watch_clock(&source->watch, thread, &clock))
-		return;
-	/* The clocks stand still while we hold the thread, but it was not blocked. */
-	uint64_t owed_at_least_ns = account->owed_ns + now_ns - stop->asked_ns;
-	advance(source, account, clock);
-	if (source->wants_waits)
-		account->owed_ns += gain(account->owed_ns, owed_at_least_ns);
-	source->saw_foreign_code |= !tracer_registers(&stop->hold, &source->capture.registers);
-
-	end_wait(source, thread, now_ns);
-	struct event event = {EVENT_SAMPLE,
-			      .time_ns = source->wants_waits ? account->settled_ns : now_ns};
-	struct thread_details details = refresh(source, thread, event.time_ns);
-	bool has_slept = details.sleeps != account->sleeps + 1;
-	account->sleeps = details.sleeps;
-	account->stopped_at = clock;
-	/* Just woken and still without a processor: its CPU time was spent somewhere else. */
-	if (!source->wants_waits && has_slept && clock.slices != slices_before &&
-	    stop->hold.call != CALL_NONE)
-		return;
-	if (source->wants_waits && !has_slept)
-		account->owed_ns = gain(account->settled_ns, now_ns);
-
-	event.sample = thread_capture_sample(&source->capture, thread->tid, details.stack_bytes);
-	event.sample.weight = settle_running_time(account, now_ns);
-	if (event.sample.weight)
-		emit(source, thread, event);
-}
-
-/* On a crowded machine each stop sends the thread to the back of the queue. It is then left to run
- * for a time slice, unless it is so young that it might be gone by then. */
-static bool is_starved(const struct ptrace_source *source, const struct account *account)
-{
-	return account->clock.running_ns > YOUNG_NS &&
-	       gain(account->stopped_at.ready_ns, account->clock.ready_ns) > source->interval_ns &&
-	       gain(account->stopped_at.running_ns, account->clock.running_ns) < TIME_SLICE_NS;
-}
-
-static void ask_to_stop(struct ptrace_source *source, struct watched_thread *thread)
-{
-	pid_t pid = thread->process->pid;
-	struct pending_stop stop = {
-		{pid, thread->tid, pid == source->our_child}, thread, self_now_ns()};
-	int failure = tracer_hold(&stop.hold);
-	if (failure) {
-		/* The answer is the same for a thread that has just exited. */
-		source->was_refused |= failure == EPERM &&
-				       thread_capture_find_blocked(&source->capture, pid,
-								   thread->tid) == CAPTURE_DENIED;
-		if (failure == EPERM && !source->met_debugger)
-			source->met_debugger = tracer_is_anothers(thread->tid);
-		return;
-	}
-	((struct account *)thread->user)->held = true;
-	pthread_mutex_lock(&source->lock);
-	ARRAY_PUSH(&source->pending, stop);
-	pthread_mutex_unlock(&source->lock);
-}
-
-/* True when the thread is free again. */
-static bool serve_stop(struct ptrace_source *source, struct pending_stop *stop)
-{
-	enum hold_state state = tracer_poll(&stop->hold);
-	if (state != HOLD_STOPPED)
-		return state == HOLD_GONE;
-	source->short_writes += stop->hold.call == CALL_CUT_SHORT;
-	if (!source->stopping)
-		sample_stopped(source, stop);
-	return tracer_release(&stop->hold);
-}
-
-static void serve_stops(struct ptrace_source *source)
-{
-	for (size_t i = source->pending.count; i-- > 0;) {
-		struct pending_stop stop = source->pending.items[i];
-		bool is_free = serve_stop(source, &stop);
-		((struct account *)stop.thread->user)->held = !is_free;
-		pthread_mutex_lock(&source->lock);
-		source->pending.items[i] =
-			is_free ? source->pending.items[--source->pending.count] : stop;
-		pthread_mutex_unlock(&source->lock);
-	}
-}
-
-static uint64_t first_time_of(const struct ptrace_source *source,
-			      const struct watched_thread *thread)
-{
-	return thread->found_after_ns + gain(thread->found_after_ns, source->context->start_ns);
-}
-
-/* Time before the recording is nobody's. A thread that was born during it owes all its time. */
-static void open_account(struct ptrace_source *source, struct watched_thread *thread,
-			 struct thread_clock clock)
-{
-	struct account *account = thread->user = mem_zalloc(1, sizeof *account);
-	account->running = true;
-	account->settled_ns = first_time_of(source, thread);
-	if (thread->found_after_ns < source->context->start_ns)
-		account->clock = clock;
-}
-
-static void look_at(struct ptrace_source *source, struct watched_thread *thread, uint64_t now_ns)
-{
-	struct account *account = thread->user;
-	struct thread_clock clock;
-	if (account && account->held)
-		return;
-	thread->gone = !watch_clock(&source->watch, thread, &clock);
-	if (!account)
-		open_account(source, thread, clock);
-	account = thread->user;
-	bool ran = !thread->gone && advance(source, account, clock);
-	if (!ran && !account->running && !thread->gone)
-		return;
-
-	enum thread_capture_state state =
-		thread->gone ? CAPTURE_GONE
-			     : thread_capture_find_blocked(&source->capture, thread->process->pid,
-							   thread->tid);
-	source->was_refused |= state == CAPTURE_DENIED && procfs_is_alive(thread->tid);
-	account->running = state == CAPTURE_RUNNING;
-	if (account->running && !source->watch.has_clocks)
-		account->owed_ns += gain(source->looked_ns, now_ns);
-	if (account->running && source->wants_running) {
-		if (ran && !is_starved(source, account))
-			ask_to_stop(source, thread);
-		return;
-	}
-	end_wait(source, thread, now_ns);
-	if (!source->wants_running)
-		settle_running_time(account, now_ns);
-	if (state == CAPTURE_BLOCKED && source->wants_waits) {
-		sample_blocked(source, thread);
-		account->running = !account->waiting;
-	}
-}
 
 static uint64_t own_time_ns(void)
 {
@@ -285,91 +55,116 @@ static uint64_t own_time_ns(void)
 	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-/* Waits and wall time are dated from where they began, which may be well before this tick. */
-static uint64_t earliest_open_time(const struct ptrace_source *source)
-{
-	uint64_t earliest_ns = source->looked_ns;
-	for (size_t i = 0; i < source->watch.threads.count; i++) {
-		const struct watched_thread *thread = source->watch.threads.items[i];
-		const struct account *account = thread->user;
-		uint64_t open_ns = UINT64_MAX;
-		if (!account)
-			open_ns = first_time_of(source, thread);
-		else if (account->waiting)
-			open_ns = gain(account->owed_ns, source->looked_ns);
-		else if (account->running)
-			open_ns = account->settled_ns;
-		earliest_ns = open_ns < earliest_ns ? open_ns : earliest_ns;
-	}
-	return gain(DATING_SLACK_NS, earliest_ns);
-}
-
-/* Returns how long to rest at least. */
-static uint64_t tick(struct ptrace_source *source)
-{
-	uint64_t began_ns = own_time_ns(), now_ns = self_now_ns();
-	struct watch *watch = &source->watch;
-	watch_search(watch, now_ns);
-	if (source->wants_waits) {
-		uint64_t earliest_ns = earliest_open_time(source);
-		watch->mapping_time_ns += gain(watch->mapping_time_ns, earliest_ns);
-	}
-	for (size_t i = 0; i < watch->threads.count && now_ns >= source->context->start_ns; i++) {
-		look_at(source, watch->threads.items[i], self_now_ns());
-		/* A thread that has stopped must not wait for a long round to end. */
-		if (i % 16 == 15)
-			serve_stops(source);
-	}
-	watch_forget(watch, self_now_ns());
-	source->looked_ns = now_ns;
-	return (own_time_ns() - began_ns) * REST_FACTOR;
-}
-
 static void nap(uint64_t length_ns)
 {
 	sigset_t set;
 	sigemptyset(&set);
 	sigaddset(&set, SIGCHLD);
-	struct timespec length = source_timespec(length_ns < MAX_NAP_NS ? length_ns : MAX_NAP_NS);
+	struct timespec length = source_timespec(least(length_ns, MAX_NAP_NS));
 	sigtimedwait(&set, NULL, &length);
+}
+
+static void serve_requests(struct ptrace_source *source)
+{
+	pthread_mutex_lock(&source->looks.lock);
+	size_t done = 0;
+	for (; done < source->requests.count; done++) {
+		struct request request = source->requests.items[done];
+		if (request.adopt)
+			watch_add(&source->looks.watch, request.pid);
+		else if (!looks_dismiss(&source->looks, request.pid))
+			break;
+	}
+	if (done && (source->requests.count -= done))
+		memmove(source->requests.items, source->requests.items + done,
+			source->requests.count * sizeof *source->requests.items);
+	pthread_mutex_unlock(&source->looks.lock);
+}
+
+static void tick(struct ptrace_source *source)
+{
+	struct looks *looks = &source->looks;
+	uint64_t now_ns = self_now_ns();
+	serve_requests(source);
+	if (source->only_adopts && !looks->watch.threads.count)
+		return;
+	watch_search(&looks->watch, now_ns);
+	if (now_ns < looks->start_ns)
+		return;
+	if (!source->tick_count++)
+		watch_cpu_ns(&looks->watch);
+	looks_tick(looks, now_ns);
+}
+
+/* Ticks are uneven on purpose, so that they cannot fall into step with the program. */
+static uint64_t next_interval(const struct ptrace_source *source)
+{
+	uint64_t interval_ns = source->looks.interval_ns;
+	if (source->only_adopts && !source->looks.watch.threads.count)
+		return MAX_NAP_NS;
+	if (!source->context->options->frequency)
+		interval_ns +=
+			gain(interval_ns, source->looks.usual_stack_bytes * INTERVAL_NS_PER_BYTE);
+	return interval_ns * 3 / 4 + hash_u64(self_now_ns()) % (interval_ns / 2);
+}
+
+static void let_all_go(struct looks *looks)
+{
+	for (uint64_t due_ns = self_now_ns() + PARTING_NS;
+	     looks->pending.count && self_now_ns() < due_ns;) {
+		nap(MAX_NAP_NS);
+		looks_serve_stops(looks);
+	}
+}
+
+/* Every thread of ours blocks Ctrl-Z, so it takes effect only here, while we hold nobody. If `fg`
+ * has come meanwhile, the kernel has dropped it. */
+static void allow_suspension(struct ptrace_source *source)
+{
+	sigset_t pending;
+	sigpending(&pending);
+	sigandset(&pending, &pending, &source->suspensions);
+	if (sigisemptyset(&pending))
+		return;
+	let_all_go(&source->looks);
+	if (source->looks.pending.count)
+		return;
+	pthread_sigmask(SIG_UNBLOCK, &pending, NULL);
+	pthread_sigmask(SIG_BLOCK, &pending, NULL);
 }
 
 static void sample_until_stopped(void *context)
 {
 	struct ptrace_source *source = context;
+	struct looks *looks = &source->looks;
 	worker_hurry();
-	uint64_t due_ns = source->looked_ns = self_now_ns();
+	uint64_t due_ns = self_now_ns();
 	while (!source->stopping) {
 		if (self_now_ns() >= due_ns) {
-			uint64_t rested_ns = tick(source) + self_now_ns();
-			due_ns += source->interval_ns;
-			due_ns = due_ns > rested_ns ? due_ns : rested_ns;
+			uint64_t began_ns = own_time_ns();
+			due_ns += next_interval(source);
+			tick(source);
+			uint64_t rest_ns =
+				least((own_time_ns() - began_ns) * REST_FACTOR, MAX_NAP_NS);
+			due_ns += gain(due_ns, self_now_ns() + rest_ns);
 		}
 		nap(gain(self_now_ns(), due_ns));
-		serve_stops(source);
+		looks_serve_stops(looks);
+		allow_suspension(source);
 	}
+	source->counted_cpu_ns = watch_cpu_ns(&looks->watch);
 	/* Whatever has still not stopped by then is let go by the kernel, as this thread ends. */
-	for (due_ns = self_now_ns() + PARTING_NS;
-	     source->pending.count && self_now_ns() < due_ns;) {
-		nap(MAX_NAP_NS);
-		serve_stops(source);
-	}
+	let_all_go(looks);
 	source->stopped = true;
-}
-
-static void collect_the_dead(struct ptrace_source *source)
-{
-	pthread_mutex_lock(&source->lock);
-	for (size_t i = 0; i < source->pending.count; i++)
-		tracer_collect_if_dead(&source->pending.items[i].hold);
-	pthread_mutex_unlock(&source->lock);
 }
 
 static void stop_sampling(struct ptrace_source *source)
 {
 	source->stopping = true;
+	if (source->sampler.running)
+		kill(getpid(), SIGCHLD);
 	while (source->sampler.running && !source->stopped) {
-		collect_the_dead(source);
+		looks_collect_the_dead(&source->looks);
 		usleep(500);
 	}
 	worker_join(&source->sampler);
@@ -379,11 +174,11 @@ static void close_source(void *state)
 {
 	struct ptrace_source *source = state;
 	stop_sampling(source);
-	watch_release(&source->watch);
-	thread_capture_release(&source->capture);
-	event_queue_free(source->queue);
-	free(source->pending.items);
-	pthread_mutex_destroy(&source->lock);
+	if (pthread_equal(source->attacher, pthread_self()))
+		pthread_sigmask(SIG_UNBLOCK, &source->suspensions, NULL);
+	looks_release(&source->looks);
+	event_queue_free(source->looks.queue);
+	free(source->requests.items);
 	free(source);
 }
 
@@ -398,63 +193,139 @@ static bool can_count(const char *name, struct error *err)
 	return error_set(err, "cannot count %s.\n%s", name, err->message);
 }
 
+static unsigned frequency_of(const struct record_options *options)
+{
+	if (!options->frequency && !options->off_cpu)
+		return STOP_FREQUENCY;
+	return (unsigned)least(source_frequency(options), MAX_FREQUENCY);
+}
+
+static struct ptrace_source *new_source(struct source_context *context)
+{
+	const struct record_options *options = context->options;
+	struct ptrace_source *source = mem_zalloc(1, sizeof *source);
+	struct looks *looks = &source->looks;
+	source->context = context;
+	source->attacher = pthread_self();
+	sigemptyset(&source->suspensions);
+	looks->queue = event_queue_new();
+	looks->watch.sink = event_queue_sink(looks->queue);
+	looks->interval_ns = 1000000000 / frequency_of(options);
+	looks->wants_running = !options->off_cpu;
+	looks->wants_waits = options->off_cpu || options->wall;
+	pthread_mutex_init(&looks->lock, NULL);
+	return source;
+}
+
 static void *open_source(struct source_context *context, struct error *err)
 {
 	const struct record_options *options = context->options;
 	if (options->event && !can_count(options->event, err))
 		return NULL;
 	struct recording *recording = context->recording;
-	unsigned frequency = source_frequency(options);
-	recording->frequency = frequency < MAX_FREQUENCY ? frequency : MAX_FREQUENCY;
+	recording->frequency = frequency_of(options);
 	recording->unit = UNIT_NANOSECONDS;
 	recording->event = options->wall ? "wall" : options->off_cpu ? "off-cpu" : "cpu-clock";
+	if (options->frequency > MAX_FREQUENCY)
+		recording_note(recording, "The rate was lowered to %d Hz, the most for ptrace.",
+			       MAX_FREQUENCY);
+	return new_source(context);
+}
 
-	struct ptrace_source *source = mem_zalloc(1, sizeof *source);
-	source->context = context;
-	source->queue = event_queue_new();
-	source->watch.sink = event_queue_sink(source->queue);
-	source->interval_ns = 1000000000 / recording->frequency;
-	source->wants_running = !options->off_cpu;
-	source->wants_waits = options->off_cpu || options->wall;
-	pthread_mutex_init(&source->lock, NULL);
+void *source_ptrace_open_idle(struct source_context *context)
+{
+	struct ptrace_source *source = new_source(context);
+	source->only_adopts = true;
 	return source;
+}
+
+static void send_request(struct ptrace_source *source, struct request request)
+{
+	pthread_mutex_lock(&source->looks.lock);
+	ARRAY_PUSH(&source->requests, request);
+	pthread_mutex_unlock(&source->looks.lock);
+}
+
+static void note_side_effects(struct ptrace_source *source)
+{
+	struct recording *recording = source->context->recording;
+	const struct looks *looks = &source->looks;
+	bool stops_waits = looks->wants_waits && !looks->watch.has_calls;
+	if ((looks->wants_running || stops_waits) && !call_repair_works)
+		recording_note(
+			recording,
+			"On this processor, ptrace interrupts system calls as Ctrl-Z and "
+			"`fg` do: epoll_wait() can fail with EINTR, and large reads and writes "
+			"can be short.");
+	if (stops_waits)
+		recording_note(recording, "This /proc does not show waits, so they were sampled by "
+					  "stops, which can make a timeout run late.");
+}
+
+bool source_ptrace_adopt(void *state, pid_t pid)
+{
+	struct ptrace_source *source = state;
+	struct error why_not;
+	if (!tracer_allowed(pid, &why_not))
+		return false;
+	if (!source->has_adopted)
+		note_side_effects(source);
+	source->has_adopted = true;
+	send_request(source, (struct request){pid, true});
+	return true;
+}
+
+void source_ptrace_dismiss(void *source, pid_t pid)
+{
+	send_request(source, (struct request){pid, false});
+}
+
+static void block_suspensions(struct ptrace_source *source)
+{
+	static const int signals[] = {SIGTSTP, SIGTTIN, SIGTTOU};
+	sigset_t blocked;
+	pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+	for (size_t i = 0; i < COUNT_OF(signals); i++)
+		if (!sigismember(&blocked, signals[i]))
+			sigaddset(&source->suspensions, signals[i]);
+	pthread_sigmask(SIG_BLOCK, &source->suspensions, NULL);
 }
 
 static bool attach(void *state, struct error *err)
 {
 	struct ptrace_source *source = state;
 	struct source_context *context = source->context;
+	struct looks *looks = &source->looks;
 	struct error why_no_events = {""};
 	perf_events_allowed(&why_no_events);
-	for (size_t i = 0; i < context->pids.count; i++) {
+	for (size_t i = 0; i < context->pids.count && !source->only_adopts; i++) {
 		pid_t pid = context->pids.items[i];
-		if (!(source->wants_running ? tracer_allowed(pid, err)
-					    : thread_capture_allowed(pid, err)))
+		if (!(looks->wants_running ? tracer_allowed(pid, err)
+					   : thread_capture_allowed(pid, err)))
 			return error_set(err,
 					 "cannot record: either perf events or ptrace must be "
 					 "allowed.\n%s\n%s",
 					 why_no_events.message, err->message);
 	}
 	/* With --root, a launched process is the child of our caller. */
-	if (context->launched && waitpid(context->pids.items[0], NULL, WNOHANG) == 0)
-		source->our_child = context->pids.items[0];
+	if (context->launched && context->pids.count &&
+	    waitpid(context->pids.items[0], NULL, WNOHANG) == 0)
+		looks->our_child = context->pids.items[0];
 	source_raise_limit(RLIMIT_NOFILE);
 	if (!source_has_spare_fds())
 		return error_set(err,
 				 "too few file descriptors; raise the limit with `ulimit -n 256`");
 	/* While SIGCHLD is ignored, a stop does not send it. */
 	signal(SIGCHLD, SIG_DFL);
-	watch_start(&source->watch, context, self_now_ns());
+	block_suspensions(source);
+	watch_start(&looks->watch, source->only_adopts ? NULL : context, self_now_ns());
+	if (source->only_adopts)
+		return true;
 	recording_note(context->recording,
 		       "Sampled with ptrace, which shows no kernel frames and slows the program a "
 		       "little. %s",
 		       why_no_events.message);
-	if (source->wants_running && !call_repair_works)
-		recording_note(
-			context->recording,
-			"On this processor, ptrace interrupts system calls as Ctrl-Z and "
-			"`fg` do: epoll_wait() can fail with EINTR, and large reads and writes "
-			"can be short.");
+	note_side_effects(source);
 	return true;
 }
 
@@ -462,12 +333,58 @@ static bool attach(void *state, struct error *err)
 static void collect(void *state)
 {
 	struct ptrace_source *source = state;
+	struct source_context *context = source->context;
 	struct error err;
-	if (!source->sampler.running &&
-	    !worker_start(&source->sampler, "sampler", sample_until_stopped, source, &err))
-		recording_note(source->context->recording, "Nothing was sampled: %s.", err.message);
-	collect_the_dead(source);
-	event_queue_deliver(source->queue, UINT64_MAX, pipeline_sink(source->context->pipeline));
+	if (!source->sampler.running) {
+		source->looks.start_ns = context->start_ns;
+		if (!worker_start(&source->sampler, "sampler", sample_until_stopped, source, &err))
+			recording_note(context->recording, "Nothing was sampled: %s.", err.message);
+	}
+	looks_collect_the_dead(&source->looks);
+	event_queue_deliver(source->looks.queue, UINT64_MAX, pipeline_sink(context->pipeline));
+}
+
+static void note_closed(struct ptrace_source *source)
+{
+	const struct source_context *context = source->context;
+	const struct pid_list *closed = &source->looks.findings.closed;
+	struct pid_list children = {0};
+	for (size_t i = 0; i < closed->count; i++) {
+		if (pid_list_has(&context->pids, closed->items[i]))
+			recording_note(context->recording,
+				       "Process %d has gained privileges or forbids being "
+				       "inspected, so its "
+				       "samples may be missing. Start it first, and attach with "
+				       "--root --pid.",
+				       closed->items[i]);
+		else
+			ARRAY_PUSH(&children, closed->items[i]);
+	}
+	char *why = mem_format("they are another user's, or forbid being inspected. %s",
+			       thread_capture_way_to_privilege());
+	source_note_left_out(context->recording, &children, why);
+	free(why);
+	free(children.items);
+}
+
+static void note_missed_time(struct ptrace_source *source)
+{
+	const struct look_findings *findings = &source->looks.findings;
+	uint64_t counted_ns = source->counted_cpu_ns;
+	uint64_t missed_ns = gain(findings->sampled_cpu_ns, counted_ns);
+	if (!source->looks.wants_running || missed_ns < NOTABLE_MISS_NS ||
+	    missed_ns < counted_ns / 100 * NOTABLE_MISS_PERCENT)
+		return;
+	struct buffer counted = {0};
+	weight_describe(&counted, (double)counted_ns, UNIT_NANOSECONDS, NULL);
+	recording_note(source->context->recording,
+		       "ptrace missed %.0f%% of the %s of CPU time that the kernel counted.%s",
+		       100.0 * (double)missed_ns / (double)counted_ns, buffer_string(&counted),
+		       findings->closed.count || findings->met_debugger
+			       ? ""
+			       : " Short threads, processes and bursts may look smaller than they "
+				 "are; perf events see them all.");
+	buffer_release(&counted);
 }
 
 static bool finish(void *state, struct error *err)
@@ -475,25 +392,30 @@ static bool finish(void *state, struct error *err)
 	(void)err;
 	struct ptrace_source *source = state;
 	struct recording *recording = source->context->recording;
+	const struct look_findings *findings = &source->looks.findings;
 	stop_sampling(source);
-	event_queue_deliver(source->queue, UINT64_MAX, pipeline_sink(source->context->pipeline));
-	if (source->was_refused)
-		recording_note(
-			recording,
-			"Some processes are left out, because they are another user's, gained "
-			"privileges or forbid being inspected. %s",
-			thread_capture_way_to_privilege());
-	if (source->met_debugger)
+	looks_finish(&source->looks, source->context->end_ns);
+	event_queue_deliver(source->looks.queue, UINT64_MAX,
+			    pipeline_sink(source->context->pipeline));
+	note_closed(source);
+	note_missed_time(source);
+	if (findings->met_debugger)
 		recording_note(recording,
 			       "Some threads are left out, because another program, such "
 			       "as a debugger, was tracing them.");
-	if (source->short_writes)
+	if (findings->short_calls)
 		recording_note(
 			recording,
 			"Sampling made %llu large writes return early, as a signal would. If "
-			"the program does not go on to write the rest, record with perf events.",
-			(unsigned long long)source->short_writes);
-	if (source->saw_foreign_code)
+			"the program does not go on with the rest, record with perf events.",
+			(unsigned long long)findings->short_calls);
+	if (findings->unprivileged_execs)
+		recording_note(
+			recording,
+			"%llu programs were started just as ptrace held them, and could not be "
+			"started again. Any that is set-user-ID ran without its privileges.",
+			(unsigned long long)findings->unprivileged_execs);
+	if (findings->saw_foreign_code)
 		recording_note(recording, "Some samples have no stack, because ptrace sampling "
 					  "cannot unwind 32-bit code or this processor's.");
 	return true;

@@ -7,10 +7,12 @@
 #include <errno.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
+#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define OUR_STOP (PTRACE_EVENT_STOP << 8 | SIGTRAP)
+#define EXEC_STOP (PTRACE_EVENT_EXEC << 8 | SIGTRAP)
 #define CALL_STOP (SIGTRAP | 0x80)
 
 static pid_t tracer_of(pid_t tid)
@@ -20,12 +22,6 @@ static pid_t tracer_of(pid_t tid)
 	pid_t tracer = (pid_t)procfs_field_number(buffer_span(&status), "TracerPid");
 	buffer_release(&status);
 	return tracer;
-}
-
-bool tracer_is_anothers(pid_t tid)
-{
-	pid_t tracer = tracer_of(tid);
-	return tracer && tracer != gettid();
 }
 
 bool tracer_allowed(pid_t pid, struct error *why_not)
@@ -45,7 +41,8 @@ bool tracer_allowed(pid_t pid, struct error *why_not)
 
 int tracer_hold(struct hold *hold)
 {
-	if (ptrace(PTRACE_SEIZE, hold->tid, NULL, (void *)PTRACE_O_TRACESYSGOOD) != 0)
+	if (ptrace(PTRACE_SEIZE, hold->tid, NULL,
+		   (void *)(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC)) != 0)
 		return errno;
 	/* It fails only if the thread has just become the leader, by an exec. */
 	if (ptrace(PTRACE_INTERRUPT, hold->tid, NULL, NULL) != 0) {
@@ -76,6 +73,29 @@ void tracer_collect_if_dead(const struct hold *hold)
 		waitpid(hold->tid, NULL, WNOHANG | __WALL);
 }
 
+static void examine_exec(struct hold *hold)
+{
+	/* A thread that has changed its id obeys only once this news has been taken. */
+	siginfo_t info;
+	waitid(P_PID, (id_t)hold->tid, &info, WSTOPPED | WNOHANG | __WALL);
+	struct registers registers;
+	uint64_t sp = tracer_registers(hold, &registers) ? registers.value[arch_native()->sp] : 0;
+	hold->call = CALL_UNHARMED;
+	hold->exec = exec_repair_examine(hold->tid, sp, &hold->exec_call);
+}
+
+/* The first stop in a call is on the way out of the exec, and the second into the next call. */
+static bool escort_exec(struct hold *hold)
+{
+	if (hold->escort_stops < 2) {
+		ptrace(PTRACE_SYSCALL, hold->tid, NULL, (void *)(intptr_t)hold->signal);
+		return false;
+	}
+	if (!exec_repair_redo(hold->tid, &hold->exec_call))
+		hold->exec = EXEC_BEYOND_REPAIR;
+	return true;
+}
+
 enum hold_state tracer_poll(struct hold *hold)
 {
 	siginfo_t info;
@@ -94,9 +114,13 @@ enum hold_state tracer_poll(struct hold *hold)
 	/* A signal of the program's own may have stopped it first, and must be handed back. */
 	hold->signal = info.si_status >> 8 || info.si_status == CALL_STOP ? 0 : info.si_status;
 	hold->is_our_stop = info.si_status == OUR_STOP || info.si_status == CALL_STOP;
-	if (hold->escort_stops)
+	hold->escort_stops += hold->exec == EXEC_TO_REDO && info.si_status == CALL_STOP;
+	if (hold->escort_stops || hold->exec == EXEC_TO_REDO)
 		return tracer_release(hold) ? HOLD_GONE : HOLD_PENDING;
-	hold->call = call_repair(hold->tid);
+	if (info.si_status == EXEC_STOP)
+		examine_exec(hold);
+	else
+		hold->call = call_repair(hold->tid);
 	return HOLD_STOPPED;
 }
 
@@ -105,13 +129,32 @@ bool tracer_registers(const struct hold *hold, struct registers *registers)
 	uint64_t words[ARCH_MAX_PTRACE_WORDS];
 	struct iovec into = {words, sizeof words};
 	*registers = (struct registers){0};
+	errno = 0;
 	return arch_native() &&
 	       ptrace(PTRACE_GETREGSET, hold->tid, (void *)NT_PRSTATUS, &into) == 0 &&
 	       registers_from_ptrace(registers, arch_native(), words, into.iov_len);
 }
 
+uint64_t tracer_thread_pointer(const struct hold *hold)
+{
+	uint64_t runtime_addr = 0;
+#if defined(__x86_64__)
+	long word = ptrace(PTRACE_PEEKUSER, hold->tid, (void *)offsetof(struct user, regs.fs_base),
+			   NULL);
+	runtime_addr = word == -1 ? 0 : (uint64_t)word;
+#elif defined(__aarch64__)
+	ptrace(PTRACE_GETREGSET, hold->tid, (void *)NT_ARM_TLS,
+	       &(struct iovec){&runtime_addr, sizeof runtime_addr});
+#else
+	(void)hold;
+#endif
+	return runtime_addr;
+}
+
 bool tracer_release(struct hold *hold)
 {
+	if (hold->exec == EXEC_TO_REDO && !escort_exec(hold))
+		return false;
 	/* A call that is redone is escorted into the kernel and out again. If we let go now, the
 	 * next stop could have it redone once more, and so on for ever. */
 	if (hold->call == CALL_REDONE && hold->is_our_stop && hold->escort_stops++ < 2) {

@@ -2,20 +2,24 @@
 
 #include "core/base/self.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+/* Listing everything makes up for what the new ids did not show, or stands in for them. */
 #define SEARCH_INTERVAL_NS 100000000u
-#define MAPS_INTERVAL_NS 20000000u
-/* Maps that show no sign of change are read again for at most this share of the time. */
-#define MAPS_COST_FACTOR 100
-#define MAX_STACK_BYTES (1u << 20)
-/* A runtime may keep its stacks in a heap, which is not worth copying to its end. */
-#define MAX_STACK_MAPPING_BYTES (256u << 20)
-#define HEAP_STACK_BYTES (64u << 10)
+#define BLIND_SEARCH_INTERVAL_NS 5000000u
+#define SEARCH_COST_FACTOR 50
+#define MAX_NEW_IDS 64
+/* From its start until it attaches. gdb takes a good part of that. */
+#define DEBUGGER_START_NS 3000000000u
 #define RESERVED_FDS 64
+#define FILE_BYTES 16384
+/* In a stat file, counted from the end of the name. */
+#define USER_TIME_FIELD 12
 
 enum known_as {
 	KNOWN_THREAD,
@@ -32,37 +36,100 @@ static bool knows(const struct watch *watch, pid_t id, enum known_as kind)
 	return intmap_get(&watch->known, key_of(id, kind)) != INTMAP_NONE;
 }
 
-static int open_clock(const struct watched_thread *thread)
+static struct watched_process *find_process(const struct watch *watch, pid_t pid)
 {
-	char path[64];
-	snprintf(path, sizeof path, "/proc/%d/task/%d/schedstat", thread->process->pid,
-		 thread->tid);
-	return open(path, O_RDONLY | O_CLOEXEC);
+	uint32_t index = intmap_get(&watch->known, key_of(pid, KNOWN_PROCESS));
+	return index == INTMAP_NONE ? NULL : watch->processes.items[index];
 }
 
-static void add_threads(struct watch *watch, struct watched_process *process)
+/* CPU time */
+
+static bool read_cpu_time(struct watch *watch, struct watched_process *process)
+{
+	if (!procfs_read(&watch->text, "/proc/%d/stat", process->pid))
+		return false;
+	struct span rest = buffer_span(&watch->text);
+	rest = span_drop(rest, span_find_last_char(rest, ')') + 1);
+	for (int field = 1; field < USER_TIME_FIELD; field++)
+		span_cut_word(&rest);
+	/* Its user and system time, and then its children's. */
+	uint64_t ticks[4], tick_ns = 1000000000 / (uint64_t)sysconf(_SC_CLK_TCK);
+	for (size_t i = 0; i < COUNT_OF(ticks); i++)
+		if (!span_to_u64(span_cut_word(&rest), &ticks[i]))
+			return false;
+	process->last.own_ns = (ticks[0] + ticks[1]) * tick_ns;
+	process->last.family_ns = process->last.own_ns + (ticks[2] + ticks[3]) * tick_ns;
+	return true;
+}
+
+static void begin_to_count(struct watch *watch, struct watched_process *process)
+{
+	read_cpu_time(watch, process);
+	watch->at_start.own_ns += process->last.own_ns;
+	watch->at_start.family_ns += process->last.family_ns;
+}
+
+/* Either sum can fall short: the first lacks the children that we never saw, and the second those
+ * that nobody waited for. A parent is read before its children, so none counts twice. */
+uint64_t watch_cpu_ns(struct watch *watch)
+{
+	struct cpu_time sum = watch->departed;
+	for (size_t i = 0; i < watch->processes.count; i++) {
+		struct watched_process *process = watch->processes.items[i];
+		if (!watch->counts)
+			begin_to_count(watch, process);
+		if (read_cpu_time(watch, process) || process->is_root)
+			sum.family_ns += process->last.family_ns;
+		sum.own_ns += process->last.own_ns;
+	}
+	watch->counts = true;
+	uint64_t own_ns = gain(watch->at_start.own_ns, sum.own_ns);
+	uint64_t family_ns = gain(watch->at_start.family_ns, sum.family_ns);
+	return watch->follows_children && family_ns > own_ns ? family_ns : own_ns;
+}
+
+/* Finding threads and processes */
+
+static void add_thread(struct watch *watch, struct watched_process *process, pid_t tid,
+		       uint64_t found_after_ns)
+{
+	if (knows(watch, tid, KNOWN_THREAD))
+		return;
+	struct watched_thread *thread = mem_alloc(1, sizeof *thread);
+	*thread = (struct watched_thread){process, tid, found_after_ns, .fds = {-1, -1}};
+	ARRAY_PUSH(&watch->threads, thread);
+	intmap_put(&watch->known, key_of(tid, KNOWN_THREAD), 0);
+	process->thread_count++;
+}
+
+static void add_threads(struct watch *watch, struct watched_process *process,
+			uint64_t found_after_ns)
 {
 	procfs_threads(process->pid, &watch->ids);
-	for (size_t i = 0; i < watch->ids.count; i++) {
-		pid_t tid = watch->ids.items[i];
-		if (knows(watch, tid, KNOWN_THREAD))
-			continue;
-		struct watched_thread *thread = mem_alloc(1, sizeof *thread);
-		*thread = (struct watched_thread){process, tid, watch->searched_ns, .clock_fd = -1};
-		if (watch->fds_left && (thread->clock_fd = open_clock(thread)) >= 0)
-			watch->fds_left--;
-		ARRAY_PUSH(&watch->threads, thread);
-		intmap_put(&watch->known, key_of(tid, KNOWN_THREAD), 0);
-		process->thread_count++;
-	}
+	for (size_t i = 0; i < watch->ids.count; i++)
+		add_thread(watch, process, watch->ids.items[i], found_after_ns);
 }
 
-static void add_process(struct watch *watch, pid_t pid)
+static struct watched_process *add_process(struct watch *watch, pid_t pid)
 {
 	struct watched_process *process = mem_zalloc(1, sizeof *process);
 	process->pid = pid;
+	process->is_newborn = watch->counts;
+	intmap_put(&watch->known, key_of(pid, KNOWN_PROCESS), (uint32_t)watch->processes.count);
 	ARRAY_PUSH(&watch->processes, process);
-	intmap_put(&watch->known, key_of(pid, KNOWN_PROCESS), 0);
+	return process;
+}
+
+void watch_add(struct watch *watch, pid_t pid)
+{
+	if (find_process(watch, pid))
+		return;
+	struct watched_process *process = add_process(watch, pid);
+	process->is_root = true;
+	process->is_newborn = false;
+	if (watch->counts)
+		begin_to_count(watch, process);
+	add_threads(watch, process, 0);
 }
 
 /* Any other process is looked at once, and then remembered for as long as it is listed. */
@@ -86,26 +153,80 @@ static void add_children(struct watch *watch)
 	watch->strangers = strangers;
 }
 
-/* The load average ends with the id that was given out last. */
-static bool ids_were_given_out(struct watch *watch)
+static void list_everything(struct watch *watch)
 {
-	uint64_t before = watch->last_id;
+	uint64_t began_ns = self_now_ns();
+	if (watch->follows_children)
+		add_children(watch);
+	for (size_t i = 0; i < watch->processes.count; i++)
+		add_threads(watch, watch->processes.items[i], watch->searched_ns);
+	/* A process that another waits for takes its count with it. */
+	if (watch->counts)
+		watch_cpu_ns(watch);
+	uint64_t cost_ns = least(self_now_ns() - began_ns, SEARCH_INTERVAL_NS / 10);
+	watch->search_due_ns = began_ns + cost_ns * SEARCH_COST_FACTOR +
+			       (watch->last_id ? SEARCH_INTERVAL_NS : BLIND_SEARCH_INTERVAL_NS);
+}
+
+/* False if no task has it. */
+static bool examine_id(struct watch *watch, pid_t id, uint64_t now_ns)
+{
+	if (!procfs_read(&watch->text, "/proc/%d/status", id))
+		return false;
+	pid_t pid = (pid_t)procfs_field_number(buffer_span(&watch->text), "Tgid");
+	pid_t parent = (pid_t)procfs_field_number(buffer_span(&watch->text), "PPid");
+	struct watched_process *process = find_process(watch, pid);
+	if (id == pid)
+		debuggers_notice(&watch->debuggers, pid, now_ns);
+	if (!process && id == pid && watch->follows_children && find_process(watch, parent))
+		process = add_process(watch, pid);
+	if (process)
+		add_thread(watch, process, id, watch->searched_ns);
+	return true;
+}
+
+static void expect_debugger(void *context, pid_t debugger, pid_t named)
+{
+	struct watch *watch = context;
+	for (size_t i = 0; knows(watch, named, KNOWN_THREAD) && i < watch->threads.count; i++) {
+		struct watched_process *process = watch->threads.items[i]->process;
+		if (watch->threads.items[i]->tid == named) {
+			process->debugger = debugger;
+			process->debugger_due_ns = self_now_ns() + DEBUGGER_START_NS;
+		}
+	}
+}
+
+bool watch_awaits_debugger(const struct watched_process *process, uint64_t now_ns)
+{
+	return now_ns < process->debugger_due_ns &&
+	       (kill(process->debugger, 0) == 0 || errno != ESRCH);
+}
+
+/* The load average ends with the id that was given out last. */
+static uint64_t read_last_id(struct watch *watch)
+{
 	procfs_read_again(&watch->text, watch->load_fd);
 	struct span text = buffer_span(&watch->text);
-	return span_to_u64(span_cut_last_word(&text), &watch->last_id) && watch->last_id != before;
+	uint64_t id;
+	return span_to_u64(span_cut_last_word(&text), &id) ? id : 0;
 }
 
 void watch_search(struct watch *watch, uint64_t now_ns)
 {
-	bool changed = ids_were_given_out(watch);
-	if (changed || now_ns >= watch->search_due_ns) {
-		if (watch->follows_children)
-			add_children(watch);
-		for (size_t i = 0; i < watch->processes.count; i++)
-			add_threads(watch, watch->processes.items[i]);
-		/* A task has its id some time before it is listed, so look once more. */
-		watch->search_due_ns = changed ? now_ns : now_ns + SEARCH_INTERVAL_NS;
-	}
+	/* A task has its id some time before it is listed, so each gets a second chance. */
+	for (size_t i = 0; i < watch->unlisted.count; i++)
+		examine_id(watch, watch->unlisted.items[i], now_ns);
+	watch->unlisted.count = 0;
+	uint64_t id = watch->last_id;
+	watch->last_id = read_last_id(watch);
+	bool are_few = watch->last_id - id <= MAX_NEW_IDS;
+	while (are_few && id++ < watch->last_id)
+		if (!examine_id(watch, (pid_t)id, now_ns))
+			ARRAY_PUSH(&watch->unlisted, (pid_t)id);
+	if (!are_few || now_ns >= watch->search_due_ns)
+		list_everything(watch);
+	debuggers_find(&watch->debuggers, now_ns, expect_debugger, watch);
 	watch->searched_ns = now_ns;
 }
 
@@ -113,21 +234,31 @@ void watch_start(struct watch *watch, const struct source_context *context, uint
 {
 	struct rlimit limit = {0};
 	getrlimit(RLIMIT_NOFILE, &limit);
-	watch->fds_left = limit.rlim_cur > RESERVED_FDS ? limit.rlim_cur - RESERVED_FDS : 0;
-	watch->has_clocks = access("/proc/self/schedstat", R_OK) == 0;
+	watch->fds_left = gain(RESERVED_FDS, limit.rlim_cur) / 2;
+	/* Without CONFIG_SCHED_INFO there is no file, and some kernels leave it all zeros. */
+	watch->has_clocks = procfs_read(&watch->text, "/proc/self/schedstat") &&
+			    !span_starts(buffer_span(&watch->text), "0 0 0");
+	watch->has_calls = procfs_read(&watch->text, "/proc/self/syscall") || errno != ENOENT;
 	watch->load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+	watch->started = true;
+	watch->last_id = read_last_id(watch);
+	watch->searched_ns = now_ns;
+	if (!context)
+		return;
 	watch->follows_children = !context->options->no_children;
 	/* All start as strangers, so one that is born during the listing below is new. */
 	add_children(watch);
+	for (size_t i = 0; i < context->pids.count; i++)
+		watch_add(watch, context->pids.items[i]);
 	struct pid_list descendants = {0};
 	source_descendants(context, &descendants);
-	for (size_t i = 0; i < context->pids.count; i++)
-		add_process(watch, context->pids.items[i]);
 	for (size_t i = 0; i < descendants.count; i++)
 		add_process(watch, descendants.items[i]);
 	free(descendants.items);
 	watch_search(watch, now_ns);
 }
+
+/* Forgetting them */
 
 static void emit_exit(struct watch *watch, pid_t pid, pid_t tid, uint64_t time_ns)
 {
@@ -149,8 +280,9 @@ static void forget_threads(struct watch *watch, uint64_t now_ns)
 		/* The mappings are reported under the leader's id, which therefore exits last. */
 		if (thread->tid != thread->process->pid && thread->name[0])
 			emit_exit(watch, thread->process->pid, thread->tid, now_ns);
-		if (thread->clock_fd >= 0 && close(thread->clock_fd) == 0)
-			watch->fds_left++;
+		for (size_t file = 0; file < THREAD_FILE_COUNT; file++)
+			if (thread->fds[file] >= 0 && close(thread->fds[file]) == 0)
+				watch->fds_left++;
 		thread->process->thread_count--;
 		intmap_remove(&watch->known, key_of(thread->tid, KNOWN_THREAD));
 		free(thread->user);
@@ -166,127 +298,118 @@ void watch_forget(struct watch *watch, uint64_t now_ns)
 	for (size_t i = 0; i < watch->processes.count; i++) {
 		struct watched_process *process = watch->processes.items[i];
 		if (process->thread_count) {
+			if (kept != i)
+				intmap_put(&watch->known, key_of(process->pid, KNOWN_PROCESS),
+					   (uint32_t)kept);
 			watch->processes.items[kept++] = process;
 			continue;
 		}
-		if (process->mappings.count)
-			emit_exit(watch, process->pid, process->pid, now_ns);
+		emit_exit(watch, process->pid, process->pid, now_ns);
+		watch->departed.own_ns += process->last.own_ns;
+		watch->departed.family_ns += process->is_root ? process->last.family_ns : 0;
 		intmap_remove(&watch->known, key_of(process->pid, KNOWN_PROCESS));
-		free(process->mappings.items);
+		memory_map_release(&process->map);
 		free(process);
 	}
 	watch->processes.count = kept;
 }
 
-void watch_release(struct watch *watch)
+/* With 0, all of them. */
+void watch_remove(struct watch *watch, pid_t pid)
 {
 	for (size_t i = 0; i < watch->threads.count; i++)
-		watch->threads.items[i]->gone = true;
+		watch->threads.items[i]->gone |=
+			!pid || watch->threads.items[i]->process->pid == pid;
+	struct event_sink sink = watch->sink;
 	watch->sink.take = NULL;
 	watch_forget(watch, 0);
-	if (watch->searched_ns && watch->load_fd >= 0)
+	watch->sink = sink;
+}
+
+void watch_release(struct watch *watch)
+{
+	watch_remove(watch, 0);
+	if (watch->started && watch->load_fd >= 0)
 		close(watch->load_fd);
 	free(watch->threads.items);
 	free(watch->processes.items);
 	free(watch->ids.items);
+	free(watch->unlisted.items);
 	intmap_release(&watch->known);
 	intmap_release(&watch->strangers);
+	debuggers_release(&watch->debuggers);
 	buffer_release(&watch->text);
 	*watch = (struct watch){0};
 }
 
+/* Looking at a thread */
+
+/* A file stays open, while there are descriptors to spare. */
+static bool read_file(struct watch *watch, struct watched_thread *thread, enum thread_file file)
+{
+	int fd = thread->fds[file];
+	if (fd < 0) {
+		char path[64];
+		snprintf(path, sizeof path, "/proc/%d/task/%d/%s", thread->process->pid,
+			 thread->tid, file == THREAD_STATUS ? "status" : "schedstat");
+		if ((fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+			return false;
+		if (watch->fds_left && watch->has_clocks) {
+			watch->fds_left--;
+			thread->fds[file] = fd;
+		}
+	}
+	watch->text.len = 0;
+	ssize_t got = pread(fd, buffer_reserve(&watch->text, FILE_BYTES), FILE_BYTES, 0);
+	watch->text.len = got > 0 ? (size_t)got : 0;
+	if (thread->fds[file] < 0)
+		close(fd);
+	return got > 0;
+}
+
 bool watch_clock(struct watch *watch, struct watched_thread *thread, struct thread_clock *clock)
 {
-	*clock = (struct thread_clock){0};
-	bool found = thread->clock_fd >= 0 ? procfs_read_again(&watch->text, thread->clock_fd)
-					   : procfs_read(&watch->text, "/proc/%d/task/%d/%s",
-							 thread->process->pid, thread->tid,
-							 watch->has_clocks ? "schedstat" : "comm");
+	if (!watch->has_clocks)
+		return true;
+	if (!read_file(watch, thread, THREAD_SCHEDSTAT))
+		return false;
 	struct span text = buffer_span(&watch->text);
-	if (found && watch->has_clocks) {
-		span_to_u64(span_cut_word(&text), &clock->running_ns);
-		span_to_u64(span_cut_word(&text), &clock->ready_ns);
-		span_to_u64(span_cut_word(&text), &clock->slices);
-	}
-	return found;
+	span_to_u64(span_cut_word(&text), &clock->running_ns);
+	span_to_u64(span_cut_word(&text), &clock->ready_ns);
+	span_to_u64(span_cut_word(&text), &clock->slices);
+	return true;
 }
 
-static const struct procfs_mapping *mapping_at(const struct watched_process *process,
-					       uint64_t runtime_addr)
+bool watch_status(struct watch *watch, struct watched_thread *thread, uint64_t now_ns,
+		  struct thread_clock *clock, struct thread_status *status)
 {
-	size_t low = 0, high = process->mappings.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		const struct procfs_mapping *mapping = &process->mappings.items[middle];
-		if (runtime_addr >= mapping->map.end)
-			low = middle + 1;
-		else if (runtime_addr < mapping->map.start)
-			high = middle;
-		else
-			return mapping;
-	}
-	return NULL;
-}
-
-static bool is_reported(const struct watched_process *process, const struct event_mmap *map)
-{
-	const struct procfs_mapping *known = mapping_at(process, map->start);
-	return known && known->executable && known->map.start == map->start &&
-	       known->map.end == map->end && known->map.file_offset == map->file_offset &&
-	       known->map.inode == map->inode;
-}
-
-static void read_mappings(struct watch *watch, struct watched_process *process, uint64_t time_ns)
-{
-	uint64_t began_ns = self_now_ns();
-	if (!procfs_read_maps(&watch->text, process->pid) || !watch->text.len)
-		return;
-	struct watched_process old = *process;
-	memset(&process->mappings, 0, sizeof process->mappings);
-	struct procfs_mapping mapping;
-	for (struct span maps = buffer_span(&watch->text); procfs_next_mapping(&maps, &mapping);) {
-		if (mapping.executable && !is_reported(&old, &mapping.map))
-			procfs_emit_mapping(process->pid, mapping.map, time_ns, watch->sink);
-		mapping.map.path = SPAN("");
-		if (mapping.executable || mapping.writable)
-			ARRAY_PUSH(&process->mappings, mapping);
-	}
-	free(old.mappings.items);
-	uint64_t now_ns = self_now_ns();
-	process->maps_due_ns = now_ns + MAPS_INTERVAL_NS + (now_ns - began_ns) * MAPS_COST_FACTOR;
-}
-
-static size_t stack_bytes(const struct procfs_mapping *stack, uint64_t sp)
-{
-	if (!stack || stack->map.end - stack->map.start > MAX_STACK_MAPPING_BYTES)
-		return HEAP_STACK_BYTES;
-	return stack->map.end - sp < MAX_STACK_BYTES ? stack->map.end - sp : MAX_STACK_BYTES;
-}
-
-struct thread_details watch_refresh(struct watch *watch, struct watched_thread *thread, uint64_t pc,
-				    uint64_t sp, uint64_t time_ns)
-{
+	if (!read_file(watch, thread, THREAD_STATUS))
+		return false;
 	struct watched_process *process = thread->process;
-	procfs_read(&watch->text, "/proc/%d/task/%d/status", process->pid, thread->tid);
-	struct span status = buffer_span(&watch->text), name = procfs_field(status, "Name");
-	struct thread_details details = {
-		.sleeps = procfs_field_number(status, "voluntary_ctxt_switches")};
-	uint64_t code_kib =
-		procfs_field_number(status, "VmExe") + procfs_field_number(status, "VmLib");
+	struct span text = buffer_span(&watch->text), state = procfs_field(text, "State");
+	*status = (struct thread_status){'X', procfs_field_number(text, "TracerPid")};
+	if (state.len)
+		status->state = state.ptr[0];
+	clock->sleeps = procfs_field_number(text, "voluntary_ctxt_switches");
+	clock->preemptions = procfs_field_number(text, "nonvoluntary_ctxt_switches");
 
-	name = span_take(name, sizeof thread->name - 1);
+	struct span name = span_take(procfs_field(text, "Name"), sizeof thread->name - 1);
 	bool renamed = !span_is(name, thread->name);
+	uint64_t code_kib = procfs_field_number(text, "VmExe") + procfs_field_number(text, "VmLib");
+	if (code_kib != process->code_kib || (renamed && thread->tid == process->pid))
+		process->map.due_ns = 0;
+	process->code_kib = code_kib;
 	if (renamed) {
 		snprintf(thread->name, sizeof thread->name, "%.*s", SPAN_ARG(name));
-		procfs_emit_name(process->pid, thread->tid, time_ns, watch->sink);
+		procfs_emit_name(process->pid, thread->tid, now_ns, watch->sink);
 	}
-	const struct procfs_mapping *code = mapping_at(process, pc);
-	if ((renamed && thread->tid == process->pid) || code_kib != process->code_kib ||
-	    (pc && (!code || !code->executable || !mapping_at(process, sp))) ||
-	    self_now_ns() >= process->maps_due_ns)
-		read_mappings(watch, process,
-			      watch->mapping_time_ns ? watch->mapping_time_ns : time_ns);
-	process->code_kib = code_kib;
-	details.stack_bytes = stack_bytes(mapping_at(process, sp), sp);
-	return details;
+	return true;
+}
+
+size_t watch_mappings(struct watch *watch, struct watched_process *process, uint64_t pc,
+		      uint64_t sp, uint64_t now_ns)
+{
+	if (!memory_map_is_current(&process->map, pc, sp, now_ns))
+		memory_map_read(&process->map, process->pid, now_ns, watch->sink, &watch->text);
+	return memory_map_stack_bytes(&process->map, sp);
 }
