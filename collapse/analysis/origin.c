@@ -14,6 +14,7 @@ struct evidence {
 	bool named_module;  /* known only from the frame's name, so it may be one of the kernel's */
 	bool nameless;	    /* an address, or a module in brackets */
 	bool qualified;	    /* <Type as Trait>::f */
+	bool is_closed;	    /* the C library or an allocator, which calls the user's only by glue */
 	bool called;	    /* somewhere it is not a root frame */
 	bool starts_thread; /* a root frame that start-up code follows */
 };
@@ -127,12 +128,20 @@ static void gather(struct inference *in, name_id name)
 	evidence->has_file = info.file != NULL;
 	if (info.file)
 		evidence->file = judge_path(in, FIELD_FILE, info.file);
+	else if ((evidence->has_file = parts.file.len))
+		evidence->file = origin_rules_match(in->rules, FIELD_FILE, parts.file);
 	gather_module(in, evidence, &parts, info.module);
 	gather_scopes(in, evidence, &parts);
 	if (parts.scope_count && !span_contains(span_take(parts.function, 64), ":::"))
 		evidence->name = origin_rules_match_user(in->rules, parts.function);
 	else if (!evidence->nameless)
 		evidence->name = origin_rules_match(in->rules, FIELD_NAME, parts.function);
+	/* Start-up code and the like has reserved names, and other languages have dots in theirs.
+	 */
+	evidence->is_closed =
+		(evidence->name.class == CLASS_SYSTEM && !span_starts(text, "__")) ||
+		(evidence->name.class == CLASS_DEPENDENCY && !evidence->name.from_user &&
+		 span_find_char(text, '.') == SPAN_NONE && span_find_char(text, '/') == SPAN_NONE);
 }
 
 static void gather_programs(struct inference *in)
@@ -225,6 +234,51 @@ static void demote_rust_main(struct inference *in)
 	if (in->rust && main != NAME_NONE && !in->evidence[main].has_file &&
 	    !in->evidence[main].name.from_user)
 		in->classes[main] = CLASS_GLUE;
+}
+
+/* Where the user's part of a static program has debug info, the rest is the C library. */
+static void demote_static_libc(struct inference *in)
+{
+	name_id main = names_find(in->profile->names, SPAN("main"));
+	if (in->dynamic || in->rust || main == NAME_NONE || !in->evidence[main].has_file)
+		return;
+	const char *program = profile_frame(in->profile, main).module;
+	for (name_id name = 0; program && name < in->count; name++) {
+		const struct evidence *evidence = &in->evidence[name];
+		if (!in->classes[name] && !evidence->has_file && !evidence->nameless &&
+		    profile_frame(in->profile, name).module == program)
+			in->classes[name] = CLASS_SYSTEM;
+	}
+}
+
+/* A function that only ever runs inside a linked-in allocator or C library is part of it, though
+ * its name says nothing and it lies in the user's binary. */
+static void demote_linked_in(struct inference *in)
+{
+	const struct profile *profile = in->profile;
+	name_id *inside = mem_alloc(profile->nodes.count, sizeof *inside); /* the closed function */
+	uint8_t *found = mem_zalloc(in->count, 1);
+	inside[PROFILE_ROOT] = NAME_NONE;
+	for (node_id node = 1; node < profile->nodes.count; node++) {
+		name_id name = profile->nodes.items[node].name;
+		name_id closed = inside[profile->nodes.items[node].parent];
+		const char *module = profile_frame(profile, name).module;
+		if (in->classes[name] == CLASS_GLUE ||
+		    (closed != NAME_NONE &&
+		     (!module || module != profile_frame(profile, closed).module)))
+			closed = NAME_NONE;
+		enum code_class class = closed == NAME_NONE ? CLASS_OWN : in->classes[closed];
+		found[name] = class > found[name] ? class : found[name];
+		inside[node] = in->evidence[name].is_closed && in->classes[name] != CLASS_OWN
+				       ? name
+				       : closed;
+	}
+	for (name_id name = 0; name < in->count; name++)
+		if (in->classes[name] == CLASS_OWN && found[name] &&
+		    !in->evidence[name].scope_count && !by_user(in, &in->evidence[name]))
+			in->classes[name] = found[name];
+	free(found);
+	free(inside);
 }
 
 /* The class that an undecided frame has below a caller. */
@@ -338,7 +392,9 @@ bool *origin_infer_by(struct profile *profile, const struct origin_rules *rules)
 	for (name_id name = 0; name < in.count; name++)
 		in.classes[name] = decide(&in, &in.evidence[name]);
 	demote_rust_main(&in);
+	demote_static_libc(&in);
 	inherit_all(&in);
+	demote_linked_in(&in);
 	store_origins(&in);
 	profile->origins_inferred = true;
 

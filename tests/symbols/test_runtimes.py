@@ -1,5 +1,6 @@
 """Programs in other runtimes: generated code, Python, Java and Go."""
 
+import json
 import os
 import platform
 import re
@@ -29,6 +30,11 @@ def save(folder, *command):
 
 def fold(path, *options):
     return stacks(run("stackcollapse", "--samples", *options, path).out)
+
+
+def own_functions(path):
+    report = json.loads(run("stackreport", "--json", "--top=0", path).out)
+    return {row["name"] for row in report["own_functions"]}
 
 
 @on_x86
@@ -75,6 +81,8 @@ def test_python_trampolines(flag, tmp_path):
     assert matching(weights, r"\[truncated\]") < 3
     assert matching(weights, r"Py_BytesMain;.*;py::serve:.*;py::handle:.*;py::score:") > 10
     assert matching(weights, r"py::handle:.*;py::dumps:") > 10
+    own = own_functions(tmp_path / "data")
+    assert own and all(name.endswith("/script.py") for name in own), own
 
 
 def test_a_forked_python_names_its_own_functions(tmp_path):
@@ -128,3 +136,20 @@ def test_stripped_go(tmp_path):
     assert matching(weights, r"\[truncated\]") < 3
     assert matching(weights, r";runtime\.goexit;main\.main\.func1") > 80
     assert " -g" not in done.err
+
+
+@pytest.mark.parametrize(
+    "compiler, flags",
+    [
+        ("cc", ["-g", "-static"]),
+        ("musl-gcc", ["-g", "-static"]),
+        ("cc", ["-l:libjemalloc_pic.a", "-lm"]),
+    ],
+)
+def test_what_is_linked_in_is_not_the_users(compiler, flags, tmp_path):
+    save(tmp_path, compile_program("linked_in.c", tmp_path / "a", *flags, compiler=compiler))
+    # A stack that is cut has no callers to tell by.
+    whole = "--drop", r"^\[truncated\]$"
+    report = json.loads(run("stackreport", "--json", "--top=0", *whole, tmp_path / "data").out)
+    own = {row["name"]: row["self"] for row in report["own_functions"]}
+    assert own["churn"] + own["describe"] + own["main"] > 0.98 * sum(own.values()), own
