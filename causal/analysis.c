@@ -142,6 +142,8 @@ static int compare_by_selected(const void *left, const void *right)
 static int compare_curves(const void *left, const void *right)
 {
 	const struct curve *a = left, *b = right;
+	if (curve_gains(a) != curve_gains(b))
+		return curve_gains(a) ? -1 : 1;
 	double slope_a = a->headline.gain / a->headline.percent;
 	double slope_b = b->headline.gain / b->headline.percent;
 	return slope_a != slope_b ? (slope_a < slope_b ? 1 : -1) : strcmp(a->name, b->name);
@@ -321,4 +323,9 @@ bool estimate_is_clear(const struct estimate *estimate)
 {
 	/* A margin is shown as at least one point, and a gain must be seen to exceed it. */
 	return !isnan(estimate->margin) && fabs(estimate->gain) > fmax(estimate->margin, 0.015);
+}
+
+bool curve_gains(const struct curve *curve)
+{
+	return curve->headline.gain > 0 && estimate_is_clear(&curve->headline);
 }

@@ -28,7 +28,7 @@ struct point_result {
 	const char *name;
 	bool is_latency;
 	double baseline_ns;	    /* the usual time between visits, or latency */
-	ARRAY(struct curve) curves; /* the best first; never empty */
+	ARRAY(struct curve) curves; /* clear gains first, then by gain; never empty */
 };
 
 struct analysis {
@@ -45,3 +45,5 @@ void analysis_free(struct analysis *analysis);
 
 /* Whether the interval leaves out zero. */
 bool estimate_is_clear(const struct estimate *estimate);
+/* Whether making the code faster is known to help. */
+bool curve_gains(const struct curve *curve);

@@ -16,5 +16,7 @@ void causal_report_svg(struct buffer *out, const struct analysis *analysis);
 void wording_add_gain(struct buffer *out, const struct estimate *estimate);
 /* "Throughput at \"round\": one visit every 3.2 ms" */
 void wording_add_point(struct buffer *out, const struct point_result *point);
+/* "Best bet: making f 50% faster gains 31% ± 3.", or that nothing stands out. */
+void wording_add_verdict(struct buffer *out, const struct point_result *point);
 /* "From 178 experiments in 2 runs" */
 void wording_add_basis(struct buffer *out, const struct analysis *analysis);

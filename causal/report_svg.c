@@ -5,34 +5,43 @@
 
 #include <math.h>
 
-#define COLUMNS 3
-#define MARGIN 20
-#define CELL_WIDTH 320
-#define CELL_HEIGHT 270
-#define PLOT_LEFT 48
+#define COLUMNS 2
+#define PAGE_WIDTH 600
+#define MARGIN 16
+#define CELL_WIDTH 292
+#define CELL_HEIGHT 250
+#define PLOT_LEFT 40
 #define PLOT_TOP 62
-#define PLOT_WIDTH 245
-#define PLOT_HEIGHT 155
-#define PAGE_WIDTH (COLUMNS * CELL_WIDTH + 2 * MARGIN)
+#define PLOT_WIDTH 216
+#define PLOT_HEIGHT 140
 #define LINE_HEIGHT 18
-/* What fits, in characters. */
-#define NAME_LENGTH 38
-#define DETAIL_LENGTH 48
-#define HEADING_LENGTH 95
-#define NOTE_LENGTH 140
+/* What fits, in characters of a wide font. */
+#define NAME_LENGTH 33
+#define DETAIL_LENGTH 42
+#define HEADING_LENGTH 56
+#define VERDICT_LENGTH 68
+#define NOTE_LENGTH 84
 
+/* The root's background fills the whole window, and the page's only the picture. */
 static const char style[] =
 	"<style>\n"
-	"text{font:12px Verdana,'DejaVu Sans',sans-serif;fill:#222}\n"
-	".page{fill:#fff}.heading{font-size:16px;font-weight:bold}.name{font-weight:bold}\n"
-	".faint{fill:#666;font-size:11px}.note{fill:#8a4b00}.grid{stroke:#e3e3e3}.zero{stroke:#888}"
-	"\n"
-	".curve{color:#c8401b}.flat{color:#5b7590}\n"
-	".curve polygon{fill:currentColor;opacity:.18}.curve circle{fill:currentColor}\n"
-	".curve polyline{fill:none;stroke:currentColor;stroke-width:2}\n"
-	"@media (prefers-color-scheme:dark){text{fill:#ddd}.page{fill:#1b1b1f}.faint{fill:#aaa}\n"
-	".note{fill:#f0b860}.grid{stroke:#38383e}.curve{color:#ff8a5c}.flat{color:#8fb0d0}}\n"
-	"</style>\n";
+	"svg:root{background:#fff;display:block;margin:auto;max-width:100%;height:auto}\n"
+	"text{font-family:system-ui,'Segoe UI',Roboto,'DejaVu Sans',sans-serif;font-size:12px;"
+	"fill:#1d2129}\n"
+	".page{fill:#fff}.heading{font-size:16px;font-weight:600}.name{font-weight:600}\n"
+	".verdict{font-size:13px;font-weight:600}.verdict.gains{fill:#b8480a}\n"
+	".faint{fill:#646b76;font-size:11px}.note{fill:#8a4b00}\n"
+	".grid{stroke:#e3e5e9}.zero{stroke:#888}\n"
+	".curve{color:#d9560f}.curve.flat{color:#8a909a}.curve.loses{color:#3f74c9}\n"
+	".curve polygon,.curve rect{fill:currentColor;opacity:.18}\n"
+	".curve circle{fill:currentColor}\n"
+	".curve polyline,.curve path{fill:none;stroke:currentColor;stroke-width:2}\n"
+	"@media (prefers-color-scheme:dark){svg:root{background:#16181d}.page{fill:#16181d}\n"
+	"text{fill:#e8eaed}.faint{fill:#9aa1ac}.note{fill:#f0c060}.verdict.gains{fill:#ffb066}\n"
+	".grid{stroke:#2f333b}.curve{color:#ff9550}.curve.loses{color:#7fb0ff}}\n"
+	"</style>\n"
+	"<metadata><meta xmlns=\"http://www.w3.org/1999/xhtml\" name=\"viewport\" "
+	"content=\"width=600\"/></metadata>\n";
 
 struct scale {
 	double low, high, step;
@@ -119,12 +128,19 @@ static void add_band_corner(struct buffer *out, struct scale scale, const struct
 		      y_of(scale, estimate->gain + sign * margin));
 }
 
+static const char *class_of(const struct curve *curve)
+{
+	if (curve_gains(curve))
+		return "curve";
+	return estimate_is_clear(&curve->headline) ? "curve loses" : "curve flat";
+}
+
 static void add_curve(struct buffer *out, const struct curve *curve, struct scale scale)
 {
 	const struct estimate *estimates = curve->estimates.items;
 	size_t count = curve->estimates.count;
-	buffer_printf(out, "<g class=\"curve%s\"><polygon points=\"%.1f,%.1f",
-		      estimate_is_clear(&curve->headline) ? "" : " flat", x_of(0), y_of(scale, 0));
+	buffer_printf(out, "<g class=\"%s\"><polygon points=\"%.1f,%.1f", class_of(curve), x_of(0),
+		      y_of(scale, 0));
 	for (size_t i = 0; i < count; i++)
 		add_band_corner(out, scale, &estimates[i], 1);
 	for (size_t i = count; i-- > 0;)
@@ -151,7 +167,10 @@ static void add_captions(struct buffer *out, const struct curve *curve)
 	struct buffer text = {0};
 	add_label(out, "name", 0, 14, span_of(curve->name), NAME_LENGTH);
 	add_label(out, "faint", 0, 30, span_of(curve->where), DETAIL_LENGTH);
-	buffer_printf(&text, "%u%% faster gains ", curve->headline.percent);
+	if (estimate_is_clear(&curve->headline))
+		buffer_printf(&text, "%u%% faster gains ", curve->headline.percent);
+	else
+		buffer_add_string(&text, "Within the noise: ");
 	wording_add_gain(&text, &curve->headline);
 	if (!isnan(curve->cpu_share))
 		buffer_printf(&text, "; %.0f%% of CPU", curve->cpu_share * 100);
@@ -160,14 +179,57 @@ static void add_captions(struct buffer *out, const struct curve *curve)
 }
 
 /* Each of these takes and returns the height used so far. */
+static long add_paragraph(struct buffer *out, const char *class, struct span text, size_t room,
+			  long y)
+{
+	while (text.len) {
+		struct span rest = text;
+		for (size_t i = 0; i < room && rest.len; i++)
+			text_next(&rest);
+		struct span line = span_take(text, text.len - rest.len);
+		size_t space = span_find_last_char(line, ' ');
+		if (rest.len && space != SPAN_NONE)
+			line.len = space + 1;
+		y += LINE_HEIGHT;
+		add_label(out, class, MARGIN, y, line, room);
+		text = span_drop(text, line.len);
+	}
+	return y;
+}
+
+static long add_legend(struct buffer *out, long y)
+{
+	static const struct {
+		const char *class, *mark, *label;
+		int x;
+	} entries[] = {
+		{"curve", "<path d=\"M0-4h18\"/>", "a clear gain", 0},
+		{"curve flat", "<path d=\"M0-4h18\"/>", "within the noise", 120},
+		{"curve loses", "<path d=\"M0-4h18\"/>", "a clear loss", 264},
+		{"curve flat", "<rect y=\"-10\" width=\"18\" height=\"12\"/>", "95% confidence",
+		 380},
+	};
+	y += LINE_HEIGHT;
+	for (size_t i = 0; i < COUNT_OF(entries); i++)
+		buffer_printf(out,
+			      "<g class=\"%s\" transform=\"translate(%d %ld)\">%s"
+			      "<text class=\"faint\" x=\"24\">%s</text></g>\n",
+			      entries[i].class, MARGIN + entries[i].x, y, entries[i].mark,
+			      entries[i].label);
+	return y;
+}
+
 static long add_point(struct buffer *out, const struct point_result *point, long y)
 {
-	struct buffer heading = {0};
-	wording_add_point(&heading, point);
-	add_label(out, "heading", MARGIN, y + 2 * LINE_HEIGHT, buffer_span(&heading),
-		  HEADING_LENGTH);
-	buffer_release(&heading);
-	y += 3 * LINE_HEIGHT;
+	struct buffer text = {0};
+	wording_add_point(&text, point);
+	y = add_paragraph(out, "heading", buffer_span(&text), HEADING_LENGTH, y + MARGIN);
+	text.len = 0;
+	wording_add_verdict(&text, point);
+	y = add_paragraph(out, curve_gains(&point->curves.items[0]) ? "verdict gains" : "verdict",
+			  buffer_span(&text), VERDICT_LENGTH, y + 4);
+	buffer_release(&text);
+	y = add_legend(out, y + 2) + LINE_HEIGHT;
 	struct scale scale = scale_of(point);
 	size_t count = point->curves.count;
 	for (size_t i = 0; i < count; i++) {
@@ -183,44 +245,29 @@ static long add_point(struct buffer *out, const struct point_result *point, long
 	return y;
 }
 
-static long add_paragraph(struct buffer *out, const char *class, struct span text, long y)
-{
-	while (text.len) {
-		struct span rest = text;
-		for (size_t i = 0; i < NOTE_LENGTH && rest.len; i++)
-			text_next(&rest);
-		struct span line = span_take(text, text.len - rest.len);
-		size_t space = span_find_last_char(line, ' ');
-		if (rest.len && space != SPAN_NONE)
-			line.len = space + 1;
-		y += LINE_HEIGHT;
-		add_label(out, class, MARGIN, y, line, NOTE_LENGTH);
-		text = span_drop(text, line.len);
-	}
-	return y;
-}
-
-static long add_introduction(struct buffer *out, const struct analysis *analysis)
+static long add_basis(struct buffer *out, const struct analysis *analysis, long y)
 {
 	struct buffer text = {0};
 	buffer_add_string(&text, "Across: how much faster the code is made. Up: the share of time "
-				 "that this saves, with its 95% confidence band. ");
+				 "that this saves. ");
 	wording_add_basis(&text, analysis);
 	if (analysis->command)
 		buffer_printf(&text, " of %s", analysis->command);
-	long y = add_paragraph(out, "faint", buffer_span(&text), MARGIN / 2);
+	y = add_paragraph(out, "faint", buffer_span(&text), NOTE_LENGTH, y);
 	buffer_release(&text);
-	for (size_t i = 0; i < analysis->notes.count; i++)
-		y = add_paragraph(out, "note", span_of(analysis->notes.items[i]), y);
 	return y;
 }
 
 void causal_report_svg(struct buffer *out, const struct analysis *analysis)
 {
 	struct buffer body = {0};
-	long height = add_introduction(&body, analysis);
+	long height = 0;
+	for (size_t i = 0; i < analysis->notes.count; i++)
+		height = add_paragraph(&body, "note", span_of(analysis->notes.items[i]),
+				       NOTE_LENGTH, height + 4);
 	for (size_t i = 0; i < analysis->points.count; i++)
 		height = add_point(&body, &analysis->points.items[i], height);
+	height = add_basis(&body, analysis, height) + MARGIN;
 	buffer_printf(out,
 		      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 		      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%ld\" "

@@ -44,35 +44,26 @@ static void add_row(struct buffer *out, const struct curve *curve, size_t rank)
 	buffer_add_char(out, '\n');
 }
 
-static void add_verdict(struct buffer *out, const struct point_result *point)
+static void add_words(struct buffer *out, const struct point_result *point,
+		      void (*word)(struct buffer *, const struct point_result *))
 {
-	for (size_t i = 0; i < point->curves.count; i++) {
-		const struct curve *curve = &point->curves.items[i];
-		if (curve->headline.gain <= 0 || !estimate_is_clear(&curve->headline))
-			continue;
-		buffer_add_string(out, "Best bet: making ");
-		text_add_terminal(out, span_of(curve->name));
-		buffer_printf(out, " %u%% faster gains ", curve->headline.percent);
-		wording_add_gain(out, &curve->headline);
-		buffer_add_string(out, ".\n\n");
-		return;
-	}
-	buffer_add_string(out, "No gain stands out from the noise.\n\n");
+	struct buffer text = {0};
+	word(&text, point);
+	text_add_terminal(out, buffer_span(&text));
+	buffer_release(&text);
 }
 
 static void add_point(struct buffer *out, const struct point_result *point)
 {
-	struct buffer title = {0};
-	wording_add_point(&title, point);
-	text_add_terminal(out, buffer_span(&title));
-	buffer_release(&title);
+	add_words(out, point, wording_add_point);
 	buffer_printf(out,
 		      "\n\n     gain if     gain if\n  #  %u%% faster  100%% faster   CPU  code\n",
 		      HEADLINE_PERCENT);
 	for (size_t i = 0; i < point->curves.count; i++)
 		add_row(out, &point->curves.items[i], i + 1);
 	buffer_add_char(out, '\n');
-	add_verdict(out, point);
+	add_words(out, point, wording_add_verdict);
+	buffer_add_string(out, "\n\n");
 }
 
 void causal_report_table(struct buffer *out, const struct analysis *analysis)

@@ -37,6 +37,19 @@ void wording_add_point(struct buffer *out, const struct point_result *point)
 	add_time(out, point->baseline_ns);
 }
 
+void wording_add_verdict(struct buffer *out, const struct point_result *point)
+{
+	const struct curve *best = &point->curves.items[0];
+	if (!curve_gains(best)) {
+		buffer_add_string(out, "No gain stands out from the noise.");
+		return;
+	}
+	buffer_printf(out, "Best bet: making %s %u%% faster gains ", best->name,
+		      best->headline.percent);
+	wording_add_gain(out, &best->headline);
+	buffer_add_char(out, '.');
+}
+
 void wording_add_basis(struct buffer *out, const struct analysis *analysis)
 {
 	buffer_printf(out, "From %zu experiment%s in %zu run%s", analysis->experiment_count,

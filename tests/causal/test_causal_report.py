@@ -219,6 +219,19 @@ def test_svg_draws_curves_within_their_bands():
     assert half_top < half < half_bottom and full_top < full < full_bottom
 
 
+def test_the_plot_leads_with_the_verdict_and_a_gain_that_is_no_noise():
+    wild = "".join(series("wild", gain) for gain in (0.49, 0.02, 0.25))
+    profile = startup() + wild + 8 * series("steady", 0.2)
+    svg = ET.fromstring(run("stackcausal", "--svg=-", "-", stdin=profile).stdout)
+    texts = [text.text for text in svg.findall(".//{*}text")]
+    names = [it.text for it in svg.findall(".//{*}text") if it.get("class") == "name"]
+    assert names == ["steady", "wild"] and dict(gains(analyse(profile)))["wild"] > 0.2
+    (verdict,) = [text for text in texts if text and text.startswith("Best bet: making steady")]
+    assert verdict in run("stackcausal", "-", stdin=profile).out
+    assert {"a clear gain", "within the noise", "95% confidence"} < set(texts)
+    assert int(svg.get("width")) <= 600
+
+
 def test_cozs_own_samples():
     if not COZ_VIEWER.exists():
         pytest.skip("coz-profiler is not installed")
