@@ -59,6 +59,7 @@ embed_viewer(viewer_script js
   activity
   dom
   theme
+  bands
   painter
   tooltip
   graph

@@ -1,7 +1,5 @@
 #include "flamegraph/picture/heading.h"
 
-#include "collapse/analysis/origin.h"
-
 #include <math.h>
 #include <stdio.h>
 
@@ -40,10 +38,10 @@ void heading_add_measure(struct buffer *out, const struct profile *profile,
 			 const struct render_options *options)
 {
 	static const char *const words[][2] = {
-		{"cpu-clock", " of CPU time"},	      {"task-clock", " of CPU time"},
-		{"wall", " of thread time"},	      {"off-cpu", " of waiting"},
-		{"heap-peak", " in use at the peak"}, {"heap-total", " allocated in all"},
-		{"heap", " still in use at the end"},
+		{"cpu-clock", " of CPU time"},	     {"task-clock", " of CPU time"},
+		{"async", " of task time"},	     {"wall", " of thread time"},
+		{"off-cpu", " of waiting"},	     {"heap-peak", " in use at the peak"},
+		{"heap-total", " allocated in all"}, {"heap", " still in use at the end"},
 	};
 	if (!profile->event || profile->unit == UNIT_EVENTS || options->count_name)
 		return;
@@ -108,20 +106,6 @@ struct candidate {
 	double amount, waiting;
 };
 
-/* The function whose self weight a stack is, or NAME_NONE. */
-static name_id owner_of(const struct heading *heading, const struct contest *contest, node_id node)
-{
-	const struct profile *profile = contest->profile;
-	for (; node != PROFILE_ROOT; node = profile->nodes.items[node].parent) {
-		enum origin origin = origin_of_node(profile, node);
-		if (contest->scope == RANKING_OWN
-			    ? origin == ORIGIN_OWN
-			    : origin != ORIGIN_THREAD && origin != ORIGIN_BLOCKED)
-			return heading->ranking.functions.of_frame[profile->nodes.items[node].name];
-	}
-	return NAME_NONE;
-}
-
 /* By function. */
 static struct candidate *weigh_candidates(const struct heading *heading,
 					  const struct contest *contest)
@@ -134,16 +118,20 @@ static struct candidate *weigh_candidates(const struct heading *heading,
 		candidates[i] = (struct candidate){row, weight_to_double(row->self) -
 								weight_to_double(row->self_before)};
 	}
-	for (node_id node = 1; waits->measured && node < profile->nodes.count; node++) {
+	if (!waits->measured)
+		return candidates;
+	struct ranking_map map = ranking_map(&heading->ranking, profile, contest->scope);
+	for (node_id node = 1; node < profile->nodes.count; node++) {
 		double self = weight_to_double(profile->nodes.items[node].self);
 		double idle = waits->idle ? waits->idle[node] : 0;
-		name_id owner = self > 0 ? owner_of(heading, contest, node) : NAME_NONE;
+		name_id owner = map.owners[node];
 		if (owner == NAME_NONE)
 			continue;
 		candidates[owner].amount -= idle;
 		if (waits_at(profile, node))
 			candidates[owner].waiting += self - idle;
 	}
+	ranking_map_release(&map);
 	return candidates;
 }
 
@@ -250,13 +238,15 @@ void heading_init(struct heading *heading, const struct profile *profile,
 	heading->facts = buffer_string(facts);
 
 	double before = weight_to_double(profile->total_before);
+	/* ranking_map(), which tells waiting from running, has no RANKING_NAMED. */
+	enum ranking_scope wide = heading->waits.measured ? RANKING_ALL : RANKING_NAMED;
 	struct contest contest = {profile, coloring, options,
-				  coloring->tells_own_code ? RANKING_OWN : RANKING_ALL,
+				  coloring->tells_own_code ? RANKING_OWN : wide,
 				  before > 0 ? before : full_weight};
 	ranking_init_self(&heading->ranking, profile, contest.scope);
 	find_leaders(heading, &contest);
 	if (!heading->leader_count && contest.scope == RANKING_OWN) {
-		contest.scope = RANKING_ALL;
+		contest.scope = wide;
 		ranking_recount_self(&heading->ranking, profile, contest.scope);
 		find_leaders(heading, &contest);
 	}

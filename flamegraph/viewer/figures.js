@@ -9,6 +9,7 @@ const MOST_LEADERS = 5;
 const LEAST_LEADING_SHARE = 0.0005;
 
 /** @typedef {import('./profile.js').Profile} Profile */
+/** @typedef {import('./ranking.js').Scope} Scope */
 
 /**
  * @typedef {object} Rank A function's weights. In a comparison they are changes.
@@ -26,17 +27,17 @@ export function sumOf(weights) {
   return sum;
 }
 
-/** @type {WeakMap<Profile, Ranking[]>} */
+/** @type {WeakMap<Profile, Partial<Record<Scope, Ranking>>>} */
 const rankings = new WeakMap();
 
 /**
  * @param {Profile} profile
- * @param {boolean} ownOnly
+ * @param {Scope} scope
  */
-export function rankingOf(profile, ownOnly) {
-  const both = rankings.get(profile) ?? [];
-  rankings.set(profile, both);
-  return (both[Number(ownOnly)] ??= new Ranking(profile, ownOnly));
+export function rankingOf(profile, scope) {
+  const known = rankings.get(profile) ?? {};
+  rankings.set(profile, known);
+  return (known[scope] ??= new Ranking(profile, scope));
 }
 
 export class Figures {
@@ -53,7 +54,7 @@ export class Figures {
     const parts = clock && selection.isPartial ? selection.split(clock, tree.count) : null;
     /** By stack, like the other arrays. */
     this.weights = parts?.inside ?? profile.weights;
-    this.total = sumOf(this.weights);
+    this.total = parts ? sumOf(parts.inside) : profile.total;
     /** What shares are of. */
     this.whole = parts ? this.total : Math.max(this.total, settings.total);
     this.againstRest = Boolean(parts && compare);
@@ -67,8 +68,8 @@ export class Figures {
       ? this.weights.map((weight, stack) => (isWaiting(profile, stack) ? weight : 0))
       : null;
     this.idle = this.waiting && settings.idleThreads.length ? this.idleIn(settings) : null;
-    /** @type {Rank[][]} by whether they are of own code only */
-    this.ranked = [];
+    /** @type {Partial<Record<Scope, Rank[]>>} */
+    this.ranked = {};
   }
 
   /**
@@ -104,18 +105,18 @@ export class Figures {
 
   /**
    * Every function that has weight, in no order.
-   * @param {boolean} ownOnly
+   * @param {Scope} scope
    */
-  ranks(ownOnly) {
-    return (this.ranked[Number(ownOnly)] ??= this.rank(ownOnly, true));
+  ranks(scope) {
+    return (this.ranked[scope] ??= this.rank(scope, true));
   }
 
   /**
-   * @param {boolean} ownOnly
+   * @param {Scope} scope
    * @param {boolean} withTotals which take longer; without, `total` repeats `self`
    */
-  rank(ownOnly, withTotals) {
-    const ranking = rankingOf(this.profile, ownOnly);
+  rank(scope, withTotals) {
+    const ranking = rankingOf(this.profile, scope);
     const { weights, before } = this;
     const [self, selfBefore, waiting, idle] = [weights, before, this.waiting, this.idle].map(
       (it) => it && ranking.self(it),
@@ -145,7 +146,7 @@ export class Figures {
   leaders(ownOnly) {
     const { names } = this.profile;
     const least = this.wholeOfChange * LEAST_LEADING_SHARE;
-    const ranks = this.rank(ownOnly, false)
+    const ranks = this.rank(ownOnly ? 'own' : this.waiting ? 'all' : 'named', false)
       .filter((rank) => prominence(rank) > least)
       .sort(
         (a, b) =>

@@ -1,7 +1,18 @@
 // function_name_add_without_generics() of demangle/function_name.c.
 
 const IDENTIFIER_CHAR = /[\w$\u0080-\uffff]/;
+/** What can be neither a bracket nor the start of an operator's name. */
+const ORDINARY = /[^<>([{o-]*(?:o(?!perator)[^<>([{o-]*){0,1000}/y;
 const OPERATOR = /operator(?:\(\)|\[]|<=>|<<=|>>=|->\*|<<|>>|<=|>=|->|<|>|[-+*/%^&|~!=,]+)/y;
+
+/**
+ * @param {string} name
+ * @param {number} at
+ */
+function ordinaryEnd(name, at) {
+  ORDINARY.lastIndex = at;
+  return ORDINARY.test(name) ? ORDINARY.lastIndex : at;
+}
 
 /**
  * The length of the C++ operator name at `at`, or 0.
@@ -40,6 +51,7 @@ function listEnd(name, at) {
     if (name[at] === '<') depth++;
     else if (name[at] === '>') depth--;
     at = tokenEnd(name, at);
+    if (depth) at = ordinaryEnd(name, at);
   } while (depth && at < name.length);
   return at;
 }
@@ -69,7 +81,9 @@ export function withoutGenerics(name) {
       if (plain.endsWith('::')) plain = plain.slice(0, -2);
       at = listEnd(name, at);
     } else {
-      plain += name[at++];
+      const end = ordinaryEnd(name, at + 1);
+      plain += name.slice(at, end);
+      at = end;
     }
   }
   return plain;

@@ -235,10 +235,13 @@ export class Graph {
     this.paintedAt = scrollTop;
     painter.begin(this.width, this.height);
     if (session.view.scene.hasClock) painter.paintGrid(layout.viewport, this.height);
-    for (const box of layout.boxes) {
-      const y = this.yOf(box.row, scrollTop);
-      if (y > -rowHeight && y < this.height) painter.paintBox(box, y, height, layout.viewport);
-    }
+    const rootTop = this.yOf(0, scrollTop);
+    const step = this.last.icicle ? rowHeight : -rowHeight;
+    const ends = [-rowHeight, this.height].map((y) => (y - rootTop) / step);
+    const firstRow = Math.max(layout.firstRow, Math.ceil(Math.min(...ends)));
+    const length = Math.min(layout.endRow, Math.ceil(Math.max(...ends))) - firstRow;
+    const tops = Array.from({ length }, (_, i) => rootTop + (firstRow + i) * step);
+    painter.paintBoxes(layout, firstRow, tops, height);
     const selected = session.selected && layout.boxOf(session.selected);
     if (selected) painter.outline(selected, this.yOf(selected.row), height, painter.ink(0), 1.5);
     const { hovered } = this;

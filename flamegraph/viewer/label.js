@@ -17,6 +17,7 @@ function columnsOf(letter) {
  * @param {number} columns
  */
 function fits(text, columns) {
+  if (text.length > 2 * columns) return false;
   for (const letter of text) {
     columns -= columnsOf(letter);
     if (columns < 0) return false;
@@ -71,6 +72,7 @@ function splitPath(path) {
   const segments = [];
   let start = 0;
   for (let at = 0, depth = 0; at < path.length; at++) {
+    if (path[at] >= 'a' && path[at] <= 'z') continue;
     if ('<([{'.includes(path[at])) depth++;
     else if (depth && '>)]}'.includes(path[at])) depth--;
     const separator = path.startsWith('::', at) ? '::' : path[at];
@@ -82,6 +84,23 @@ function splitPath(path) {
   }
   if (start < path.length) segments.push([path.slice(start), '']);
   return segments;
+}
+
+/** @type {Map<string, {plain: string, segments: [string, string][]}>} */
+const parsedNames = new Map();
+
+/**
+ * Every zoom fits the same names to other widths.
+ * @param {string} name
+ */
+function parsed(name) {
+  let parts = parsedNames.get(name);
+  if (!parts) {
+    const plain = name.includes('<') ? withoutGenerics(name) : name;
+    parts = { plain, segments: splitPath(plain) };
+    parsedNames.set(name, parts);
+  }
+  return parts;
 }
 
 /**
@@ -114,12 +133,11 @@ export function elide(text, letters) {
 export function shorten(name, columns) {
   if (fits(name, columns)) return printable(name);
   if (columns < FEWEST_LETTERS) return '';
-  const plain = withoutGenerics(name);
+  const { plain, segments } = parsed(name);
   if (fits(plain, columns)) return printable(plain);
 
   let label = null;
   let tail = '';
-  const segments = splitPath(plain);
   for (let i = segments.length - 1; i >= 0; i--) {
     const [segment, separator] = segments[i];
     tail = segment + separator + tail;

@@ -68,8 +68,10 @@ export class Layout {
       this.endCrowd();
     }
     if (!this.crowd) {
-      this.crowd = { ...box, weight: 0 };
+      this.crowd = box;
       this.widestInCrowd = 0;
+    } else {
+      this.crowd.weight += box.weight;
     }
     const { crowd } = this;
     if (box.width > this.widestInCrowd) {
@@ -77,7 +79,6 @@ export class Layout {
       crowd.node = box.node;
     }
     crowd.crowd++;
-    crowd.weight += box.weight;
     crowd.width = box.x + box.width - crowd.x;
     crowd.marked ||= box.marked;
   }

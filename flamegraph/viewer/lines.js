@@ -48,7 +48,7 @@ function forEachSite({ profile, selection, weights }, wanted, visit) {
 export function linesOf(figures, ofName, ownOnly) {
   const { profile } = figures;
   const { tree, names, sites } = profile;
-  const { owners } = rankingOf(profile, ownOnly);
+  const { owners } = rankingOf(profile, ownOnly ? 'own' : 'all');
   // For each node: the innermost such frame, and the frame that this called.
   const [call, callee] = [new Int32Array(tree.count), new Int32Array(tree.count)];
   for (let node = 1; node < tree.count; node++) {

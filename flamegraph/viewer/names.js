@@ -57,9 +57,18 @@ export class Names {
     return this.list[owner].owner || this.annotated(owner);
   }
 
+  /**
+   * Whether it stands for all the unnamed code of a module, as "[libz.so.1]" does.
+   * @param {number} id
+   */
+  isWholeModule(id) {
+    const mayBe = this.list[id].bytes[0] === '['.charCodeAt(0);
+    return mayBe && this.text(id).endsWith(']') && !this.text(id).includes('+0x');
+  }
+
   /** @param {number} owner */
   isOwn(owner) {
-    return this.origins[this.modelOf(owner)] === Origin.OWN;
+    return this.origins[this.modelOf(owner)] === Origin.OWN && !this.isWholeModule(owner);
   }
 
   /** @param {string} text as functionName() gives it */
@@ -138,5 +147,7 @@ export class Names {
 
 /** @param {string} name */
 export function withoutAnnotation(name) {
-  return name.length > 4 && /^_\[[kjiw]]$/.test(name.slice(-4)) ? name.slice(0, -4) : name;
+  return name.length > 4 && name.endsWith(']') && /^_\[[kjiw]]$/.test(name.slice(-4))
+    ? name.slice(0, -4)
+    : name;
 }

@@ -1,5 +1,7 @@
 // Chooses what a tall graph shows first.
 
+import { Origin } from './names.js';
+
 /** A narrower frame has no label that is worth reading. */
 const READABLE_WIDTH = 45;
 /** The view moves away from the root only for more than this gain. */
@@ -13,16 +15,17 @@ const MOST_PLUMBING_ROWS = 24;
  * graph is better read without them.
  * @param {import('./profile.js').Profile} profile
  */
-export function isBuriedInPlumbing({ tree, names, weights }) {
-  const ownFrames = new Int32Array(tree.count);
-  const plumbing = new Int32Array(tree.count);
-  let [sum, total] = [0, 0];
-  for (let node = 1; node < tree.count; node++) {
-    const isOwn = tree.isOwn(node, names);
-    ownFrames[node] = ownFrames[tree.parent[node]] + Number(isOwn);
-    plumbing[node] = isOwn ? tree.depth[node] - ownFrames[node] : plumbing[tree.parent[node]];
-    sum += plumbing[node] * weights[node];
-    total += weights[node];
+export function isBuriedInPlumbing({ tree, names: { origins }, weights, total }) {
+  const { count, name, parent, depth, threads } = tree;
+  const ownFrames = new Int32Array(count);
+  const plumbing = new Int32Array(count);
+  let sum = 0;
+  for (let node = 1; node < count; node++) {
+    const caller = parent[node];
+    const isOwn = origins[name[node]] === Origin.OWN && (caller > 0 || !threads);
+    ownFrames[node] = ownFrames[caller] + (isOwn ? 1 : 0);
+    plumbing[node] = isOwn ? depth[node] - ownFrames[node] : plumbing[caller];
+    if (weights[node]) sum += plumbing[node] * weights[node];
   }
   return sum > MOST_PLUMBING_ROWS * total;
 }

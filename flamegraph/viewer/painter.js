@@ -1,6 +1,7 @@
 // Draws boxes on a canvas, as flamegraph/picture/picture.c draws them in the still picture.
 
 import { ticksOf } from './axis.js';
+import { Bands } from './bands.js';
 import { frameColor, hex, isDark, mix } from './colors.js';
 import { fitCanvas } from './dom.js';
 import { clip, shorten } from './label.js';
@@ -15,6 +16,14 @@ const Fading = { NONE: 0, CROWD: 0.5, CALLER: 0.55, UNMARKED: 0.7 };
 
 /** @typedef {import('./layout.js').Box} Box */
 
+/**
+ * It leaves a gap before the next box, but a match always shows.
+ * @param {Box} box
+ */
+function drawnWidth({ width, marked }) {
+  return Math.max(width - Math.min(1, width / 5), marked ? 1 : 0);
+}
+
 export class Painter {
   /**
    * @param {import('./session.js').Session} session
@@ -26,11 +35,10 @@ export class Painter {
     this.theme = theme;
     this.canvas = canvas;
     this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
-    /** @type {Map<number, {fill: string, ink: string, faintInk: string}>} */
+    /** @type {Map<number, {color: number, ink: string, faintInk: string}>} */
     this.styles = new Map();
     this.stylesPaper = -1;
-    /** The screen's pixels to one of ours. */
-    this.scale = 1;
+    this.bands = new Bands();
   }
 
   /**
@@ -39,9 +47,9 @@ export class Painter {
    */
   begin(width, height) {
     const { canvas, context, theme } = this;
-    this.scale = devicePixelRatio;
     fitCanvas(canvas, width, height);
     const { fontSize, fonts } = this.session.settings;
+    context.textAlign = 'left';
     context.font = `${fontSize}px monospace`;
     context.font = `${fontSize}px ${fonts}`;
     if (this.stylesPaper !== theme.paper) this.styles.clear();
@@ -58,7 +66,7 @@ export class Painter {
     if (!style) {
       const fill = mix(this.theme.adapt(color), this.theme.paper, fading);
       const ink = mix(isDark(fill) ? 0xf2f4f7 : 0x1d2129, fill, fading * 0.6);
-      style = { fill: hex(fill), ink: hex(ink), faintInk: hex(mix(ink, fill, 0.3)) };
+      style = { color: fill, ink: hex(ink), faintInk: hex(mix(ink, fill, 0.3)) };
       this.styles.set(key, style);
     }
     return style;
@@ -96,42 +104,48 @@ export class Painter {
   }
 
   /**
-   * @param {Box} box
-   * @param {number} y
+   * @param {import('./layout.js').Layout} layout
+   * @param {number} firstRow
+   * @param {number[]} tops of that row and the others that are in view
    * @param {number} height
+   */
+  paintBoxes({ boxes, viewport }, firstRow, tops, height) {
+    const { bands, context } = this;
+    const { strokeColor, fontSize } = this.session.settings;
+    const seen = boxes.filter(({ row }) => row >= firstRow && row < firstRow + tops.length);
+    bands.begin(this.canvas.width, tops.length, devicePixelRatio);
+    for (const box of seen) {
+      const { color } = this.boxStyle(box, viewport);
+      bands.add(box.row - firstRow, MARGIN + box.x, drawnWidth(box), color);
+    }
+    bands.paint(context, tops, height);
+    for (const box of seen) {
+      const y = tops[box.row - firstRow];
+      if (strokeColor >= 0) this.outline(box, y, height, hex(strokeColor), 0.5);
+      if (height >= 0.8 * fontSize && box.width > 2 * LABEL_INSET) {
+        this.paintLabels(box, y + Math.round(height / 2 + 0.35 * fontSize), viewport);
+      }
+    }
+  }
+
+  /**
+   * @param {Box} box
+   * @param {number} baseline
    * @param {import('./layout.js').Viewport} viewport
    */
-  paintBox(box, y, height, viewport) {
+  paintLabels(box, baseline, viewport) {
     const { context } = this;
-    const { strokeColor, fontSize } = this.session.settings;
-    const x = MARGIN + box.x;
-    const width = Math.max(box.width - Math.min(1, box.width / 5), box.marked ? 1 : 0);
-    const style = this.boxStyle(box, viewport);
-    // On a screen that is scaled by 125%, say, the gaps between rows would be smeared.
-    const top = Math.round(y * this.scale) / this.scale;
-    const tall = Math.max(1, Math.round((y + height - top) * this.scale)) / this.scale;
-    context.fillStyle = style.fill;
-    if (box.width > 6 && context.roundRect) {
-      context.beginPath();
-      context.roundRect(x, top, width, tall, 2);
-      context.fill();
-    } else {
-      context.fillRect(x, top, width, tall);
-    }
-    if (strokeColor >= 0) this.outline(box, y, height, hex(strokeColor), 0.5);
-
-    const [name, figure] = height < 0.8 * fontSize ? [] : this.labelsOf(box);
-    const baseline = y + Math.round(height / 2 + 0.35 * fontSize);
-    if (name) {
-      context.fillStyle = style.ink;
-      context.textAlign = 'left';
-      context.fillText(name, Math.round(x) + LABEL_INSET, baseline, width - LABEL_INSET);
-    }
-    if (figure) {
-      context.fillStyle = style.faintInk;
-      context.textAlign = 'right';
-      context.fillText(figure, x + width - LABEL_INSET, baseline);
-    }
+    const [name, figure] = this.labelsOf(box);
+    if (!name) return;
+    const { ink, faintInk } = this.boxStyle(box, viewport);
+    const [x, width] = [MARGIN + box.x, drawnWidth(box)];
+    context.fillStyle = ink;
+    context.fillText(name, Math.round(x) + LABEL_INSET, baseline, width - LABEL_INSET);
+    if (!figure) return;
+    context.fillStyle = faintInk;
+    context.textAlign = 'right';
+    context.fillText(figure, x + width - LABEL_INSET, baseline);
+    context.textAlign = 'left';
   }
 
   /**

@@ -28,6 +28,7 @@ export const Unit = { SAMPLES: 0, NANOSECONDS: 1, BYTES: 2, EVENTS: 3 };
  * @property {Names} names
  * @property {Tree} tree
  * @property {Float64Array} weights by stack
+ * @property {number} total of those
  * @property {Float64Array | null} weightsBefore the earlier ones of a differential profile
  * @property {Threads} threads
  * @property {Samples} moments of a flame chart, by thread and then by time
@@ -97,15 +98,12 @@ class Decoder {
   }
 
   name() {
-    const { list, origins } = this.names;
-    const id = this.number();
-    if (id === list.length) {
-      const bytes = this.bytes();
-      origins.push(this.number());
-      const [module, file, line] = [this.path(), this.path(), this.number()];
-      list.push({ bytes, module, file, line, color: 0, owner: '', text: undefined });
-    }
-    return id;
+    const bytes = this.bytes();
+    this.names.origins.push(this.number());
+    const module = this.path();
+    const file = this.path();
+    const line = this.number();
+    this.names.list.push({ bytes, module, file, line, color: 0, owner: '', text: undefined });
   }
 
   stacks() {
@@ -114,21 +112,24 @@ class Decoder {
     const parent = new Int32Array(count);
     const weights = new Float64Array(count);
     const weightsBefore = this.flags & Flag.DIFFERENTIAL ? new Float64Array(count) : null;
+    let total = 0;
     for (let node = 0; node < count; node++) {
       const step = node ? this.number() : 1;
       if (node) {
         let caller = node - 1;
         for (let climb = step >> 1; climb; climb--) caller = parent[caller];
         parent[node] = caller;
-        name[node] = this.name();
+        name[node] = this.number();
+        if (name[node] === this.names.list.length) this.name();
       }
       if (step & 1) {
         weights[node] = this.weight();
+        total += weights[node];
         if (weightsBefore) weightsBefore[node] = this.weight();
       }
     }
     const tree = new Tree(name, parent, Boolean(this.flags & Flag.ROOTED_AT_THREADS));
-    return { tree, weights, weightsBefore };
+    return { tree, weights, total, weightsBefore };
   }
 
   /** @param {number} unit */

@@ -2,27 +2,49 @@
 
 import { NO_FUNCTION, Origin } from './names.js';
 
+/**
+ * With 'own', libraries count with the user's function that called them. With 'named', code that
+ * has no name counts with the named function of its module that it runs under.
+ * @typedef {'all' | 'own' | 'named'} Scope
+ */
+
+/**
+ * @param {import('./names.js').Names} names
+ * @param {number} id
+ * @param {number} caller
+ */
+function isUnnamedPartOf(names, id, caller) {
+  if (names.isWholeModule(caller)) return false;
+  const { module } = names.list[id];
+  return module ? module === names.list[caller].module : names.text(id).includes('.so');
+}
+
 /** Which function each stack counts for. It has no weights, so that every selection can share it. */
 export class Ranking {
   /**
    * @param {import('./profile.js').Profile} profile
-   * @param {boolean} ownOnly whether libraries count with the user's function that called them
+   * @param {Scope} scope
    */
-  constructor({ tree, names }, ownOnly) {
+  constructor({ tree, names }, scope) {
     this.tree = tree;
     this.functionCount = names.list.length;
     const ofName = new Int32Array(names.list.length);
+    const mayJoin = new Uint8Array(names.list.length);
     names.origins.forEach((origin, id) => {
-      const counts = ownOnly
-        ? origin === Origin.OWN
-        : origin !== Origin.THREAD && origin !== Origin.BLOCKED;
+      const counts =
+        scope === 'own'
+          ? origin === Origin.OWN && !names.isWholeModule(id)
+          : origin !== Origin.THREAD && origin !== Origin.BLOCKED;
       ofName[id] = counts ? names.functions[id] : NO_FUNCTION;
+      mayJoin[id] = Number(scope === 'named' && names.isWholeModule(id));
     });
     const { count, name, parent, threads } = tree;
     const owners = new Int32Array(count).fill(NO_FUNCTION);
     for (let node = 1; node < count; node++) {
       const owner = threads && !parent[node] ? NO_FUNCTION : ofName[name[node]];
-      owners[node] = owner < 0 ? owners[parent[node]] : owner;
+      const above = owners[parent[node]];
+      const joins = mayJoin[name[node]] && above >= 0 && isUnnamedPartOf(names, name[node], above);
+      owners[node] = owner < 0 || joins ? above : owner;
     }
     /** By stack: whose self weight it is. */
     this.owners = owners;

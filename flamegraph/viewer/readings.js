@@ -53,8 +53,8 @@ export class Readings {
    * @param {Frame} frame
    */
   wholeOf(frame) {
-    const { figures, scene, stage } = this.view;
-    if (scene.isChart) return stage.total;
+    const { figures, scene } = this.view;
+    if (scene.isChart) return this.profile.total;
     return isVanished(frame) ? figures.totalBefore : figures.whole;
   }
 
@@ -192,7 +192,7 @@ export class Readings {
 
   /** The line under the title. */
   facts() {
-    const { figures, stage } = this.view;
+    const { figures } = this.view;
     const { selection, total, waiting } = figures;
     if (!selection.isPartial) return this.settings.facts;
     const { hasRange, from, to, threads } = selection;
@@ -205,7 +205,7 @@ export class Readings {
       hasRange && `${formatSpan(this.profile, from, to)} (${formatTime(to - from)})`,
       threads.size && `${threads.size} of ${formatCount(this.profile.threads.list.length)} threads`,
       this.amount(total) + this.settings.measure + parts,
-      `${formatFineShare(total, stage.total)} of the recording`,
+      `${formatFineShare(total, this.profile.total)} of the recording`,
     ]
       .filter(Boolean)
       .join(' \u00b7 ');

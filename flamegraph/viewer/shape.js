@@ -15,6 +15,8 @@ export class Shape {
   constructor(tree, ends) {
     this.tree = tree;
     this.ends = ends;
+    /** Whether it is the profile's own tree, in which every stack ends at its own node. */
+    this.isWhole = false;
   }
 
   /** @param {import('./profile.js').Profile} profile */
@@ -23,7 +25,7 @@ export class Shape {
     for (let stack = 0; stack < tree.count; stack++) {
       ends[stack] = weights[stack] > 0 || (weightsBefore && weightsBefore[stack] > 0) ? stack : -1;
     }
-    return new Shape(tree, ends);
+    return Object.assign(new Shape(tree, ends), { isWhole: true });
   }
 
   /**
@@ -31,6 +33,7 @@ export class Shape {
    * @param {Float64Array} byStack
    */
   gather(byStack) {
+    if (this.isWhole) return byStack;
     const { ends } = this;
     const self = new Float64Array(this.tree.count);
     for (let stack = 0; stack < ends.length; stack++) {

@@ -74,7 +74,7 @@ export class Table {
       this.order === 'self' ? COLUMNS.total : COLUMNS.self,
     ];
     return view.figures
-      .ranks(state.own)
+      .ranks(state.own ? 'own' : 'all')
       .filter((rank) => !owners || owners.has(rank.owner))
       .sort(
         (a, b) =>

@@ -1,6 +1,6 @@
 // All that follows from one state. A view never changes; the next one reuses what it can.
 
-import { Figures, sumOf } from './figures.js';
+import { Figures } from './figures.js';
 import { NO_FUNCTION } from './names.js';
 import { placeOfKey } from './places.js';
 import { Readings } from './readings.js';
@@ -33,7 +33,6 @@ export class Stage {
   constructor(profile, settings) {
     this.profile = profile;
     this.settings = settings;
-    this.total = sumOf(profile.weights);
     this.maker = new SceneMaker(profile, settings);
     this.spellings = new Spellings(profile.names);
   }

@@ -380,6 +380,14 @@ def assert_shows_frames(png, svg, scale):
     assert min(title) < (80, 80, 80)
 
 
+def test_a_thin_tower_does_not_make_a_png_tall():
+    def height(weight, *flags):
+        profile = f"main;work 98\nmain;{'deep;' * 240}leaf {weight}\n"
+        return struct.unpack(">I", draw(profile, "--format=png", *flags)[20:24])[0]
+
+    assert height(2) < 900 and height(2, "--minwidth=1") > 4000 and height(20) > 4000
+
+
 def test_png_has_the_layout_of_the_svg(tmp_path):
     draw(PLAIN, "--width=200", "--scale=2", "-o", tmp_path / "out.PNG")
     assert_shows_frames((tmp_path / "out.PNG").read_bytes(), draw(PLAIN, "--width=200"), 2)

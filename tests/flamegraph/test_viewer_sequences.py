@@ -185,3 +185,46 @@ def test_any_keys_leave_a_view_that_a_reload_restores(page, case):
         after = page.boxes()
         assert [box.name for box in after] == [box.name for box in before]
         assert [box.width for box in after] == approx([box.width for box in before])
+
+
+def test_switches_keep_the_zoom(page):
+    page.open(RUST)
+    page.click("serde_json::de::from_str")
+    page.press("p")
+    assert page.is_zoomed_on("serde_json::de::from_str")
+    page.press("o")
+    assert page.is_zoomed_on("app::load")
+    page.press("o", "b")
+    assert [(name, weight) for name, row, weight in page.weights() if row < 2] == [
+        ("all in serde_json::de::from_str", 200),
+        ("core::str::from_utf8", 200),
+    ]
+    page.press("b")
+    assert page.is_zoomed_on("serde_json::de::from_str")
+
+
+def test_heaviest_first_keeps_a_magnification_on_its_frame(page):
+    page.open("main;a 45\nmain;b 5\nmain;c 50\n")
+    page.press("+", "+", "+")
+    page.press("ArrowLeft", shift=True)
+    before = page.box("b")
+    page.press("h")
+    assert page.box("b").width == approx(before.width) == approx(0.4 * 1368)
+
+
+def test_an_address_finds_its_frame_in_another_recording(page):
+    page.open(PLAIN + "main;print;lex 5\n")
+    page.click("lex")
+    address = page.script("return location.hash")
+    page.open("main;added;more 7\nmain;print;lex 50\n" + PLAIN, fragment=address)
+    assert [name for name, _, _ in page.weights()] == ["all", "main", "parse", "lex"]
+    page.open("main;added;more 7\nmain;moved;lex 1\n", fragment=address)
+    assert page.is_zoomed_on("lex")
+    page.open("main;added;more 7\nmain;other 1\n", fragment=address)
+    assert page.text("#reset") == ""
+
+
+def test_one_key_reaches_the_table(page):
+    page.open(PLAIN)
+    page.press("t", "ArrowDown", "Enter")
+    assert page.weights()[0] == ("lex", 0, 30)

@@ -14,10 +14,11 @@ const { graph, session } = viewer;
 const { top, bottom } = graph.element.getBoundingClientRect();
 return graph.layout.boxes.map((box) => {
   const center = graph.centerOf(box);
+  const { color } = graph.painter.boxStyle(box, graph.layout.viewport);
   return {
     name: box.crowd ? `${box.crowd} thin frames` : session.view.nameOf(box),
     x: box.x, width: box.width, row: box.row, weight: box.weight, marked: box.marked,
-    fill: graph.painter.boxStyle(box, graph.layout.viewport).fill,
+    fill: `#${color.toString(16).padStart(6, '0')}`,
     labels: graph.painter.labelsOf(box).filter(Boolean),
     center, in_view: center[1] > top && center[1] < bottom,
   };
