@@ -198,7 +198,8 @@ bool async_process_refresh(struct async_process *process)
 
 /* Its tasks. */
 
-static void count_future(struct async_process *process, struct rust_part future, bool is_ready)
+static void count_future(struct async_process *process, struct rust_part future, bool is_ready,
+			 pid_t busy_tid)
 {
 	process->survey->task_count++;
 	if (!future_walk_run(&process->walk, future)) {
@@ -209,11 +210,13 @@ static void count_future(struct async_process *process, struct rust_part future,
 		struct future_leaf leaf = process->walk.leaves.items[i];
 		uint64_t key = (uint64_t)leaf.chain << 1 | is_ready;
 		uint32_t at = intmap_get(&process->count_of_chain, key);
-		if (at >= process->counts.count || process->counts.items[at].chain != leaf.chain ||
+		if (busy_tid || at >= process->counts.count || process->counts.items[at].busy_tid ||
+		    process->counts.items[at].chain != leaf.chain ||
 		    process->counts.items[at].is_ready != is_ready) {
 			at = (uint32_t)process->counts.count;
 			intmap_put(&process->count_of_chain, key, at);
-			ARRAY_PUSH(&process->counts, (struct task_count){leaf.chain, is_ready});
+			ARRAY_PUSH(&process->counts,
+				   (struct task_count){leaf.chain, is_ready, .busy_tid = busy_tid});
 		}
 		process->counts.items[at].tasks += leaf.share;
 	}
@@ -222,10 +225,8 @@ static void count_future(struct async_process *process, struct rust_part future,
 static void count_task(void *context, enum task_state state, struct rust_part future)
 {
 	struct async_process *process = context;
-	if (state == TASK_RUNNING)
-		process->runs_a_task |= tokio_shares_thread(process->visited);
-	else
-		count_future(process, future, state == TASK_READY);
+	if (state != TASK_RUNNING)
+		count_future(process, future, state == TASK_READY, 0);
 }
 
 static void look_at_runtimes(struct async_process *process)
@@ -233,7 +234,6 @@ static void look_at_runtimes(struct async_process *process)
 	size_t kept = 0;
 	for (size_t i = 0; i < process->runtimes.count; i++) {
 		struct known_runtime known = process->runtimes.items[i];
-		process->visited = &known.runtime;
 		bool is_whole =
 			tokio_visit_tasks(process->program->tokio, &process->memory, &known.runtime,
 					  (struct tokio_visitor){count_task, process});
@@ -246,14 +246,12 @@ static void look_at_runtimes(struct async_process *process)
 		if (known.failed_looks < MAX_FAILED_LOOKS)
 			process->runtimes.items[kept++] = known;
 	}
-	process->visited = NULL;
 	process->runtimes.count = kept;
 }
 
 void async_process_look(struct async_process *process)
 {
 	process->counts.count = 0;
-	process->runs_a_task = false;
 	look_at_runtimes(process);
 	for (size_t i = 0; i < process->threads.count; i++) {
 		struct block_on *thread = &process->threads.items[i];
@@ -261,7 +259,8 @@ void async_process_look(struct async_process *process)
 		process->survey->block_on_count += state != BLOCK_ON_NONE;
 		process->survey->hidden_block_on_count += state == BLOCK_ON_HIDDEN;
 		target_memory_forget(&process->memory);
-		if (state == BLOCK_ON_WAITING || (state == BLOCK_ON_BUSY && process->runs_a_task))
-			count_future(process, thread->future, false);
+		if (state == BLOCK_ON_WAITING || state == BLOCK_ON_BUSY)
+			count_future(process, thread->future, false,
+				     state == BLOCK_ON_BUSY ? thread->tid : 0);
 	}
 }

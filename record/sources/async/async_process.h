@@ -10,6 +10,9 @@ struct task_count {
 	uint32_t chain;
 	bool is_ready;
 	double tasks;
+	/* Unless it is 0, this thread was running, and the future of its block_on() counts only as
+	 * far as the thread was not polling it. */
+	pid_t busy_tid;
 };
 
 /* What the processes share, and what looks at them add to. */
@@ -40,8 +43,6 @@ struct async_process {
 	ARRAY(struct known_runtime) runtimes;
 	ARRAY(struct block_on) threads;
 	struct intmap count_of_chain;
-	bool runs_a_task; /* on the thread that is in block_on() */
-	const struct tokio_runtime *visited;
 };
 
 /* Borrows the survey. */

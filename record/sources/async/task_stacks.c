@@ -5,8 +5,11 @@
 #define MODULE_PATH "[tasks]"
 /* Where a saved recording says that our frames lie. The kernel puts nothing there by itself. */
 #define MAPPED_AT (UINT64_C(1) << 44)
-#define UNSEEN 0
-#define LEFT_OUT RECORDING_NONE
+
+/* A thread's time in one period, apart from when it was blocked. */
+struct busy_time {
+	uint64_t all_ns, in_own_future_ns; /* that of its block_on() */
+};
 
 struct task_stacks {
 	struct async_programs *programs;
@@ -14,6 +17,8 @@ struct task_stacks {
 	struct layout *layout; /* that holds `listed` alone */
 	ARRAY(uint32_t) path;  /* innermost first */
 	ARRAY(struct async_function) futures;
+	struct intmap busy_by_tid;
+	ARRAY(struct busy_time) busy_times;
 };
 
 static struct mapping own_mapping(const struct task_stacks *stacks)
@@ -39,6 +44,8 @@ void task_stacks_free(struct task_stacks *stacks)
 	module_unref(stacks->listed);
 	free(stacks->path.items);
 	free(stacks->futures.items);
+	free(stacks->busy_times.items);
+	intmap_release(&stacks->busy_by_tid);
 	free(stacks);
 }
 
@@ -56,9 +63,30 @@ static uint32_t process_root(struct recording *into, uint32_t pid, const char *n
 	return recording_labels(into, (struct recording_thread){pid, pid, name, name}, false);
 }
 
+static struct busy_time *busy_time_of(struct task_stacks *stacks, uint32_t tid)
+{
+	if (intmap_get(&stacks->busy_by_tid, tid) == INTMAP_NONE) {
+		intmap_put(&stacks->busy_by_tid, tid, (uint32_t)stacks->busy_times.count);
+		ARRAY_PUSH(&stacks->busy_times, (struct busy_time){0});
+	}
+	return &stacks->busy_times.items[intmap_get(&stacks->busy_by_tid, tid)];
+}
+
+static uint64_t suspended_weight(struct task_stacks *stacks, const struct task_time *time)
+{
+	const struct busy_time *busy = busy_time_of(stacks, (uint32_t)time->busy_tid);
+	if (!time->busy_tid || !busy->all_ns)
+		return time->weight;
+	return (uint64_t)((double)time->weight *
+			  (1 - (double)busy->in_own_future_ns / (double)busy->all_ns));
+}
+
 void task_stacks_add_suspended(struct task_stacks *stacks, struct recording *into,
 			       const struct task_time *time, const struct await_link *links)
 {
+	uint64_t weight = suspended_weight(stacks, time);
+	if (!weight)
+		return;
 	stacks->path.count = 0;
 	for (uint32_t chain = time->chain; chain != CHAIN_EMPTY; chain = links[chain].before)
 		ARRAY_PUSH(&stacks->path, chain);
@@ -73,13 +101,13 @@ void task_stacks_add_suspended(struct task_stacks *stacks, struct recording *int
 				  time->is_ready ? FRAME_WOKEN : FRAME_AWAITING, NULL, 0),
 		.layout = into->keep_layouts ? stacks->layout : NULL,
 	};
-	recording_add_sample(into, (struct recording_sample){time->start_ns, time->weight,
+	recording_add_sample(into, (struct recording_sample){time->start_ns, weight,
 							     recording_stack(into, stack)});
 }
 
 /* Where a thread's stack leaves the futures of its task for the code that they call. */
 struct polling {
-	bool is_in_task, may_block;
+	bool is_in_task, may_block, is_in_block_on;
 	size_t address;	 /* in `path`, the one that holds the innermost future */
 	size_t function; /* the first at that address that is called by it */
 };
@@ -91,11 +119,16 @@ static struct async_functions functions_of(struct task_stacks *stacks, const str
 	return async_programs_functions(stacks->programs, address.module, address.elf_vaddr);
 }
 
-/* Fills `futures`. What lies between two futures is left out, as no suspended task would show it.
+/* Fills `path` and `futures`. What lies between two futures is left out, as no suspended task would
+ * show it.
  */
 static struct polling find_futures(struct task_stacks *stacks, const struct recording *from,
-				   bool is_cut)
+				   const struct recording_stack *stack)
 {
+	stacks->path.count = 0;
+	for (uint32_t at = stack->leaf; at != RECORDING_NONE; at = from->frames.items[at].caller)
+		ARRAY_PUSH(&stacks->path, from->frames.items[at].address);
+	bool is_cut = stack->end != UNWIND_ROOT;
 	struct polling polling = {is_cut, is_cut};
 	stacks->futures.count = 0;
 	for (size_t at = stacks->path.count; at--;) {
@@ -107,7 +140,8 @@ static struct polling find_futures(struct task_stacks *stacks, const struct reco
 			} else if (function.role != TOKIO_OTHER) {
 				stacks->futures.count = 0;
 				polling.is_in_task = function.role != TOKIO_SCHEDULES;
-				polling.may_block = function.role == TOKIO_BLOCKS_ON;
+				polling.may_block = polling.is_in_block_on =
+					function.role == TOKIO_BLOCKS_ON;
 			}
 			if (!function.future || !polling.is_in_task)
 				continue;
@@ -121,21 +155,14 @@ static struct polling find_futures(struct task_stacks *stacks, const struct reco
 }
 
 static uint32_t join_frames(struct task_stacks *stacks, struct recording *into,
-			    const struct recording *from, const struct recording_stack *stack)
+			    const struct recording *from, struct polling polling, bool is_blocked)
 {
-	stacks->path.count = 0;
-	for (uint32_t at = stack->leaf; at != RECORDING_NONE; at = from->frames.items[at].caller)
-		ARRAY_PUSH(&stacks->path, from->frames.items[at].address);
-	struct polling polling = find_futures(stacks, from, stack->end != UNWIND_ROOT);
-	if (!stacks->futures.count)
-		return RECORDING_NONE;
-
 	uint32_t frame = RECORDING_NONE;
 	for (size_t i = 0; i < stacks->futures.count; i++) {
 		const struct async_function *future = &stacks->futures.items[i];
 		frame = add_frame(stacks, into, frame, future->future, future->file, future->line);
 	}
-	if (stack->blocked && !polling.may_block)
+	if (is_blocked && !polling.may_block)
 		frame = add_frame(stacks, into, frame, FRAME_BLOCKING, NULL, 0);
 	struct async_functions inlined = functions_of(stacks, from, polling.address);
 	for (size_t i = polling.function; i < inlined.count; i++)
@@ -172,30 +199,46 @@ static struct layout *widen(struct task_stacks *stacks, struct widened_layouts *
 	return widened;
 }
 
+/* Gives a stack of `into`, or RECORDING_NONE for one that is in no task. */
+static uint32_t join_stack(struct task_stacks *stacks, struct recording *into,
+			   const struct recording *from, struct recording_stack stack,
+			   struct widened_layouts *layouts)
+{
+	struct recording_thread thread = from->threads.items[stack.thread];
+	struct polling polling = find_futures(stacks, from, &stack);
+	bool is_blocked = stack.blocked;
+	if (!is_blocked) {
+		struct busy_time *busy = busy_time_of(stacks, thread.tid);
+		busy->all_ns += stack.weight;
+		if (polling.is_in_block_on && stacks->futures.count)
+			busy->in_own_future_ns += stack.weight;
+	}
+	if (!stacks->futures.count)
+		return RECORDING_NONE;
+	stack.leaf = join_frames(stacks, into, from, polling, is_blocked);
+	stack.thread = process_root(into, thread.pid,
+				    thread.process_name ? thread.process_name : thread.name);
+	stack.layout = widen(stacks, layouts, stack.layout);
+	return recording_stack(into, stack);
+}
+
 void task_stacks_add_running(struct task_stacks *stacks, struct recording *into,
 			     const struct recording *threads)
 {
 	struct widened_layouts layouts = {0};
-	uint32_t *joined = mem_zalloc(threads->stacks.count, sizeof *joined); /* an index plus 1 */
+	intmap_release(&stacks->busy_by_tid);
+	stacks->busy_times.count = 0;
+	uint32_t *joined = mem_alloc(threads->stacks.count, sizeof *joined);
+	for (size_t i = 0; i < threads->stacks.count; i++)
+		joined[i] = threads->stacks.items[i].sample_count
+				    ? join_stack(stacks, into, threads, threads->stacks.items[i],
+						 &layouts)
+				    : RECORDING_NONE;
 	for (size_t i = 0; i < threads->samples.count; i++) {
 		struct recording_sample sample = threads->samples.items[i];
-		if (joined[sample.stack] == UNSEEN) {
-			struct recording_stack stack = threads->stacks.items[sample.stack];
-			struct recording_thread thread = threads->threads.items[stack.thread];
-			stack.leaf = join_frames(stacks, into, threads, &stack);
-			joined[sample.stack] = LEFT_OUT;
-			if (stack.leaf == RECORDING_NONE)
-				continue;
-			stack.thread = process_root(into, thread.pid,
-						    thread.process_name ? thread.process_name
-									: thread.name);
-			stack.layout = widen(stacks, &layouts, stack.layout);
-			joined[sample.stack] = 1 + recording_stack(into, stack);
-		}
-		if (joined[sample.stack] == LEFT_OUT)
-			continue;
-		sample.stack = joined[sample.stack] - 1;
-		recording_add_sample(into, sample);
+		sample.stack = joined[sample.stack];
+		if (sample.stack != RECORDING_NONE)
+			recording_add_sample(into, sample);
 	}
 	for (size_t i = 0; i < layouts.all.count; i++)
 		layout_unref(layouts.all.items[i].widened);

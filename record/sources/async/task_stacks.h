@@ -12,5 +12,6 @@ void task_stacks_free(struct task_stacks *stacks);
 /* Adds the samples of `threads`, a period, that were taken within a task. */
 void task_stacks_add_running(struct task_stacks *stacks, struct recording *into,
 			     const struct recording *threads);
+/* For the same period, afterwards. */
 void task_stacks_add_suspended(struct task_stacks *stacks, struct recording *into,
 			       const struct task_time *time, const struct await_link *links);

@@ -94,10 +94,10 @@ static void look(struct task_watch *watch)
 		const struct async_process *process = watch->processes.items[i];
 		for (size_t k = 0; k < process->counts.count; k++) {
 			struct task_count count = process->counts.items[k];
-			struct finding finding = {
-				{time_ns, 0, count.chain, count.is_ready, process->pid},
-				count.tasks,
-				UINT64_MAX};
+			struct finding finding = {{time_ns, 0, count.chain, count.is_ready,
+						   process->pid, count.busy_tid},
+						  count.tasks,
+						  UINT64_MAX};
 			memcpy(finding.time.process_name, process->name, sizeof process->name);
 			ARRAY_PUSH(&watch->findings, finding);
 		}
@@ -129,7 +129,7 @@ static bool rest(struct task_watch *watch, uint64_t mean_ns)
 {
 	watch->random = hash_u64(watch->random + 1);
 	struct timespec until =
-		source_timespec(self_now_ns() + mean_ns / 2 + watch->random % mean_ns);
+		source_timespec(self_now_ns() + mean_ns / 2 + watch->random % (mean_ns + 1));
 	pthread_mutex_lock(&watch->lock);
 	while (!watch->stops && !pthread_cond_timedwait(&watch->stop_wanted, &watch->lock, &until))
 		continue;

@@ -10,7 +10,7 @@ struct task_time {
 	uint64_t start_ns, weight;
 	uint32_t chain;
 	bool is_ready;
-	pid_t pid;
+	pid_t pid, busy_tid; /* as in struct task_count */
 	char process_name[16];
 };
 

@@ -23,7 +23,6 @@ struct tokio_scheduler {
 	const char *name;
 	/* Newer versions keep several lists in a boxed slice: then `tail` is within each. */
 	uint64_t tail, shards, shard_count, shard_size;
-	bool shares_thread;
 };
 
 /* A task's allocation, tokio::runtime::task::core::Cell<T, S>. */
@@ -123,12 +122,7 @@ static void add_scheduler(struct tokio *tokio, struct rust_part cell)
 	for (size_t i = 0; i < tokio->schedulers.count; i++)
 		if (strcmp(tokio->schedulers.items[i].name, arc.type->name) == 0)
 			return;
-	struct span name = span_of(arc.type->name);
-	struct tokio_scheduler scheduler = {
-		arc.type->name,
-		.shares_thread =
-			!span_contains(name, "multi_thread") && !span_contains(name, "thread_pool"),
-	};
+	struct tokio_scheduler scheduler = {arc.type->name};
 	if (find_lists(behind(arc, "pointer"), &scheduler))
 		ARRAY_PUSH(&tokio->schedulers, scheduler);
 }
@@ -282,11 +276,6 @@ bool tokio_recognise(struct tokio *tokio, struct target_memory *memory,
 			return true;
 	}
 	return false;
-}
-
-bool tokio_shares_thread(const struct tokio_runtime *runtime)
-{
-	return runtime->layout->shares_thread;
 }
 
 static void visit_task(const struct task_copy *task, uint64_t address, struct tokio_visitor visitor)

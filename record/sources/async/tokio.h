@@ -37,8 +37,6 @@ struct tokio_runtime {
 /* Fills in the layout, if `address` is that of a scheduler with at least one task. */
 bool tokio_recognise(struct tokio *tokio, struct target_memory *memory,
 		     struct tokio_runtime *runtime);
-/* Whether the thread in block_on() runs this scheduler's tasks. */
-bool tokio_shares_thread(const struct tokio_runtime *runtime);
 
 enum task_state {
 	TASK_RUNNING,
