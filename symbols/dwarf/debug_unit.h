@@ -1,6 +1,6 @@
 /* The sections of a file with DWARF, its units, and the entries in them.
  *
- * docs/symbols.md says why libdw is not used for this. */
+ * docs/architecture.md says why libdw is not used for this. */
 #pragma once
 
 #include "core/base/arena.h"

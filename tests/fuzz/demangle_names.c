@@ -12,6 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		abort();
 	demangle_text(&out, text);
 	function_name_add_frame(&out, function_name_drop_offset(text), true);
+	function_name_add_instance(&out, text, true);
 
 	out.len = 0;
 	function_name_add_without_generics(&out, text);

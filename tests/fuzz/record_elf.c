@@ -1,4 +1,5 @@
-/* The input is a binary: it is listed, symbolised and unwound from. */
+/* The input is a binary: it is listed, symbolised and unwound from. A second file may follow it,
+ * which is offered as its split debug info, its package, and the part that dwz shares. */
 #include "record/unwind/unwind.h"
 #include "symbols/catalogue.h"
 #include "symbols/listing.h"
@@ -7,6 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#define SEPARATOR "\n--companion--\n"
 #define MAX_PLACES 256
 #define STACK_ADDR 0x7ff000000000
 
@@ -75,18 +77,34 @@ static void use(struct module *module)
 	buffer_release(&text);
 }
 
+static char *put_file(const char *folder, const char *name, struct span bytes)
+{
+	char *path = mem_format("%s/%s", folder, name);
+	FILE *file = fopen(path, "w");
+	if (!file || fwrite(bytes.ptr, 1, bytes.len, file) != bytes.len || fclose(file) != 0)
+		abort();
+	return path;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	char path[] = P_tmpdir "/flamekit-fuzz-XXXXXX";
-	int fd = mkstemp(path);
-	if (fd < 0 || write(fd, data, size) != (ssize_t)size)
+	char folder[] = P_tmpdir "/flamekit-fuzz-XXXXXX";
+	if (!mkdtemp(folder))
 		abort();
-	close(fd);
+	struct span input = {(const char *)data, size};
+	struct span binary = span_take(input, span_find(input, SEPARATOR));
+	struct span companion = span_drop(input, binary.len + strlen(SEPARATOR));
+	char *paths[] = {put_file(folder, "a", binary), put_file(folder, "a.dwp", companion),
+			 put_file(folder, "b.dwo", companion)};
 	struct error err;
-	struct catalogue *catalogue = catalogue_new(&(struct symbol_options){.lines = true}, &err);
-	struct module *module = catalogue_open(catalogue, &(struct module_request){path});
-	unlink(path);
-	use(module);
+	struct symbol_options options = {.lines = true, .instances = true, .split_unnamed = true};
+	struct catalogue *catalogue = catalogue_new(&options, &err);
+	use(catalogue_open(catalogue, &(struct module_request){paths[0]}));
 	catalogue_free(catalogue);
+	for (size_t i = 0; i < COUNT_OF(paths); i++) {
+		unlink(paths[i]);
+		free(paths[i]);
+	}
+	rmdir(folder);
 	return 0;
 }
