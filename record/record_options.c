@@ -107,8 +107,11 @@ const struct option_spec record_option_table[] = {
 	{"freq|frequency", 'F', OPTION_CUSTOM, FIELD(frequency), "HZ",
 	 "samples per second of each running thread (default 997)", .parse = parse_frequency},
 	{"event", 'e', OPTION_TEXT, FIELD(event), "EVENT",
-	 "what to count, by perf's name, as in cache-misses or page-faults (default: cycles where "
-	 "there are hardware counters, else cpu-clock)"},
+	 "what to count, by perf's name, as in cache-misses or page-faults (default cpu-clock)"},
+	{"sampler", 0, OPTION_CHOICE, FIELD(sampler), "KIND",
+	 "sample only with perf events, CPU timers or ptrace (default auto: the best that is "
+	 "allowed)",
+	 (const char *const[]){"auto", "perf", "timer", "ptrace", NULL}},
 	{"off-cpu", 0, OPTION_FLAG, FIELD(off_cpu), NULL,
 	 "show where threads are blocked, weighted by time"},
 	{"wall", 0, OPTION_FLAG, FIELD(wall), NULL, "show running and blocked time together"},
@@ -176,6 +179,8 @@ bool record_options_check(const struct record_options *options, struct error *er
 				options->last_ns || options->intervals.take))
 		return error_set(err, "--repeat makes one recording of its own, and cannot be "
 				      "combined with --cmd, --interval, --last or --push");
+	if (options->sampler && (options->heap || options->perf_command))
+		return error_set(err, "--sampler cannot be combined with --heap or --cmd");
 	if (options->wall && options->off_cpu)
 		return error_set(err,
 				 "--wall already includes what --off-cpu shows; give only one");

@@ -57,6 +57,11 @@ void record_print_summary(struct recording *recording)
 		buffer_add_string(&line, " in ");
 		weight_describe(&line, (double)recording->duration_ns, UNIT_NANOSECONDS, NULL);
 	}
+	if (recording->live && recording->total_weight &&
+	    span_is(span_of(recording->event), "cpu-clock"))
+		buffer_printf(&line, " at %.0f Hz",
+			      1e9 * (double)recording->sample_count /
+				      (double)recording->total_weight);
 	if (recording->unit != UNIT_SAMPLES) {
 		buffer_add_string(&line, ": ");
 		add_amount(&line, recording, shares.blocked);

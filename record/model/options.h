@@ -7,6 +7,13 @@
 
 struct recording;
 
+enum sampler_choice {
+	SAMPLER_AUTO,
+	SAMPLER_PERF,
+	SAMPLER_TIMER,
+	SAMPLER_PTRACE,
+};
+
 enum heap_view {
 	HEAP_OFF,
 	HEAP_LIVE,
@@ -52,6 +59,7 @@ struct record_options {
 	bool no_children;
 	unsigned frequency;
 	const char *event;
+	enum sampler_choice sampler;
 	uint64_t duration_ns, delay_ns;
 	bool async; /* the time of tasks, for which `wall` is set too */
 	bool off_cpu, wall;

@@ -1,6 +1,7 @@
 #include "record/process/procfs.h"
 
 #include <dirent.h>
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -10,6 +11,8 @@
 #define READ_BYTES 4096
 #define PATH_BYTES 512
 /* In a stat file, counted from the end of the name. */
+#define CODE_START_FIELD 24
+#define CODE_END_FIELD 25
 #define STACK_START_FIELD 26
 
 bool procfs_read_again(struct buffer *into, int fd)
@@ -129,15 +132,19 @@ pid_t procfs_parent(pid_t pid, struct buffer *scratch)
 	return (pid_t)procfs_field_number(buffer_span(scratch), "PPid");
 }
 
+static uint64_t stat_field(struct span stat, int number)
+{
+	struct span rest = span_drop(stat, span_find_last_char(stat, ')') + 1);
+	for (int field = 1; field < number; field++)
+		span_cut_word(&rest);
+	uint64_t value;
+	return span_to_u64(span_cut_word(&rest), &value) ? value : 0;
+}
+
 uint64_t procfs_stack_start(pid_t pid, struct buffer *scratch)
 {
 	procfs_read(scratch, "/proc/%d/stat", pid);
-	struct span rest = buffer_span(scratch);
-	rest = span_drop(rest, span_find_last_char(rest, ')') + 1);
-	for (int field = 1; field < STACK_START_FIELD; field++)
-		span_cut_word(&rest);
-	uint64_t runtime_addr;
-	return span_to_u64(span_cut_word(&rest), &runtime_addr) ? runtime_addr : 0;
+	return stat_field(buffer_span(scratch), STACK_START_FIELD);
 }
 
 bool procfs_read_maps(struct buffer *into, pid_t pid)
@@ -187,8 +194,52 @@ void procfs_emit_name(pid_t pid, pid_t tid, uint64_t time_ns, struct event_sink 
 	buffer_release(&text);
 }
 
+/* The offset of its first code. False if it is no 64-bit program. */
+static bool find_code_offset(const char *program, uint64_t *file_offset)
+{
+	int fd = open(program, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	Elf64_Ehdr header = {0};
+	Elf64_Phdr segment = {0};
+	bool found = false, is_elf = pread(fd, &header, sizeof header, 0) == sizeof header &&
+				     header.e_ident[EI_CLASS] == ELFCLASS64;
+	for (size_t i = 0; is_elf && !found && i < header.e_phnum; i++)
+		found = pread(fd, &segment, sizeof segment,
+			      (off_t)(header.e_phoff + i * sizeof segment)) > 0 &&
+			segment.p_type == PT_LOAD && segment.p_flags & PF_X;
+	close(fd);
+	*file_offset = segment.p_offset;
+	return found;
+}
+
+/* Anonymous code where the kernel has put the program's is a copy, made to get huge pages. `path`
+ * has PATH_MAX bytes. */
+static void undo_move(pid_t pid, struct event_mmap *map, char *path)
+{
+	struct buffer stat = {0};
+	procfs_read(&stat, "/proc/%d/stat", pid);
+	uint64_t start = stat_field(buffer_span(&stat), CODE_START_FIELD), file_offset;
+	uint64_t end = stat_field(buffer_span(&stat), CODE_END_FIELD);
+	buffer_release(&stat);
+	if (map->start >= end || map->end <= start)
+		return;
+	char program[PATH_BYTES];
+	snprintf(program, sizeof program, "/proc/%d/exe", pid);
+	ssize_t length = readlink(program, path, PATH_MAX);
+	if (length <= 0 || !find_code_offset(program, &file_offset))
+		return;
+	uint64_t first_page = start - start % (uint64_t)getpagesize();
+	map->start = map->start > first_page ? map->start : first_page;
+	*map = (struct event_mmap){
+		map->start, map->end, file_offset + (map->start - start), {path, (size_t)length}};
+}
+
 void procfs_emit_mapping(pid_t pid, struct event_mmap map, uint64_t time_ns, struct event_sink sink)
 {
+	char path[PATH_MAX];
+	if (event_mmap_is_anonymous(&map))
+		undo_move(pid, &map, path);
 	if (!map.path.len)
 		map.path = SPAN("//anon");
 	event_emit(sink,

@@ -12,8 +12,9 @@
  * zone of the end of the one before. Its first frames point back at that one. */
 #define MAX_SEGMENT_BYTES (8u << 20)
 #define MAX_RED_ZONE_BYTES (256u << 10)
-#define FIRST_FRAMES_BYTES 1024u
-#define MAX_SEGMENT_GUESSES 8
+#define FIRST_FRAMES_BYTES 4096u
+#define CHUNK_BYTES 512u
+#define MAX_SEGMENT_GUESSES 16
 /* The frame that switched stacks lies this close below what it handed over. */
 #define SWITCHING_FRAME_BYTES 1024u
 
@@ -84,12 +85,22 @@ static size_t read_safely(struct copy *copy, void *to, uintptr_t from, size_t si
 	return got > 0 ? (size_t)got : 0;
 }
 
+/* A runtime may keep a pointer to its stack's far end, where nothing has ever been. */
+static bool is_in_use(const struct own_stack *stack, uintptr_t address)
+{
+	for (uintptr_t at = address & ~(WORD - 1);
+	     at + WORD <= stack->top && at < address + SWITCHING_FRAME_BYTES; at += WORD)
+		if (*(const volatile uintptr_t *)at)
+			return true;
+	return false;
+}
+
 static void look_for_way_back(struct copy *copy, const char *bytes, size_t size)
 {
 	for (size_t at = 0; at + WORD <= size; at += WORD) {
 		uintptr_t word = *(const uintptr_t *)(bytes + at);
 		if ((!copy->way_back || word < copy->way_back) &&
-		    is_on_own_stack(copy->stack, word))
+		    is_on_own_stack(copy->stack, word) && is_in_use(copy->stack, word))
 			copy->way_back = word & ~(WORD - 1);
 	}
 }
@@ -132,26 +143,43 @@ static bool is_copied(const struct copy *copy, uintptr_t end)
 	return false;
 }
 
+/* The low end of a segment of this size that is not yet copied, if the word points into its red
+ * zone; else 0. */
+static uintptr_t segment_around(const struct copy *copy, uintptr_t word, size_t size)
+{
+	uintptr_t low = edge_below(word, MAX_RED_ZONE_BYTES);
+	return low && word < low + size && !raw_is_readable(low + size) &&
+			       raw_is_readable(low + size - WORD) && !is_copied(copy, low + size)
+		       ? low
+		       : 0;
+}
+
 /* Looks at the first frames of the segment that ends at `*end`. If they point into an earlier one,
  * which is of the same size, moves on to that. Else they may show the way back. */
 static bool find_earlier_segment(struct copy *copy, uintptr_t *start, uintptr_t *end, size_t size)
 {
-	uintptr_t words[FIRST_FRAMES_BYTES / WORD] = {0};
-	read_safely(copy, words, *end - sizeof words, sizeof words);
-	look_for_way_back(copy, (const char *)words, sizeof words);
-	for (size_t i = sizeof words / WORD, guesses = 0; i-- && guesses < MAX_SEGMENT_GUESSES;) {
-		uintptr_t word = words[i];
-		if (word % WORD || *end - word <= size || is_on_own_stack(copy->stack, word) ||
-		    !raw_is_readable(word))
-			continue;
-		guesses++;
-		uintptr_t low = edge_below(word, MAX_RED_ZONE_BYTES);
-		if (!low || raw_is_readable(low + size) || !raw_is_readable(low + size - WORD) ||
-		    word >= low + size || is_copied(copy, low + size))
-			continue;
-		*start = word - low > SWITCHING_FRAME_BYTES ? word - SWITCHING_FRAME_BYTES : low;
-		*end = low + size;
-		return true;
+	uintptr_t words[CHUNK_BYTES / WORD], tried_page = 0;
+	unsigned guesses = 0;
+	for (size_t depth = CHUNK_BYTES; depth <= FIRST_FRAMES_BYTES; depth += CHUNK_BYTES) {
+		size_t got = read_safely(copy, words, *end - depth, sizeof words);
+		look_for_way_back(copy, (const char *)words, got);
+		for (size_t i = got / WORD; i-- && guesses < MAX_SEGMENT_GUESSES;) {
+			uintptr_t word = words[i];
+			if (word % sizeof(int) || word < MAX_SEGMENT_BYTES || *end - word <= size ||
+			    page_of(word) == tried_page || is_on_own_stack(copy->stack, word) ||
+			    !raw_is_readable(word))
+				continue;
+			guesses++;
+			tried_page = page_of(word);
+			uintptr_t low = segment_around(copy, word, size);
+			if (!low)
+				continue;
+			word &= ~(WORD - 1);
+			*start = word - low > SWITCHING_FRAME_BYTES ? word - SWITCHING_FRAME_BYTES
+								    : low;
+			*end = low + size;
+			return true;
+		}
 	}
 	return false;
 }

@@ -3,7 +3,7 @@
 #include "core/base/self.h"
 #include "record/process/procfs.h"
 #include "record/sources/async/async_view.h"
-#include "record/sources/perf/perf_plan.h"
+#include "record/sources/timer/sampler_choice.h"
 
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -18,14 +18,14 @@
 /* How long an event may take to reach the pipeline. */
 #define LAG_NS (20 * NS_PER_MS)
 
-static const struct source_kind *choose_source(const struct record_options *options)
+static const struct source_kind *choose_source(const struct record_options *options,
+					       struct error *err)
 {
 	if (options->heap)
 		return &source_heap;
 	if (options->sudo_flags && geteuid() != 0)
 		return &source_root;
-	struct error why_not;
-	return perf_events_allowed(&why_not) ? &source_perf_events : &source_ptrace;
+	return sampler_choose(options, err);
 }
 
 static struct recording_clock read_clocks(void)
@@ -50,8 +50,8 @@ bool session_open(struct session *session, const struct record_options *options,
 						   .caller = caller};
 	if (options->async && !(session->tasks = async_view_open(&session->context, err)))
 		return false;
-	session->kind = choose_source(options);
-	session->source = session->kind->open(&session->context, err);
+	session->kind = choose_source(options, err);
+	session->source = session->kind ? session->kind->open(&session->context, err) : NULL;
 	return session->source;
 }
 

@@ -51,10 +51,12 @@ struct source_kind {
 
 #define SOURCE_COLLECT_MS 50
 
+extern const struct source_kind source_deep;
 extern const struct source_kind source_heap;
 extern const struct source_kind source_perf_events;
 extern const struct source_kind source_ptrace;
 extern const struct source_kind source_root;
+extern const struct source_kind source_timer;
 
 /* What sources share. */
 

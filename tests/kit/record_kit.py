@@ -23,10 +23,12 @@ from kit import (
 )
 from probes import need_perf_events
 
-# As the user who runs the tests; as an ordinary user; and with perf events denied.
+# As the user who runs the tests; as an ordinary user; with perf events denied and no CPU timers;
+# and, for commands only, as an ordinary user with perf events denied.
 WAYS = ["events", "user", "ptrace"]
 each_way = pytest.mark.parametrize("way", WAYS)
 each_source = pytest.mark.parametrize("way", ["events", "ptrace"])
+each_command_source = pytest.mark.parametrize("way", ["events", "timer", "ptrace"])
 
 
 @cache
@@ -38,7 +40,7 @@ def workload(name):
 
 def as_user(way):
     """What to put before a command, to run it as the user who records in this way."""
-    if way != "user" or os.geteuid() != 0:
+    if way not in ("user", "timer") or os.geteuid() != 0:
         return []
     need("setpriv")
     return NOBODY
@@ -51,7 +53,12 @@ def sandbox(*calls):
 def how(way):
     """Arguments for kit.run()."""
     if way == "ptrace":
-        return {"prefix": sandbox("perf_event_open"), "bin_dir": BIN}
+        return {"prefix": sandbox("perf_event_open", "timer_create"), "bin_dir": BIN}
+    if way == "timer":
+        return {
+            "prefix": [*sandbox("perf_event_open"), *as_user(way)],
+            "bin_dir": public_programs(),
+        }
     need_perf_events(as_user(way))
     return {"prefix": as_user(way), "bin_dir": public_programs() if as_user(way) else BIN}
 

@@ -1,5 +1,6 @@
 /* sandbox CALLS COMMAND...: runs a command under a seccomp filter that, like Docker's, answers some
- * system calls with EPERM. CALLS names them: perf_event_open, ptrace, process_vm_readv, pidfd_open.
+ * system calls with EPERM. CALLS names them: perf_event_open, ptrace, process_vm_readv, pidfd_open,
+ * timer_create.
  */
 #include <errno.h>
 #include <linux/filter.h>
@@ -25,6 +26,7 @@ int main(int argc, char **argv)
 		DENY(ptrace),
 		DENY(process_vm_readv),
 		DENY(pidfd_open),
+		DENY(timer_create),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
 	struct sock_fprog filter = {sizeof rules / sizeof rules[0], rules};

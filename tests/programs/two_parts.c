@@ -13,6 +13,7 @@
 #define APART __attribute__((noinline, noclone))
 #define CROWD 100
 #define FRAME_BYTES 1024
+#define DEPTH ((2 << 20) / FRAME_BYTES)
 
 static _Atomic int64_t first_ns, second_ns;
 static pthread_barrier_t barrier;
@@ -63,15 +64,29 @@ static void run_threads(int count)
 	pthread_barrier_destroy(&barrier);
 }
 
-APART static void descend(int depth)
+APART static void descend(int depth, void (*at_bottom)(void))
 {
 	volatile char frame[FRAME_BYTES];
 	frame[0] = 0;
 	if (depth)
-		descend(depth - 1);
+		descend(depth - 1, at_bottom);
 	else
-		first_part(cpu_ns() + 7000000);
+		at_bottom();
 	frame[FRAME_BYTES - 1] = frame[0];
+}
+
+static void first_for_a_while(void)
+{
+	first_part(cpu_ns() + 7000000);
+}
+
+APART static void fixed_work(void)
+{
+	uint64_t state = 1;
+	for (int i = 0; i < 10000000; i++) {
+		state *= 0x9e3779b97f4a7c15;
+		__asm__ volatile("" : "+r"(state));
+	}
 }
 
 static void run_first(const char *kind)
@@ -87,7 +102,7 @@ static void run_first(const char *kind)
 			usleep(100 + rand() % 200);
 		}
 	} else if (!strcmp(kind, "deep")) {
-		descend((2 << 20) / FRAME_BYTES);
+		descend(DEPTH, first_for_a_while);
 	} else {
 		exit(2);
 	}
@@ -97,6 +112,14 @@ int main(int argc, char **argv)
 {
 	if (argc < 3)
 		return 2;
+	/* "fixed ROUNDS" takes longer if it is slowed. Half of it is under the deep stack. */
+	if (!strcmp(argv[1], "fixed")) {
+		for (long round = atol(argv[2]); round > 0; round--) {
+			descend(DEPTH, fixed_work);
+			fixed_work();
+		}
+		return 0;
+	}
 	int64_t total_ns = atol(argv[2]) * 1000000;
 	/* "loop MS HZ" spends the first quarter of each round in first_part(). */
 	int64_t round_ns = argc > 3 ? 1000000000 / atol(argv[3]) : 0, start_ns = cpu_ns();

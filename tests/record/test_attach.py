@@ -210,7 +210,7 @@ def test_another_users_process_needs_root():
 
 
 def test_when_nothing_is_allowed_the_remedies_are_named():
-    prefix = sandbox("perf_event_open", "ptrace")
+    prefix = sandbox("perf_event_open", "ptrace", "timer_create")
     env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}  # the leak check needs ptrace
     done = record("ptrace", "--", "sh", "-c", "echo it ran", prefix=prefix, status=1, env=env)
     assert "--cap-add PERFMON" in done.err and "--cap-add SYS_PTRACE" in done.err

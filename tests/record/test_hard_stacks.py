@@ -12,6 +12,7 @@ from record_kit import how
 from symbol_kit import DRIVERS, build_inlined, matching, record, tool
 
 FAST = ["-F", "3000"]
+PERF_ALONE = [*FAST, "--sampler", "perf"]
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 FRAME_POINTERS = ["-fno-omit-frame-pointer", "-fno-optimize-sibling-calls"]
 UNPROBED = "-fno-stack-clash-protection"
@@ -27,8 +28,8 @@ def program(tmp_path_factory):
     return build(tmp_path_factory.mktemp("hard"))
 
 
-def whole_stacks(*command, least=99, **more):
-    weights = record(*command, options=FAST, **more).stacks
+def whole_stacks(*command, least=99, options=FAST, **more):
+    weights = record(*command, options=options, **more).stacks
     cut = {stack: weight for stack, weight in weights.items() if "[truncated]" in stack}
     assert matching(weights, r"\[truncated\]") <= 100 - least, cut
     return weights
@@ -116,7 +117,7 @@ def test_threads_too_short_to_be_sampled_are_pointed_out(program):
 
 
 def test_handler_on_another_stack_is_cut(program):
-    weights = record(program, "other_stack", options=FAST).stacks
+    weights = record(program, "other_stack", options=PERF_ALONE).stacks
     assert matching(weights, r"^\[truncated\];.*;inner_handler;spin") > 90
 
 
@@ -210,13 +211,13 @@ def test_thousands_of_frames(program):
 
 
 def test_stack_deeper_than_the_copy(program):
-    done = record(program, "wide", 40, options=FAST)
+    done = record(program, "wide", 40, options=PERF_ALONE)
     assert matching(done.stacks, r"^\[truncated\];(wide;)+spin") > 90
     assert "deeper than the copy" in done.err
 
 
 def test_frame_pointers_lead_past_the_copy(tmp_path):
-    weights = whole_stacks(build(tmp_path, *FRAME_POINTERS), "wide", 40)
+    weights = whole_stacks(build(tmp_path, *FRAME_POINTERS), "wide", 40, options=PERF_ALONE)
     assert matching(weights, ";main;(wide;){40}spin") > 90
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from kit import BIN, compile_program, need, run, share, stacks
 from record_kit import (
+    each_command_source,
     each_source,
     each_way,
     finish,
@@ -69,7 +70,7 @@ def test_short_pipelines_reach_their_root(way):
     assert {"sed", "sort"} <= {stack.split(";")[0] for stack in done.stacks}
 
 
-@each_source
+@each_command_source
 def test_exec_from_a_second_thread(way):
     done = record(way, "--", workload("target"), "execs", 40)
     assert ms_in(done.stacks, "second_phase") > 50
@@ -100,7 +101,7 @@ def test_skip_after_drops_the_callers(tmp_path):
     assert text.stacks["main;sixty"]
 
 
-@each_source
+@each_command_source
 def test_frequency(way):
     done = record(way, "-F", 50, "--", workload("split"), 0.6)
     seconds = float(re.search(r"samples in ([\d.]+) (m?)s", done.err)[1])
@@ -146,7 +147,7 @@ def test_mistakes_of_usage(args, message):
     assert message in run("stackrecord", *args, status=2).err
 
 
-@each_source
+@each_command_source
 def test_the_status_is_the_commands(way):
     failing = ["--", "sh", "-c", '"$0" 0.1; exit 7', workload("split")]
     assert record(way, *failing, status=7).stacks
@@ -160,7 +161,7 @@ def test_the_status_survives_an_ignored_sigchld_and_no_pidfd():
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 
     command = ["--", workload("target"), "crash", 50]
-    prefix = sandbox("perf_event_open", "pidfd_open", "process_vm_readv")
+    prefix = sandbox("perf_event_open", "timer_create", "pidfd_open", "process_vm_readv")
     done = record("ptrace", *command, status=139, preexec_fn=ignore, prefix=prefix)
     assert share(done.stacks, "first_phase") > 50
 
@@ -237,7 +238,7 @@ def test_a_command_that_ignores_the_end_is_left_running(tmp_path):
     assert f"still running as process {child}" in (tmp_path / "said").read_text()
 
 
-@each_source
+@each_command_source
 def test_duration_ends_the_command_without_failure(way):
     done = record(way, "--duration", "500ms", "--", workload("target"), "phases")
     assert 0 < ms_in(done.stacks, "second_phase") <= 520 and "samples in 500 ms" in done.err

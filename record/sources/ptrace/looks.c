@@ -206,9 +206,11 @@ static void sample_stopped(struct looks *looks, const struct pending_stop *stop)
 	struct event event = {EVENT_SAMPLE, .time_ns = now_ns,
 			      .sample = thread_capture_sample(&looks->capture, thread->tid,
 							      least(size, to_own_data))};
-	looks->usual_stack_bytes =
-		(looks->usual_stack_bytes * (AVERAGED_STOPS - 1) + event.sample.stack.len) /
-		AVERAGED_STOPS;
+	struct stopped_thread stopped = {thread->tid, sp, sp + to_own_data};
+	switched_stacks_add(&looks->switched, &thread->process->map, stopped, &event.sample);
+	looks->usual_stack_bytes = (looks->usual_stack_bytes * (AVERAGED_STOPS - 1) +
+				    event.sample.stack.len + event.sample.piece_bytes.len) /
+				   AVERAGED_STOPS;
 	if (weights.running_ns || weights.ready_ns) {
 		event.sample.weight = weights.running_ns;
 		event.sample.ready_ns = weights.ready_ns;
@@ -447,6 +449,7 @@ void looks_release(struct looks *looks)
 {
 	watch_release(&looks->watch);
 	thread_capture_release(&looks->capture);
+	switched_stacks_release(&looks->switched);
 	free(looks->pending.items);
 	free(looks->findings.closed.items);
 	pthread_mutex_destroy(&looks->lock);

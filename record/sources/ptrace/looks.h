@@ -3,6 +3,7 @@
  * Except where noted, all calls come from one thread, which gets SIGCHLD when a stop is due. */
 #pragma once
 
+#include "record/sources/ptrace/switched_stacks.h"
 #include "record/sources/ptrace/tracer.h"
 #include "record/sources/ptrace/watch.h"
 #include "record/sources/thread_capture.h"
@@ -40,6 +41,7 @@ struct looks {
 
 	/* Private. */
 	struct thread_capture capture;
+	struct switched_stacks switched;
 	size_t next_idle;
 };
 

@@ -71,6 +71,18 @@ static bool is_whole_stack(const struct memory_map *map, const struct procfs_map
 	       (below && !below->writable && !below->map.inode && stack->map.start % ARENA_BYTES);
 }
 
+bool memory_map_has(const struct memory_map *map, uint64_t runtime_addr)
+{
+	return mapping_at(map, runtime_addr);
+}
+
+const struct procfs_mapping *memory_map_stack_at(const struct memory_map *map,
+						 uint64_t runtime_addr)
+{
+	const struct procfs_mapping *stack = mapping_at(map, runtime_addr);
+	return stack && stack->writable && is_whole_stack(map, stack) ? stack : NULL;
+}
+
 size_t memory_map_stack_bytes(const struct memory_map *map, uint64_t sp)
 {
 	const struct procfs_mapping *stack = mapping_at(map, sp);

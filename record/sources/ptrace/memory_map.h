@@ -16,6 +16,10 @@ bool memory_map_is_current(const struct memory_map *map, uint64_t pc, uint64_t s
 /* Reports the code that is new. `scratch` is overwritten. */
 void memory_map_read(struct memory_map *map, pid_t pid, uint64_t time_ns, struct event_sink sink,
 		     struct buffer *scratch);
+bool memory_map_has(const struct memory_map *map, uint64_t runtime_addr);
+/* The mapping at the address, if all of it is one stack; else NULL. */
+const struct procfs_mapping *memory_map_stack_at(const struct memory_map *map,
+						 uint64_t runtime_addr);
 /* How much is worth copying from the stack pointer up. */
 size_t memory_map_stack_bytes(const struct memory_map *map, uint64_t sp);
 void memory_map_release(struct memory_map *map);
