@@ -7,7 +7,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-PARTS = ["text", "viewer", "demangle", "recording", "perf_data", "heap", "scale", "causal"]
+PARTS = [
+    "text",
+    "viewer",
+    "demangle",
+    "recording",
+    "timers",
+    "whole_stacks",
+    "perf_data",
+    "heap",
+    "scale",
+    "causal",
+]
 
 
 def main() -> int:
@@ -23,6 +34,7 @@ def main() -> int:
     arguments = {
         "text": options.captures,
         "recording": command,
+        "timers": command,
         "heap": command,
         "perf_data": [options.program] if options.program else [],
     }
