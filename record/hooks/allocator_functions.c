@@ -9,6 +9,7 @@ enum family {
 	/* These only tell what kind of binary it is. */
 	RUST_DEFAULT, /* there is no #[global_allocator] */
 	SANITIZER,
+	C_LIBRARY,
 };
 
 struct row {
@@ -55,6 +56,7 @@ static const struct row rows[] = {
 
 	{"_exit", OWN_NAME, {0, 0, 0, ALLOCATOR_EXITS}},
 	{"_Exit", OWN_NAME, {0, 0, 0, ALLOCATOR_EXITS}},
+	{"execve", OWN_NAME, {0, 0, 0, ALLOCATOR_EXECUTES}},
 
 	{"mallocx", JEMALLOC, {0, 1}},
 	{"rallocx", JEMALLOC, {1, 2}},
@@ -105,6 +107,7 @@ static const struct row rows[] = {
 	{"__rust_dealloc", RUST, {1}},
 	{"__rdl_alloc", RUST_DEFAULT},
 	{"__sanitizer_get_heap_size", SANITIZER},
+	{"__libc_start_main", C_LIBRARY},
 };
 
 #define ROW_COUNT (sizeof rows / sizeof *rows)
@@ -123,7 +126,7 @@ struct matches {
 	struct match items[MAX_MATCHES];
 	bool has_standard;
 	bool has_replacement; /* an allocator that is known by its names */
-	bool has_rust_default, has_rust_release;
+	bool has_c_library, has_rust_default, has_rust_release;
 };
 
 /* What follows the prefix, or NULL. */
@@ -163,12 +166,13 @@ static bool may_match(const char *name)
 		return name[1] == 'Z'	? name[2] == 'n' || name[2] == 'd'
 		       : name[1] == 'R' ? without_rust_path(name) != name
 					: name[1] == 'r' || name[1] == 'e' || name[1] == 'E' ||
-						  after(name, "__r") || after(name, "__san");
+						  after(name, "__r") || after(name, "__san") ||
+						  after(name, "__libc_s");
 	for (size_t i = 0; i < sizeof "posix_memalign" && name[i]; i++)
 		if (after(name + i, "alloc") || after(name + i, "free") ||
 		    after(name + i, "memalign"))
 			return true;
-	return after(name, "mi_");
+	return after(name, "mi_") || after(name, "execve");
 }
 
 static void match_symbol(struct matches *matches, const Elf64_Sym *symbol, const char *name)
@@ -184,6 +188,7 @@ static void match_symbol(struct matches *matches, const Elf64_Sym *symbol, const
 			continue;
 		matches->has_standard |= family == STANDARD && !bare;
 		matches->has_replacement |= bare || family == JEMALLOC || family == SANITIZER;
+		matches->has_c_library |= family == C_LIBRARY;
 		matches->has_rust_default |= family == RUST_DEFAULT;
 		matches->has_rust_release |= family == RUST && !rows[i].signature.size;
 		matches->items[matches->count++] = (struct match){symbol, i};
@@ -241,6 +246,7 @@ void allocator_functions_find(struct allocator_functions *found,
 	}
 	found->count = 0;
 	found->has_own_names = matches.has_replacement;
+	found->has_c_library = matches.has_c_library;
 	bool releases = false;
 	for (size_t row = 0; row < ROW_COUNT; row++) {
 		for (size_t i = 0; i < matches.count; i++) {

@@ -17,7 +17,9 @@ enum allocator_trait {
 	 */
 	ALLOCATOR_MAY_SPARE_REGISTERS = 1 << 4,
 	ALLOCATOR_RELEASES_ON_FAILURE = 1 << 5,
-	ALLOCATOR_EXITS = 1 << 6, /* the C library's _exit(), by which we learn when that is */
+	/* These two are the C library's, and tell of a process's life. */
+	ALLOCATOR_EXITS = 1 << 6,
+	ALLOCATOR_EXECUTES = 1 << 7,
 };
 
 /* Arguments count from 1, and 0 stands for none. There are at most five. */
@@ -37,6 +39,7 @@ struct allocator_function {
 
 struct allocator_functions {
 	bool has_own_names; /* those of jemalloc, tcmalloc or mimalloc are among them */
+	bool has_c_library;
 	size_t count;
 	struct allocator_function items[ALLOCATOR_MAX_FUNCTIONS];
 };

@@ -12,7 +12,7 @@ static enum hook_handler handler_for(struct allocator_signature signature)
 /* A free() that is a lone `ret` has no room for a jump, but it gives nothing back either. */
 static bool is_dispensable(const struct hook_request *request)
 {
-	return request->function->signature.traits & ALLOCATOR_EXITS ||
+	return request->function->signature.traits & (ALLOCATOR_EXITS | ALLOCATOR_EXECUTES) ||
 	       (request->function->size == 1 && request->code[0] == 0xc3);
 }
 

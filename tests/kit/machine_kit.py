@@ -173,8 +173,11 @@ class Machine:
 
 
 @contextmanager
-def boot(architecture="amd64", kernel="6.1", processors=2):
-    """A running Machine. amd64 has the kernels 6.1 and 6.12, and sudo; arm64 has 6.1."""
+def boot(architecture="amd64", kernel="6.1", processors=2, programs=()):
+    """A running Machine. amd64 has the kernels 6.1 and 6.12, and sudo; arm64 has 6.1.
+
+    `programs` are put on PATH beforehand, which is much faster for large ones than install().
+    """
     if SANITIZED:
         pytest.skip("a build with sanitizers is not for the emulated machine")
     if platform.machine() != "x86_64":
@@ -182,7 +185,10 @@ def boot(architecture="amd64", kernel="6.1", processors=2):
     emulator = f"qemu-system-{CPU_NAMES[architecture]}"
     need(emulator, "apt-get", "readelf")
     with tempfile.NamedTemporaryFile() as image:
-        make_root(architecture).write(image)
+        root = make_root(architecture)
+        for program in programs:
+            root.add_program(f"usr/local/bin/{program.name}", program)
+        root.write(image)
         image.flush()
         # Nothing here needs guarding, and emulating the guards is slow.
         kernel_flags = "quiet loglevel=1 panic=-1 mitigations=off cryptomgr.notests"

@@ -12,10 +12,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -218,6 +220,18 @@ static void on_interrupt(int signal)
 	interrupted = signal;
 }
 
+/* Says how many milliseconds a wait of 3 s has taken. */
+static void wait_for_timer(void)
+{
+	struct timespec before, after;
+	int fd = epoll_create1(0);
+	clock_gettime(CLOCK_MONOTONIC, &before);
+	CHECK(epoll_wait(fd, &(struct epoll_event){0}, 1, 3000) == 0);
+	clock_gettime(CLOCK_MONOTONIC, &after);
+	dprintf(STDOUT_FILENO, "%ld ",
+		(after.tv_sec - before.tv_sec) * 1000 + (after.tv_nsec - before.tv_nsec) / 1000000);
+}
+
 static void hand_over_to_child(void)
 {
 	int status;
@@ -228,8 +242,8 @@ static void hand_over_to_child(void)
 
 /* For each byte on stdin, answers with a line: "+" keeps 20 MiB more, "c" has a child keep 10, "p"
  * goes through phases(), and "!" allocates far more than the channel holds. After "f" a child
- * serves, "e" starts the program again without an answer, and "w" writes 1 MiB at once. Frees the
- * last 20 on Ctrl-C. */
+ * serves, "e" starts the program again without an answer, and "t" waits, and "w" writes 1 MiB at
+ * once. Frees the last 20 on Ctrl-C. */
 static void serve(void)
 {
 	sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
@@ -244,6 +258,8 @@ static void serve(void)
 			hand_over_to_child();
 		if (command == 'e')
 			execv(arguments[0], arguments);
+		if (command == 't')
+			wait_for_timer();
 		if (command == 'w')
 			CHECK(write(STDOUT_FILENO, calloc(1, MIB), MIB) == MIB);
 		for (int i = 0; command == '!' && i < 100000; i++)

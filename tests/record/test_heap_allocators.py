@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from heap_kit import MIB, answer, ask, attached, mib_by_leaf, read, record, running, wait_until
+from heap_kit import MIB, answer, ask, attached, mib_by_leaf, read, record, running
 from kit import BUILD, EXAMPLES, PROGRAMS, compile_program, need, run, share, weight_under
 from probes import need_to_trace_siblings
 from pytest import approx
@@ -102,6 +102,7 @@ def test_a_rust_daemon_that_leaks_one_block_in_twenty(allocator, unprivileged):
     assert weight_under(recorder.weights, "leaky_daemon::send_reply") == approx(leaked, rel=0.15)
     assert share(recorder.weights, "leaky_daemon::send_reply") > 90
     assert weight_under(recorder.weights, "[truncated]") == 0
+    assert "global_allocator" not in recorder.err
 
 
 @pytest.mark.slow
@@ -167,16 +168,11 @@ def test_a_program_with_address_sanitizer_keeps_its_reports(tmp_path):
     check_new(read("flamegraph.svg"))
 
 
-def test_a_static_program_that_the_command_starts(tmp_path):
+def test_static_programs_that_the_command_starts(tmp_path):
     need_to_trace_siblings()
     program = compile_program("heap.c", tmp_path / "heap", "-static", "-w")
-    script = 'sh -c \'echo $$; exec "$0" serve\' "$0"; exit'
-    flamegraph = [BUILD / "bin" / "flamegraph", "--heap=total", "--", "sh", "-c", script, program]
-    with running(*flamegraph) as server:
-        maps = f"/proc/{int(server.stdout.readline())}/maps"
-        wait_until(lambda: "channel-heap" in open(maps).read(), "it was not entered")
-        ask(server, "+")
-    assert mib_by_leaf(read("flamegraph.svg")) == {"late": 20}
+    done = record("sh", "-c", '"$0" phases; "$0" execs "$0" phases; exec "$0" phases', program)
+    assert mib_by_leaf(done.weights) == {"late": 60} and "left out" not in done.err
 
 
 def test_a_stripped_static_program_is_explained(tmp_path):

@@ -1,7 +1,8 @@
 """--heap --pid: what it shows, and that the process is none the worse for it."""
 
+import itertools
 import os
-import random
+import platform
 import signal
 import subprocess
 import time
@@ -15,11 +16,10 @@ from heap_kit import (
     mib_by_leaf,
     read,
     running,
-    start_recorder,
     wait_for,
     wait_until,
 )
-from kit import compile_program, need, public_folder, run
+from kit import BIN, compile_program, need, public_folder, run
 from probes import need_to_trace_siblings
 
 
@@ -45,6 +45,10 @@ def code_of(pid):
 
 def state_of(pid):
     return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+
+
+def blocked_signals(pid):
+    return Path(f"/proc/{pid}/status").read_text().split("SigBlk:")[1].split()[0]
 
 
 def children_of(pid):
@@ -181,6 +185,20 @@ def test_a_write_is_not_cut_short(heap):
         assert len(open(server.stdout.fileno(), "rb", closefd=False).readline()) == (1 << 20) + 4
 
 
+@pytest.mark.slow
+def test_a_long_wait_neither_fails_nor_starts_afresh(heap):
+    if platform.machine() != "x86_64":
+        pytest.skip("this is not an x86-64 machine")
+    if not os.path.exists("/proc/self/sched"):
+        pytest.skip("the kernel does not say when a thread last ran")
+    with running(heap, "serve") as server:
+        ask(server, ".")
+        server.stdin.write(b"t")
+        time.sleep(2)
+        run("flamegraph", "--heap", "--duration", "50ms", "--pid", server.pid, status=None)
+        assert 2900 < int(server.stdout.readline().split()[0]) < 4900
+
+
 def test_a_process_that_allocates_nothing_or_exits(heap):
     with running(heap, "serve") as server:
         ask(server, ".")
@@ -194,21 +212,60 @@ def test_a_process_that_allocates_nothing_or_exits(heap):
     assert mib_by_leaf(recorder.weights) == {"late": 20}
 
 
+@pytest.fixture(scope="module")
+def dying():
+    """The environment of a recorder that dies at a given step of coming or going."""
+    shim = compile_program("die_at_step.c", public_folder() / "die.so", "-shared", "-fPIC")
+    settings = {"LD_PRELOAD": str(shim), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    return lambda step: {**os.environ, **settings, "DIE_AT_STEP": str(step)}
+
+
+def brief_recording(pid):
+    return [BIN / "stackrecord", "--heap=total", "--duration", "1ms", "--pid", str(pid)]
+
+
+def dies(pid, env):
+    done = subprocess.run(brief_recording(pid), env=env, capture_output=True, text=True)
+    assert done.returncode == -signal.SIGKILL or "cannot" not in done.stderr, done.stderr
+    return done.returncode == -signal.SIGKILL
+
+
 @pytest.mark.slow
-def test_coming_going_and_dying_leave_busy_threads_unharmed(tmp_path):
+def test_dying_at_any_step_leaves_a_waiting_process_unharmed(heap, dying):
+    for step in itertools.count(1):
+        with running(heap, "serve") as server:
+            ask(server, ".")
+            blocked = blocked_signals(server.pid)
+            has_died = dies(server.pid, dying(step))
+            ask(server, "+c")
+            assert blocked_signals(server.pid) == blocked
+        if not has_died:
+            break
+    assert step > 50
+
+
+@pytest.mark.slow
+def test_coming_going_and_dying_leave_busy_threads_unharmed(tmp_path, dying):
     plugin = compile_program("heap_plugin.c", tmp_path / "plugin.so", "-shared", "-fPIC")
-    chance = random.Random(1)
     with running(compile_program("heap_busy.c", tmp_path / "busy"), plugin) as server:
         assert answer(server, "")[0] == 0
-        for _ in range(6):
-            with start_recorder(server.pid) as doomed:
-                status, until = Path(f"/proc/{server.pid}/status"), time.monotonic() + 0.5
-                while "TracerPid:\t0" in status.read_text() and time.monotonic() < until:
-                    pass
-                time.sleep(chance.random() * 0.003)
-                doomed.kill()
-            assert answer(server, "")
-            with attached(server.pid, "--heap=total") as recorder:
-                assert answer(server, "")[0] == 1
-            assert answer(server, "")[0] == 0
-            assert any("allocate" in stack for stack in recorder.weights)
+        for step in range(3, 70, 7):
+            assert dies(server.pid, dying(step)) and answer(server, "")
+        with attached(server.pid, "--heap=total") as recorder:
+            assert answer(server, "")[0] == 1
+        assert answer(server, "")[0] == 0
+    assert any("allocate" in stack for stack in recorder.weights)
+
+
+def test_ctrl_z_does_not_leave_the_process_stopped(heap, dying):
+    with running(heap, "serve") as server:
+        ask(server, ".")
+        env = {**dying(10), "DIE_SIGNAL": str(int(signal.SIGTSTP))}
+        how = {"env": env, "stderr": subprocess.DEVNULL, "preexec_fn": os.setpgrp}
+        with subprocess.Popen(brief_recording(server.pid), **how) as recorder:
+            try:
+                wait_until(lambda: state_of(recorder.pid) == "T", "it was not suspended")
+                wait_until(lambda: state_of(server.pid) == "S", "it stands still")
+                ask(server, "+")
+            finally:
+                recorder.kill()

@@ -183,7 +183,8 @@ static bool run_allocation(struct hooked_call *call, const struct hook *hook,
 		if (size < thread->distance)
 			thread->distance -= size;
 		else
-			sampler_allocated(thread, call, block, size);
+			sampler_allocated(thread, call, block, size,
+					  signature.traits & ALLOCATOR_RUST_SHIM);
 	}
 	if (!block && hook->nothrow)
 		return false;
@@ -198,6 +199,10 @@ __attribute__((used)) static void handle_saved_call(struct hooked_call *call)
 	call->hook = hook->original;
 	if (signature.traits & ALLOCATOR_EXITS) {
 		sampler_report_exit();
+		return;
+	}
+	if (signature.traits & ALLOCATOR_EXECUTES) {
+		sampler_report_exec((const char *)call->arguments[0]);
 		return;
 	}
 	if (!signature.size && !(signature.traits & ALLOCATOR_COPIES_STRING)) {

@@ -8,6 +8,7 @@
 
 #define HEAP_MAX_STACK_BYTES (256u << 10)
 #define HEAP_SITE_COUNT 65536u
+#define HEAP_ANSWER_COUNT 1024u
 #define HEAP_MAX_THINNING_LOG2 31
 #define HEAP_ASIDE_BIT (UINT64_C(1) << 55)
 
@@ -22,9 +23,11 @@ enum heap_record_kind {
 	/* A function's name, a space and a library's path follow. No name stands for all functions,
 	 * and no path for the program. */
 	HEAP_UNHOOKED,
-	HEAP_RUST_ALLOCATOR, /* Rust's shims were hooked, as no other allocator is behind them */
-	HEAP_FILTERED,	     /* it sets a seccomp filter, and sends no more */
-	HEAP_EXIT,	     /* the text of /proc/self/status follows; so may releases */
+	/* `value` is the pid that is to run the static program whose path follows, and is waiting
+	 * to find itself in `answered_pids`. */
+	HEAP_STATIC_EXEC,
+	HEAP_FILTERED, /* it sets a seccomp filter, and sends no more */
+	HEAP_EXIT,     /* the text of /proc/self/status follows; so may releases */
 };
 
 struct heap_allocation {
@@ -39,7 +42,7 @@ struct heap_allocation {
 };
 
 struct heap_settings {
-	bool wants_releases;
+	bool wants_releases, wants_static_programs;
 	/* The mean distance between samples, in bytes. Writers double it from time to time, until
 	 * it is `final_interval`, so that small programs are seen in detail. */
 	_Atomic uint64_t interval;
@@ -48,8 +51,11 @@ struct heap_settings {
 	/* Set by the recorder as it goes. */
 	_Atomic uint64_t max_thinned_bytes; /* what a thinned sample may stand for */
 	_Atomic uint8_t thinning_log2[HEAP_SITE_COUNT];
+	_Atomic uint32_t answered_pids[HEAP_ANSWER_COUNT];
 
 	_Alignas(64) _Atomic uint64_t allocation_count;
+	_Atomic bool
+		has_rust_allocator; /* Rust's shims have given memory that no other allocator did */
 	_Atomic uint64_t unmarked_count; /* calls for which the runtime had no memory */
 };
 

@@ -116,10 +116,10 @@ static bool write_code(long memory_fd, uintptr_t addr, const void *bytes, size_t
 }
 
 /* An empty function stands for all. */
-static void report(const struct binary *binary, enum heap_record_kind kind, const char *function)
+static void report_unhooked(const struct binary *binary, const char *function)
 {
 	struct message message;
-	if (!message_begin(&message, kind, 0, sizeof *message.record, MESSAGE_VITAL))
+	if (!message_begin(&message, HEAP_UNHOOKED, 0, sizeof *message.record, MESSAGE_VITAL))
 		return;
 	message_add(&message, function, strlen(function));
 	message_add(&message, " ", 1);
@@ -141,15 +141,11 @@ static bool build_page(const struct binary *binary, const struct allocator_funct
 			function->size +
 				(beyond < HOOK_LOOKAHEAD_BYTES ? beyond : HOOK_LOOKAHEAD_BYTES),
 			flamekit_heap_runtime.handlers};
-		if (hook_page_add(page, &request)) {
-			if (function->signature.traits & ALLOCATOR_RUST_SHIM &&
-			    function->signature.released)
-				report(binary, HEAP_RUST_ALLOCATOR, "");
-		} else if (function->signature.released) {
+		if (hook_page_add(page, &request))
+			continue;
+		if (function->signature.released)
 			return false;
-		} else {
-			report(binary, HEAP_UNHOOKED, function->name);
-		}
+		report_unhooked(binary, function->name);
 	}
 	return true;
 }
@@ -200,7 +196,7 @@ void own_hooks_install(const struct link_map *first_object)
 		    find_symbols(&binary, SHT_DYNSYM, &symbols)) {
 			allocator_functions_find(&functions, &symbols);
 			if (functions.count && !hook_functions(&binary, &functions, &draft))
-				report(&binary, HEAP_UNHOOKED, "");
+				report_unhooked(&binary, "");
 		}
 		RAW(SYS_munmap, binary.bytes, binary.size);
 	}

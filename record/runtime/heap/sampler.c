@@ -3,13 +3,17 @@
 #include "record/runtime/heap/heap_channel.h"
 #include "record/runtime/heap/heap_runtime.h"
 #include "record/runtime/heap/marks.h"
+#include "record/runtime/heap/static_exec.h"
 #include "record/runtime/raw.h"
 
 #include <sys/prctl.h>
+#include <time.h>
 
 #define SAMPLES_PER_DOUBLING 1024u
 #define NAME_LIFE_NS 1000000u
 #define IDLE_DISTANCE_BYTES (64u << 10)
+#define ANSWER_WAIT_NS 1000000
+#define MAX_ANSWER_WAITS 5000
 #define LARGE_BLOCK_BYTES (256u << 10)
 /* Fractions have 32 bits after the point, since the caller's vector registers are not saved. */
 #define ONE (UINT64_C(1) << 32)
@@ -192,9 +196,11 @@ static void consider(struct heap_thread *thread, const struct hooked_call *call,
 }
 
 void sampler_allocated(struct heap_thread *thread, const struct hooked_call *call, uint64_t block,
-		       uint64_t size)
+		       uint64_t size, bool is_rust_shim)
 {
 	if (enter()) {
+		if (is_rust_shim && !settings->has_rust_allocator)
+			settings->has_rust_allocator = true;
 		consider(thread, call, block, size);
 		leave();
 	} else if (flamekit_heap_runtime.state != HEAP_RUNTIME_STARTING) {
@@ -236,6 +242,21 @@ void sampler_report_exit(void)
 			writer_send_file(HEAP_EXIT, "/proc/thread-self/status");
 		leave();
 	}
+}
+
+void sampler_report_exec(const char *path)
+{
+	if (!enter())
+		return;
+	uint32_t pid = settings->wants_static_programs ? (uint32_t)RAW(SYS_getpid) : 0;
+	if (pid && pid == RAW(SYS_gettid) && static_exec_is_plain(path)) {
+		_Atomic uint32_t *answer = &settings->answered_pids[pid % HEAP_ANSWER_COUNT];
+		*answer = 0;
+		writer_send(HEAP_STATIC_EXEC, pid, path);
+		for (int i = 0; i < MAX_ANSWER_WAITS && *answer != pid && writer_is_open(); i++)
+			RAW(SYS_nanosleep, (&(struct timespec){0, ANSWER_WAIT_NS}));
+	}
+	leave();
 }
 
 void sampler_count_loss(void)

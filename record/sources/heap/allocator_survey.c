@@ -77,6 +77,10 @@ static void add_image(struct allocator_survey *survey, struct search *search,
 		survey->has_debug_file =
 			find_functions(functions, debug_file, SHT_SYMTAB, true) && functions->count;
 	}
+	/* Without one it may have no thread pointer, which the runtime reads. */
+	if (is_program && !functions->has_c_library && !elf_image_section(image, ".interp") &&
+	    image->sections.count)
+		functions->count = 0;
 	for (size_t i = 0; i < functions->count; i++)
 		functions->items[i].name =
 			arena_copy(&survey->arena, span_of(functions->items[i].name)).ptr;

@@ -1,6 +1,7 @@
 #include "record/sources/heap/graft.h"
 
 #include "record/process/procfs.h"
+#include "record/runtime/heap/heap_channel.h"
 #include "record/runtime/heap/heap_runtime.h"
 #include "record/runtime/heap/marks.h"
 
@@ -87,18 +88,36 @@ static bool read_runtime(struct region *region, const struct library_copy *runti
 			       sizeof region->runtime);
 }
 
+static bool is_listened_to(const struct standstill *standstill, uint64_t channel_addr)
+{
+	uint32_t listener = 0;
+	standstill_read(standstill, channel_addr + offsetof(struct channel, listener), &listener,
+			sizeof listener);
+	return listener & FUTEX_TID_MASK;
+}
+
+/* Hooks on top of a preloaded runtime's would spoil that one's stacks. */
+static bool is_recorded_command(const struct standstill *standstill)
+{
+	struct span maps = buffer_span(&standstill->maps);
+	if (!span_contains(maps, "/" HEAP_LIBRARY))
+		return false;
+	for (struct procfs_mapping mapping; procfs_next_mapping(&maps, &mapping);)
+		if (span_contains(mapping.map.path, CHANNEL_FILE_NAME " ") &&
+		    is_listened_to(standstill, mapping.map.start))
+			return true;
+	return false;
+}
+
 static struct region find_region(const struct standstill *standstill,
 				 const struct library_copy *runtime)
 {
 	struct region region = {standstill};
 	struct span maps = buffer_span(&standstill->maps);
 	for (struct event_mmap found; next_channel(&maps, &found);) {
-		uint32_t listener = 0;
 		uint64_t hash = 0;
-		standstill_read(standstill, found.start + offsetof(struct channel, listener),
-				&listener, sizeof listener);
 		standstill_read(standstill, found.start + RECORD_OFFSET, &hash, sizeof hash);
-		region.has_listener |= (listener & FUTEX_TID_MASK) != 0;
+		region.has_listener |= is_listened_to(standstill, found.start);
 		if (hash == library_copy_hash(runtime) &&
 		    !read_runtime(&region, runtime, found.start))
 			region.addr = 0;
@@ -224,7 +243,7 @@ static bool may_graft(struct graft *graft, const struct region *region, struct e
 {
 	const struct standstill *standstill = region->standstill;
 	struct span maps = buffer_span(&standstill->maps);
-	if (region->has_listener)
+	if (region->has_listener || is_recorded_command(standstill))
 		return error_set(err, "another recorder is following its allocations");
 	if ((graft->after_exec || !allocator_survey_holds(&graft->survey, maps)) &&
 	    !take_survey(graft, maps, err))

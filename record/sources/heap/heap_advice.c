@@ -64,15 +64,14 @@ void heap_advise_unhooked(struct recording *recording, struct span function, str
 			SPAN_ARG(path));
 }
 
-void heap_advise_rust_allocator(struct recording *recording, struct span path)
+void heap_advise_rust_allocator(struct recording *recording)
 {
 	recording_note(recording,
-		       "%.*s has a #[global_allocator] that is written in Rust. Unless that uses "
-		       "malloc, calls that the "
-		       "compiler has inlined are not seen, and freed memory may pass for a leak. "
+		       "The program has a #[global_allocator] that is written in Rust. Calls of it "
+		       "that the "
+		       "compiler has inlined are not seen, so freed memory may pass for a leak. "
 		       "None is inlined if "
-		       "the #[global_allocator] stands in a library crate and LTO is off.",
-		       SPAN_ARG(span_base_name(path)));
+		       "the #[global_allocator] stands in a library crate and LTO is off.");
 }
 
 static void advise_nameless(struct recording *recording, const char *allocator)
@@ -90,12 +89,6 @@ void heap_advise_on_graft(struct recording *recording, const struct graft *graft
 	for (size_t i = 0; i < graft->gaps.count; i++)
 		heap_advise_unhooked(recording, span_of(graft->gaps.items[i].function),
 				     graft->gaps.items[i].path);
-	for (size_t i = 0; i < survey->binaries.count; i++) {
-		const struct allocator_binary *binary = &survey->binaries.items[i];
-		for (size_t j = 0; j < binary->functions.count; j++)
-			if (binary->functions.items[j].signature.traits & ALLOCATOR_RUST_SHIM)
-				heap_advise_rust_allocator(recording, binary->code.path);
-	}
 	if (survey->nameless_allocator && !survey->has_debug_file)
 		advise_nameless(recording, survey->nameless_allocator);
 }

@@ -13,7 +13,7 @@ void heap_advise_on_process(struct recording *recording, const struct heap_accou
 
 /* An empty `function` stands for all those of the binary. */
 void heap_advise_unhooked(struct recording *recording, struct span function, struct span path);
-void heap_advise_rust_allocator(struct recording *recording, struct span path);
+void heap_advise_rust_allocator(struct recording *recording);
 void heap_advise_on_graft(struct recording *recording, const struct graft *graft);
 
 enum heap_mappings_age {

@@ -6,9 +6,11 @@
 #include "record/process/program_file.h"
 #include "record/sources/heap/graft.h"
 #include "record/sources/heap/heap_advice.h"
+#include "record/sources/thread_capture.h"
 
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define LOOK_INTERVAL_NS 500000000u
 /* Looking through /proc takes at most this part of the time. */
@@ -59,6 +61,13 @@ void heap_attachment_add(struct heap_attachment *attachment, pid_t pid)
 		ARRAY_PUSH(&attachment->entered, pid);
 }
 
+static void remove_pid(struct pid_list *pids, pid_t pid)
+{
+	for (size_t i = pids->count; i-- > 0;)
+		if (pids->items[i] == pid)
+			pids->items[i] = pids->items[--pids->count];
+}
+
 static uint32_t program_of(pid_t pid)
 {
 	char *path = mem_format("/proc/%d/exe", pid);
@@ -103,9 +112,20 @@ static const char *name_of(struct heap_attachment *attachment, pid_t pid)
 	return buffer_string(&attachment->text);
 }
 
-static void note_refusal(struct heap_attachment *attachment, const char *name,
-			 const struct error *why)
+/* The helper of --root only sends samples on, so it cannot stand in for us here. */
+static void advise_sudo(struct error *why)
 {
+	const char *usual = thread_capture_way_to_privilege(), *at = strstr(why->message, usual);
+	if (at && geteuid())
+		error_format(why, 0,
+			     "%.*sRun the whole command with sudo, since --root does not cover "
+			     "--heap.%s",
+			     (int)(at - why->message), why->message, at + strlen(usual));
+}
+
+static void note_refusal(struct heap_attachment *attachment, const char *name, struct error *why)
+{
+	advise_sudo(why);
 	recording_warn(attachment->context->recording, "The allocations of %s are left out: %s%s",
 		       name, why->message, span_ends(span_of(why->message), ".") ? "" : ".");
 }
@@ -124,18 +144,26 @@ static void enter_descendant(struct heap_attachment *attachment, pid_t pid, bool
 	}
 }
 
-/* Whether it has one of our channels, whose reader is then marked as used. */
+/* Its loader may not have got so far yet. */
+static bool is_to_preload(struct heap_attachment *attachment, pid_t pid, struct span maps)
+{
+	if (span_contains(maps, CHANNEL_FILE_NAME " "))
+		return true;
+	return span_contains(maps, "/ld-") &&
+	       procfs_read(&attachment->text, "/proc/%d/environ", pid) &&
+	       (!attachment->text.len ||
+		span_contains(buffer_span(&attachment->text), CHANNEL_VARIABLE "="));
+}
+
+/* Whether it has one of our channels, whose reader is then marked as used. One that is exiting, or
+ * has closed itself to us, is taken to be as it was. */
 static bool is_followed(struct heap_attachment *attachment, pid_t pid)
 {
-	if (procfs_read_maps(&attachment->text, pid) && !attachment->text.len) {
-		heap_attachment_add(attachment,
-				    pid); /* it is exiting, and has not left us by an exec */
-		return true;
-	}
-	struct span maps = buffer_span(&attachment->text);
-	bool has_preloaded =
-		attachment->context->launched && span_contains(maps, CHANNEL_FILE_NAME " ");
-	for (uint64_t inode; (inode = graft_next_channel(&maps));) {
+	bool launched = attachment->context->launched;
+	if (!procfs_read_maps(&attachment->text, pid) || !attachment->text.len)
+		return launched || pid_list_has(&attachment->entered, pid);
+	struct span maps = buffer_span(&attachment->text), rest = maps;
+	for (uint64_t inode; (inode = graft_next_channel(&rest));) {
 		for (size_t i = 0; i < attachment->readers->count; i++) {
 			struct heap_feed *feed = &attachment->readers->items[i];
 			if (heap_reader_inode(feed->reader) == inode) {
@@ -144,7 +172,8 @@ static bool is_followed(struct heap_attachment *attachment, pid_t pid)
 			}
 		}
 	}
-	return has_preloaded;
+	remove_pid(&attachment->entered, pid);
+	return launched && is_to_preload(attachment, pid, maps);
 }
 
 bool heap_attachment_begin(struct heap_attachment *attachment, struct error *err)
@@ -162,9 +191,11 @@ bool heap_attachment_begin(struct heap_attachment *attachment, struct error *err
 	}
 	for (size_t i = 0; i < context->pids.count; i++) {
 		pid_t pid = context->pids.items[i];
-		if (!is_followed(attachment, pid) && !enter(attachment, pid, err))
-			return error_set(err, "cannot follow the allocations of %s (pid %d): %s",
-					 name_of(attachment, pid), pid, err->message);
+		if (is_followed(attachment, pid) || enter(attachment, pid, err))
+			continue;
+		advise_sudo(err);
+		return error_set(err, "cannot follow the allocations of %s (pid %d): %s",
+				 name_of(attachment, pid), pid, err->message);
 	}
 	struct pid_list found = {0};
 	source_descendants(context, &found);
@@ -184,6 +215,22 @@ static void finish_command(struct heap_attachment *attachment)
 		      standstill_finish(attachment->command_job, &why)))
 		note_refusal(attachment, attachment->context->options->command[0], &why);
 	attachment->command_job = NULL;
+}
+
+/* Its pid is that of its own namespace, and the process must be one of ours. */
+void heap_attachment_meet(struct heap_attachment *attachment, struct heap_reader *reader, pid_t pid,
+			  const char *path)
+{
+	struct graft graft = graft_for(attachment, pid);
+	graft.after_exec = true;
+	bool is_ours = procfs_read_maps(&attachment->text, pid) &&
+		       heap_reader_is_in(reader, buffer_span(&attachment->text)) &&
+		       source_has_spare_fds();
+	struct standstill_job *job = is_ours ? graft_start(&graft) : NULL;
+	heap_reader_answer(reader, (uint32_t)pid);
+	struct error why;
+	if (job && !conclude(attachment, &graft, standstill_finish(job, &why)))
+		note_refusal(attachment, span_base_name(span_of(path)).ptr, &why);
 }
 
 static void add_living(struct pid_list *into, const struct pid_list *pids)
@@ -222,7 +269,9 @@ bool heap_attachment_look(struct heap_attachment *attachment, bool is_last)
 
 	struct pid_list family = {0};
 	list_family(attachment, &family);
-	attachment->entered.count = 0;
+	for (size_t i = attachment->entered.count; i-- > 0;)
+		if (!pid_list_has(&family, attachment->entered.items[i]))
+			remove_pid(&attachment->entered, attachment->entered.items[i]);
 	for (size_t i = 0; i < attachment->readers->count; i++)
 		attachment->readers->items[i].is_used =
 			!heap_reader_inode(attachment->readers->items[i].reader);

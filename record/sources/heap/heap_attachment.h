@@ -16,6 +16,9 @@ void heap_attachment_free(struct heap_attachment *attachment);
 
 /* Enters the context's processes, or makes ready to enter its command if that is static. */
 bool heap_attachment_begin(struct heap_attachment *attachment, struct error *err);
+/* For a process that is waiting to execute a static program: enters that as it starts. */
+void heap_attachment_meet(struct heap_attachment *attachment, struct heap_reader *reader, pid_t pid,
+			  const char *path);
 /* Call it often. Now and then it looks at all the processes and enters new programs; it then
  * returns true, and has set each reader's `is_used`. The last time it looks at once, and enters
  * none. */

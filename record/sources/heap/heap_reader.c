@@ -1,5 +1,8 @@
 #include "record/sources/heap/heap_reader.h"
 
+#include "record/process/procfs.h"
+
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #define LARGE_ROUND_BYTES (8u << 20)
@@ -28,6 +31,7 @@ struct heap_reader {
 	struct channel_reader *channel;
 	struct heap_settings *settings;
 	uint64_t inode;
+	bool is_adopted;
 	struct roster *roster;
 	struct channel_batch batch, unread; /* the first is empty between rounds */
 	struct buffer held;		    /* holds the batch of a round that was begun again */
@@ -45,6 +49,7 @@ struct heap_reader *heap_reader_adopt(const struct record_options *options, int 
 	struct stat status;
 	struct heap_reader *reader = mem_zalloc(1, sizeof *reader);
 	reader->options = options;
+	reader->is_adopted = true;
 	reader->inode = fd >= 0 && fstat(fd, &status) == 0 ? status.st_ino : 0;
 	reader->roster = roster_new();
 	reader->channel = channel_reader_open(fd, err);
@@ -55,6 +60,7 @@ struct heap_reader *heap_reader_adopt(const struct record_options *options, int 
 	uint64_t chosen = options->heap_sample_bytes;
 	reader->settings = (struct heap_settings *)channel_reader_memory(reader->channel)->settings;
 	reader->settings->wants_releases = options->heap != HEAP_TOTAL;
+	reader->settings->wants_static_programs = !options->no_children;
 	reader->settings->interval = chosen ? chosen : FIRST_INTERVAL_BYTES;
 	reader->settings->final_interval = chosen ? chosen : FINAL_INTERVAL_BYTES;
 	return reader;
@@ -63,7 +69,10 @@ struct heap_reader *heap_reader_adopt(const struct record_options *options, int 
 struct heap_reader *heap_reader_open(const struct record_options *options,
 				     struct string_list *environment, struct error *err)
 {
-	struct heap_reader *reader = heap_reader_adopt(options, -1, err);
+	struct heap_reader *reader = heap_reader_adopt(
+		options, memfd_create(CHANNEL_FILE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING), err);
+	if (reader)
+		reader->is_adopted = false;
 	if (!reader ||
 	    channel_reader_add_environment(reader->channel, HEAP_LIBRARY, environment, err))
 		return reader;
@@ -73,7 +82,16 @@ struct heap_reader *heap_reader_open(const struct record_options *options,
 
 uint64_t heap_reader_inode(const struct heap_reader *reader)
 {
-	return reader->inode;
+	return reader->is_adopted ? reader->inode : 0;
+}
+
+bool heap_reader_is_in(const struct heap_reader *reader, struct span maps)
+{
+	for (struct procfs_mapping mapping; procfs_next_mapping(&maps, &mapping);)
+		if (mapping.map.inode == reader->inode &&
+		    span_contains(mapping.map.path, CHANNEL_FILE_NAME))
+			return true;
+	return false;
 }
 
 void heap_reader_close(struct heap_reader *reader)
@@ -148,6 +166,12 @@ bool heap_reader_is_damaged(const struct heap_reader *reader)
 	return channel_reader_is_damaged(reader->channel);
 }
 
+bool heap_reader_has_rust_allocator(const struct heap_reader *reader)
+{
+	/* The target may have written anything there. */
+	return *(const volatile char *)&reader->settings->has_rust_allocator;
+}
+
 bool heap_reader_has_lost(const struct heap_reader *reader)
 {
 	return reader->settings->unmarked_count ||
@@ -204,4 +228,9 @@ bool heap_reader_is_behind(const struct heap_reader *reader)
 void heap_reader_ask_for_mappings(struct heap_reader *reader)
 {
 	channel_reader_memory(reader->channel)->mappings_wanted++;
+}
+
+void heap_reader_answer(struct heap_reader *reader, uint32_t pid)
+{
+	reader->settings->answered_pids[pid % HEAP_ANSWER_COUNT] = pid;
 }

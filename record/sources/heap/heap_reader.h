@@ -25,6 +25,8 @@ struct heap_reader *heap_reader_adopt(const struct record_options *options, int 
 				      struct error *err);
 /* Of that file; 0 for a reader that was opened. */
 uint64_t heap_reader_inode(const struct heap_reader *reader);
+/* Whether a process has its channel, by the text of its maps file. */
+bool heap_reader_is_in(const struct heap_reader *reader, struct span maps);
 /* Writers that are still running stop sampling. */
 void heap_reader_close(struct heap_reader *reader);
 struct roster *heap_reader_roster(const struct heap_reader *reader);
@@ -38,6 +40,8 @@ void heap_reader_end(struct heap_reader *reader);
 bool heap_reader_is_behind(const struct heap_reader *reader);
 /* Whether something overwrote the channel, which then gives nothing more. */
 bool heap_reader_is_damaged(const struct heap_reader *reader);
+/* Whether any memory has come from a #[global_allocator] that calls no other allocator. */
+bool heap_reader_has_rust_allocator(const struct heap_reader *reader);
 /* Whether a writer had to drop a record. */
 bool heap_reader_has_lost(const struct heap_reader *reader);
 
@@ -46,3 +50,5 @@ bool heap_reader_has_lost(const struct heap_reader *reader);
 void heap_reader_steer(struct heap_reader *reader, const uint32_t *site_blocks,
 		       uint64_t peak_bytes);
 void heap_reader_ask_for_mappings(struct heap_reader *reader);
+/* Lets a process go on that has sent HEAP_STATIC_EXEC. */
+void heap_reader_answer(struct heap_reader *reader, uint32_t pid);

@@ -36,6 +36,7 @@ struct heap_source {
 	struct intmap by_pid;
 	struct intmap seen_files;
 	uint64_t last_record_ns, last_request_ns;
+	bool is_finishing;
 	bool has_heard; /* from any process */
 };
 
@@ -168,13 +169,20 @@ static void on_hooking(struct heap_source *heap, const struct heap_process *proc
 	path = path.len ? path : span_of(process->program ? process->program : "the program");
 	if (record->kind == HEAP_UNHOOKED)
 		heap_advise_unhooked(recording, function, path);
-	else if (record->kind == HEAP_RUST_ALLOCATOR)
-		heap_advise_rust_allocator(recording, path);
+
 	else
 		recording_warn(recording,
 			       "%.*s has set a seccomp filter, under which sampling might kill it, "
 			       "so it is shown as it was then.",
 			       SPAN_ARG(span_base_name(path)));
+}
+
+static void meet_static_program(struct heap_source *heap, const struct channel_record *record)
+{
+	char *path = mem_format("%.*s", SPAN_ARG(channel_record_text(record)));
+	if (!heap->is_finishing)
+		heap_attachment_meet(heap->attachment, heap->reader, (pid_t)record->value, path);
+	free(path);
 }
 
 static void on_record(struct heap_source *heap, const struct channel_record *record)
@@ -207,9 +215,12 @@ static void on_record(struct heap_source *heap, const struct channel_record *rec
 		on_mappings(heap, process, channel_record_text(record));
 		break;
 	case HEAP_UNHOOKED:
-	case HEAP_RUST_ALLOCATOR:
+
 	case HEAP_FILTERED:
 		on_hooking(heap, process, record);
+		break;
+	case HEAP_STATIC_EXEC:
+		meet_static_program(heap, record);
 		break;
 	case HEAP_EXIT:
 		if (!process->forked)
@@ -254,6 +265,8 @@ static void read_round(struct heap_source *heap, bool even_if_stopping)
 static void note_mishaps(struct heap_source *heap, const struct heap_reader *reader)
 {
 	struct recording *recording = heap->context->recording;
+	if (heap_reader_has_rust_allocator(reader))
+		heap_advise_rust_allocator(recording);
 	if (heap_reader_has_lost(reader))
 		recording_note(recording, "Some allocations or releases are missing, because the "
 					  "recorder was stopped, or the program had no address "
@@ -337,6 +350,8 @@ static void snapshot(void *source)
 {
 	struct heap_source *heap = source;
 	read_round(heap, false);
+	for (size_t i = 0; i < heap->readers.count; i++)
+		note_mishaps(heap, heap->readers.items[i].reader);
 	if (!heap->context->snapshot_is_routine)
 		advise_on_running(heap);
 	heap_ledger_fill(heap->ledger, false);
@@ -378,10 +393,8 @@ static void note_absent_programs(struct heap_source *heap)
 	if (names.len)
 		recording_note(context->recording,
 			       "Some programs are left out (%s): --heap cannot follow the command "
-			       "into a setuid or 32-bit "
-			       "program or a sandbox that hides flamekit's files, nor into a "
-			       "static binary that soon ends, "
-			       "unless that is the command itself.",
+			       "into a setuid or 32-bit program, nor into a sandbox that hides "
+			       "flamekit's files or has a seccomp filter.",
 			       buffer_string(&names));
 	buffer_release(&names);
 }
@@ -398,6 +411,7 @@ static bool finish(void *source, struct error *err)
 	struct heap_source *heap = source;
 	const struct source_context *context = heap->context;
 	(void)err;
+	heap->is_finishing = true;
 	if (heap_attachment_look(heap->attachment, true))
 		forget_replaced_programs(heap);
 	bool is_cleaning_up = context->interrupted && context->launched;

@@ -3,6 +3,7 @@
 #include "core/base/intmap.h"
 #include "core/base/self.h"
 #include "record/process/procfs.h"
+#include "record/sources/inject/thread_waits.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,12 +26,19 @@
 #define PATIENCE_NS UINT64_C(10000000000)
 #define GOOD_MOMENT_PATIENCE_NS 2000000000u
 
+struct timed_wait {
+	pid_t tid;
+	struct thread_wait wait;
+};
+
 struct standstill_job {
 	struct standstill_request request;
 	struct standstill standstill;
 	pthread_mutex_t lock; /* guards the array of threads against growing */
+	ARRAY(struct timed_wait) waits;
 	pthread_t tracer;
 	bool has_tracer;
+	struct sigaction on_suspension;
 	sem_t is_ready, is_over;
 	atomic_bool is_abandoned;
 	enum standstill_outcome outcome;
@@ -64,37 +72,30 @@ static char state_of(pid_t tid)
 	return letter;
 }
 
-/* A write that waits for room would return early, with only a part written. */
-static bool is_waiting_to_write(pid_t tid, struct buffer *scratch)
-{
-	if (!procfs_read(scratch, "/proc/%d/syscall", tid))
-		return false;
-	char *end;
-	long number = strtol(buffer_string(scratch), &end, 10);
-	return *end == ' ' &&
-	       (number == SYS_write || number == SYS_writev || number == SYS_sendto ||
-		number == SYS_sendmsg) &&
-	       state_of(tid) == 'S';
-}
-
-static bool is_good_moment(pid_t pid, struct error *err)
+static bool is_good_moment(struct standstill_job *job, struct error *err)
 {
 	struct pid_list tids = {0};
 	struct buffer scratch = {0};
-	pid_t writer = 0;
+	pid_t pid = job->request.pid, writer = 0;
 	bool shares_memory =
 		syscall(SYS_kcmp, pid, procfs_parent(pid, &scratch), KCMP_VM, 0, 0) == 0;
 	procfs_threads(pid, &tids);
-	for (size_t i = 0; !writer && i < tids.count; i++)
-		writer = is_waiting_to_write(tids.items[i], &scratch) ? tids.items[i] : 0;
+	job->waits.count = 0;
+	for (size_t i = 0; !writer && i < tids.count; i++) {
+		struct thread_wait wait = thread_wait_examine(tids.items[i], &scratch);
+		writer = wait.would_be_cut_short ? tids.items[i] : 0;
+		if (wait.timeout_ms)
+			ARRAY_PUSH(&job->waits, (struct timed_wait){tids.items[i], wait});
+	}
 	buffer_release(&scratch);
 	free(tids.items);
 	if (shares_memory)
 		return error_set(err, "it shares its memory with its parent");
-	return !writer || error_set(err,
-				    "its thread %d is waiting in the middle of a write, which "
-				    "stopping it would cut short. Try again when that has ended",
-				    writer);
+	return !writer ||
+	       error_set(err,
+			 "its thread %d is waiting in the middle of a write or a read, which "
+			 "stopping it would cut short. Try again when that has ended",
+			 writer);
 }
 
 static void add_thread(struct standstill_job *job, struct hold hold)
@@ -180,16 +181,19 @@ static bool stop_after_exec(struct standstill_job *job, struct error *err)
 	sem_post(&job->is_ready);
 	if (!seized)
 		return error_set_errno(err, failure, "ptrace is not allowed here");
-	while (!job->is_abandoned) {
+	for (uint64_t start_ns = self_now_ns();
+	     !job->is_abandoned && self_now_ns() - start_ns < PATIENCE_NS;) {
 		siginfo_t info = {0};
 		if (waitid(P_PID, (id_t)pid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) != 0 ||
 		    (info.si_pid && info.si_code != CLD_TRAPPED))
 			break;
 		if (!info.si_pid) {
 			nap(POLL_NS);
+		} else if (info.si_status >> 8 == PTRACE_EVENT_STOP) {
+			ptrace((info.si_status & 0xff) == SIGTRAP ? PTRACE_CONT : PTRACE_LISTEN,
+			       pid, NULL, NULL);
 		} else if (info.si_status >> 8 != PTRACE_EVENT_EXEC) {
-			ptrace(PTRACE_CONT, pid, NULL,
-			       (void *)(intptr_t)(info.si_status >> 8 ? 0 : info.si_status));
+			ptrace(PTRACE_CONT, pid, NULL, (void *)(intptr_t)info.si_status);
 		} else {
 			/* This stop is inside the call, whose result is yet to be stored. */
 			ptrace(PTRACE_INTERRUPT, pid, NULL, NULL);
@@ -259,9 +263,11 @@ static void release_all(struct standstill_job *job)
 static enum standstill_outcome try_once(struct standstill_job *job, struct error *err)
 {
 	bool after_exec = job->request.after_exec;
-	if (!after_exec && !is_good_moment(job->request.pid, err))
+	if (!after_exec && !is_good_moment(job, err))
 		return STANDSTILL_AGAIN;
 	bool stopped = after_exec ? stop_after_exec(job, err) : stop_all(job, err);
+	for (size_t i = 0; i < job->waits.count; i++)
+		thread_wait_shorten(&job->waits.items[i].wait, job->waits.items[i].tid);
 	enum standstill_outcome outcome = stopped ? do_work(job, err) : STANDSTILL_FAILED;
 	release_all(job);
 	return outcome;
@@ -279,6 +285,14 @@ static void *trace(void *argument)
 	return NULL;
 }
 
+/* Ctrl-Z must not suspend us while others stand still, so it waits. There is one job at a time. */
+static atomic_bool is_suspension_due;
+
+static void put_off_suspension(int signal)
+{
+	is_suspension_due = signal;
+}
+
 struct standstill_job *standstill_start(const struct standstill_request *request)
 {
 	struct standstill_job *job = mem_zalloc(1, sizeof *job);
@@ -288,6 +302,9 @@ struct standstill_job *standstill_start(const struct standstill_request *request
 	pthread_mutex_init(&job->lock, NULL);
 	sem_init(&job->is_ready, 0, 0);
 	sem_init(&job->is_over, 0, 0);
+	sigaction(SIGTSTP,
+		  &(struct sigaction){.sa_handler = put_off_suspension, .sa_flags = SA_RESTART},
+		  &job->on_suspension);
 	sigset_t all, before;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -325,6 +342,9 @@ bool standstill_finish(struct standstill_job *job, struct error *err)
 		watch_over(job);
 		pthread_join(job->tracer, NULL);
 	}
+	sigaction(SIGTSTP, &job->on_suspension, NULL);
+	if (atomic_exchange(&is_suspension_due, false))
+		kill(getpid(), SIGTSTP);
 	bool done = job->outcome == STANDSTILL_DONE;
 	if (!done)
 		*err = job->err;
@@ -333,6 +353,7 @@ bool standstill_finish(struct standstill_job *job, struct error *err)
 	pthread_mutex_destroy(&job->lock);
 	buffer_release(&job->standstill.maps);
 	free(job->standstill.threads.items);
+	free(job->waits.items);
 	free(job);
 	return done;
 }
