@@ -16,6 +16,7 @@ PARTS = [
     "whole_stacks",
     "perf_data",
     "heap",
+    "heap_attach",
     "scale",
     "causal",
 ]
