@@ -6,10 +6,15 @@
 /* The options cannot be parsed before this is known, since it decides what -c means. */
 static bool asks_to_record(char **argv)
 {
+	static const char *const targets[] = {
+		"--", "--pid", "-a", "--all-cpus", "--system-wide", "--cpu", "--cgroup"};
 	for (; *argv; argv++) {
 		struct span word = span_of(*argv);
-		if (span_is(word, "--") || span_is(word, "--pid") || span_starts(word, "--pid=") ||
-		    (span_eat(&word, "-p") && (!word.len || !char_is_letter(word.ptr[0]))))
+		struct span flag = span_take(word, span_find_char(word, '='));
+		for (size_t i = 0; i < COUNT_OF(targets); i++)
+			if (span_is(flag, targets[i]))
+				return true;
+		if (span_eat(&word, "-p") && (!word.len || !char_is_letter(word.ptr[0])))
 			return true;
 	}
 	return false;
@@ -37,6 +42,7 @@ int main(int argc, char **argv)
 		.summary = "profile a program, or read a profile, and draw a flame graph",
 		.usage = "[OPTIONS] -- COMMAND [ARGUMENT...]\n"
 			 "[OPTIONS] --pid PID[,PID...]\n"
+			 "[OPTIONS] -a | --cpu LIST | --cgroup PATH\n"
 			 "[OPTIONS] [FILE...]",
 		.description =
 			"With a command or --pid, records where the time goes and writes "
@@ -65,7 +71,8 @@ int main(int argc, char **argv)
 	command.inputs = arguments.operands;
 	command.input_count = arguments.operand_count;
 	command.record.command = arguments.command;
-	command.recording = arguments.command || command.record.pids.count;
+	command.recording = arguments.command || command.record.pids.count ||
+			    record_is_of_machine(&command.record);
 
 	struct error err;
 	if (!command_check(&command, &err))

@@ -16,6 +16,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 /* How often we look whether the target is still there, and redraw the status. */
@@ -85,14 +86,33 @@ static void describe_descendants(const struct source_context *context, struct bu
 	free(found.items);
 }
 
+static void describe_machine(const struct record_options *options, struct buffer *description)
+{
+	if (options->cgroup)
+		buffer_printf(description, "cgroup %s%s", options->cgroup,
+			      options->cpus ? " on " : "");
+	if (options->cpus)
+		buffer_printf(description, "CPU %s", options->cpus);
+	if (options->cgroup || options->cpus)
+		return;
+	struct utsname here;
+	buffer_printf(description, "all of %s", uname(&here) == 0 ? here.nodename : "the machine");
+}
+
 static bool find_target(struct run *run, struct error *err)
 {
 	const struct pid_list *pids = &run->options->pids;
+	char *const *command = run->options->command;
 	struct buffer description = {0};
-	bool ok = pids->count || fork_command(run, &description, err);
+	bool has_command = !pids->count && command && command[0];
+	if (record_is_of_machine(run->options)) {
+		describe_machine(run->options, &description);
+		buffer_add_string(&description, has_command ? ", during " : "");
+	}
+	bool ok = !has_command || fork_command(run, &description, err);
 	for (size_t i = 0; ok && i < pids->count; i++)
 		ok = add_process(run, pids->items[i], &description, err);
-	if (ok)
+	if (ok && pids->count)
 		describe_descendants(&run->session.context, &description);
 	struct recording *recording = run->session.context.recording;
 	recording->command = recording_keep(recording, buffer_span(&description));
@@ -106,7 +126,7 @@ static bool target_is_gone(struct run *run)
 		return launch_has_exited(&run->launch);
 	while (run->alive.count && !procfs_is_alive(run->alive.items[run->alive.count - 1]))
 		run->alive.count--;
-	return !run->alive.count;
+	return !run->alive.count && run->options->pids.count;
 }
 
 /* Returns early for a signal, for a thread that is done and, if `for_exit`, the command's exit. */

@@ -153,8 +153,9 @@ static node_id thread_node(struct converter *converter, const struct recording_t
 	snprintf(pid, sizeof pid, "%d", (int)thread->pid);
 	snprintf(tid, sizeof tid, "%d", (int)thread->tid);
 	converter->text.len = 0;
-	spelling_add_thread(&converter->text, options, span_of(thread->name), span_of(pid),
-			    span_of(tid));
+	spelling_add_thread(&converter->text, options,
+			    span_of(recording_root_name(converter->recording, thread)),
+			    span_of(pid), span_of(tid));
 	name_id name = profile_name(converter->profile, buffer_span(&converter->text));
 	profile_offer_frame(converter->profile, name, (struct frame_info){.origin = ORIGIN_THREAD});
 	/* What --skip-after has cut starts with a function. */

@@ -104,7 +104,7 @@ static void add_sample(struct writer *writer, struct buffer *out,
 	const struct recording *recording = writer->recording;
 	const struct recording_stack *stack = &recording->stacks.items[sample->stack];
 	const struct recording_thread *thread = &recording->threads.items[stack->thread];
-	struct span name = span_trim(span_of(thread->name));
+	struct span name = span_trim(span_of(recording_root_name(recording, thread)));
 	text_add_on_one_line(out, name.len ? name : SPAN(FRAME_UNKNOWN));
 	if (recording->options->naming.include_tid)
 		buffer_printf(out, "-%d/%d", (int)thread->pid, (int)thread->tid);

@@ -138,6 +138,11 @@ void diag_status(const char *format, ...)
 	buffer_release(&line);
 }
 
+void diag_print(const char *text)
+{
+	replace_status(span_of(text), false);
+}
+
 void diag_status_clear(void)
 {
 	replace_status(SPAN(""), false);

@@ -29,6 +29,9 @@ void diag_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void diag_info(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void diag_detail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Prints text that is ready for a terminal, as it is. */
+void diag_print(const char *text);
+
 /* Prints the error and returns EXIT_FAILED, for `return diag_fail(&err);` in main(). */
 int diag_fail(const struct error *err);
 

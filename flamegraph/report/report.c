@@ -1,6 +1,7 @@
 #include "flamegraph/report/report.h"
 
 #include "collapse/analysis/origin.h"
+#include "collapse/analysis/processes.h"
 #include "collapse/analysis/ranking.h"
 #include "core/base/diag.h"
 #include "flamegraph/report/source_file.h"
@@ -122,12 +123,26 @@ static void quote_hottest_line(struct report *report, const struct ranking_row *
 	source_file_release(&file);
 }
 
+static void put_processes(struct report *report)
+{
+	struct process_share shares[HEAVIEST_COUNT];
+	size_t count = processes_heaviest(report->profile, shares, COUNT_OF(shares));
+	if (count)
+		page_put_paragraph(&report->page, INK_TITLE, SPAN("The heaviest processes:"));
+	for (size_t i = 0; i < count; i++) {
+		page_printf(&report->page, INK_PLAIN, "%6.1f%%  ", shares[i].percent);
+		page_put(&report->page, INK_PLAIN, shares[i].name);
+		page_end_line(&report->page);
+	}
+}
+
 void report_print_heaviest(struct profile *profile)
 {
 	if (diag_level() == DIAG_QUIET)
 		return;
 	origin_infer(profile);
 	struct report report = {profile, page_for(STDERR_FILENO), .limit = HEAVIEST_COUNT};
+	put_processes(&report);
 	struct ranking ranking;
 	rank(&ranking, profile, RANKING_OWN, ORDER_USUAL);
 	if (ranking.rows.count) {
@@ -142,8 +157,7 @@ void report_print_heaviest(struct profile *profile)
 		if (ranking.rows.count)
 			put_table(&report, "The heaviest functions:", &ranking);
 	}
-	diag_status_clear();
-	fputs(buffer_string(&report.page.text), stderr);
+	diag_print(buffer_string(&report.page.text));
 	ranking_release(&ranking);
 	buffer_release(&report.page.text);
 }

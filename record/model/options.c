@@ -5,6 +5,11 @@ void record_options_release(struct record_options *options)
 	free(options->pids.items);
 }
 
+bool record_is_of_machine(const struct record_options *options)
+{
+	return options->all_cpus || options->cpus || options->cgroup;
+}
+
 bool record_saves(const struct record_options *options)
 {
 	return options->save || options->output;

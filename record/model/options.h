@@ -56,7 +56,8 @@ enum record_news {
 struct record_options {
 	/* record_option_table: what to record, and how. */
 	struct pid_list pids;
-	bool no_children;
+	bool no_children, all_cpus;
+	const char *cpus, *cgroup;
 	unsigned frequency;
 	const char *event;
 	enum sampler_choice sampler;
@@ -91,6 +92,8 @@ struct record_options {
 };
 
 void record_options_release(struct record_options *options);
+/* Whether the target is whatever runs on processors, and not some processes. */
+bool record_is_of_machine(const struct record_options *options);
 /* Whether the recorder itself writes a perf.data file. */
 bool record_saves(const struct record_options *options);
 void record_tell(const struct record_options *options, enum record_news kind, const char *format,

@@ -304,6 +304,8 @@ static void on_fork(struct pipeline *pipeline, const struct event *event)
 		if (from->jit && !task->process->jit)
 			inherit_generated_code(pipeline->recording, task->process, from,
 					       event->time_ns);
+		if (from->cgroup)
+			tasks_move(task, span_of(from->cgroup));
 	}
 }
 
@@ -325,6 +327,9 @@ void pipeline_push(struct pipeline *pipeline, const struct event *event)
 		return;
 	case EVENT_MMAP:
 		on_mmap(pipeline, event);
+		return;
+	case EVENT_CGROUP:
+		tasks_move(task_of(pipeline, event), event->comm.name);
 		return;
 	case EVENT_COMM:
 		on_comm(pipeline, event);

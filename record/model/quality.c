@@ -299,6 +299,8 @@ bool record_has_samples(const struct recording *recording, struct error *err)
 		buffer_add_string(&text, "the recording ended before --delay was over");
 	else if (options->heap)
 		buffer_add_string(&text, "no allocated memory was seen");
+	else if (record_is_of_machine(options) && !options->event)
+		buffer_add_string(&text, "nothing ran there during the recording");
 	else if (options->off_cpu)
 		buffer_add_string(&text, "no thread was blocked; record without --off-cpu to see "
 					 "what they were running");

@@ -274,6 +274,13 @@ uint32_t recording_labels(struct recording *recording, struct recording_thread t
 	return index;
 }
 
+const char *recording_root_name(const struct recording *recording,
+				const struct recording_thread *thread)
+{
+	bool by_process = recording->processor_count && !recording->options->naming.include_tid;
+	return by_process && thread->process_name ? thread->process_name : thread->name;
+}
+
 static struct span keep_label(struct recording *recording, struct span text)
 {
 	return names_text(recording->index->labels, names_intern(recording->index->labels, text));

@@ -92,8 +92,10 @@ struct recording {
 	enum weight_unit unit;
 	const char *event; /* "cpu-clock", "cycles", "wall", "off-cpu", "heap"... */
 	const char *command;
-	unsigned frequency;		/* in Hz; 0 if samples are not taken by time */
-	unsigned processor_count;	/* if the target is all that runs on them; else 0 */
+	unsigned frequency; /* in Hz; 0 if samples are not taken by time */
+	/* Not 0 if the target is whatever runs on processors, and then roots are processes. It is
+	 * their number, or 1 for a cgroup. */
+	unsigned processor_count;
 	uint64_t start_ns, duration_ns; /* on the samples' clock; the start is 0 if unknown */
 	struct recording_clock clock;
 	ARRAY(uint64_t) run_starts; /* with --repeat: when each run began, in order */
@@ -146,6 +148,9 @@ uint32_t recording_address(struct recording *recording, struct recording_address
 uint32_t recording_frame(struct recording *recording, uint32_t caller, uint32_t address);
 uint32_t recording_thread(struct recording *recording, uint32_t pid, uint32_t tid,
 			  struct span name);
+/* What stands at the root of a thread's stacks. */
+const char *recording_root_name(const struct recording *recording,
+				const struct recording_thread *thread);
 /* Copies the strings. A thread that `is_minor` is the first to lose its ids. */
 uint32_t recording_labels(struct recording *recording, struct recording_thread thread,
 			  bool is_minor);

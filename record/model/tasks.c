@@ -56,6 +56,12 @@ void tasks_rename(struct task *task, struct span name)
 	task->thread = RECORDING_NONE;
 }
 
+void tasks_move(struct task *task, struct span cgroup)
+{
+	replace_string(&task->process->cgroup, cgroup);
+	task->thread = RECORDING_NONE;
+}
+
 uint32_t tasks_thread(struct task *task, struct recording *recording)
 {
 	if (task->thread == RECORDING_NONE) {

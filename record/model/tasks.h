@@ -54,6 +54,8 @@ struct process *tasks_find_process(const struct tasks *tasks, uint32_t pid);
 struct task *tasks_get(struct tasks *tasks, uint32_t pid, uint32_t tid);
 /* The name of a first thread is its process's too. */
 void tasks_rename(struct task *task, struct span name);
+/* Puts its process into a cgroup. Its other threads follow with the next period. */
+void tasks_move(struct task *task, struct span cgroup);
 /* The task's labels, as an index into the recording's `threads`. */
 uint32_t tasks_thread(struct task *task, struct recording *recording);
 /* The process loses its code, as it does in an exec. */

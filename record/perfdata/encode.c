@@ -18,11 +18,11 @@ struct sample_record {
 	struct perf_event_header header;
 	uint64_t ip;
 	uint32_t pid, tid;
-	uint64_t time_ns, period, chain_length;
+	uint64_t time_ns; /* followed by the processor if there is one, the period and the chain */
 };
 
 #define MAX_CHAIN_LENGTH \
-	((PERF_DATA_MAX_RECORD_BYTES - sizeof(struct sample_record)) / sizeof(uint64_t))
+	((PERF_DATA_MAX_RECORD_BYTES - sizeof(struct sample_record)) / sizeof(uint64_t) - 3)
 
 _Static_assert(UNWIND_END_COUNT <= PERF_DATA_SAMPLE_END_MASK + 1, "the format has no more room");
 
@@ -136,6 +136,8 @@ static void end_record(struct perf_data_encoder *encoder, const struct event *ev
 	add_u32(encoder, event->pid);
 	add_u32(encoder, event->tid);
 	add_u64(encoder, time_in_file(encoder, event->time_ns));
+	if (encoder->recording->processor_count)
+		add_u64(encoder, 0);
 	set_size(&encoder->out, encoder->record_start);
 }
 
@@ -281,16 +283,37 @@ static bool make_chain(struct perf_data_encoder *encoder, const struct recording
 	return true;
 }
 
+/* The history may not have them: a file can begin anywhere, and a source can know a name from
+ * elsewhere. */
+static void add_labels(struct perf_data_encoder *encoder, const struct recording_thread *thread,
+		       uint64_t time_ns)
+{
+	if (thread->cgroup) {
+		struct perf_data_cgroup record = {{PERF_DATA_CGROUP_TYPE},
+						  .time_ns = time_in_file(encoder, time_ns),
+						  .pid = thread->pid};
+		memcpy(record.magic, PERF_DATA_CGROUP_MAGIC, sizeof record.magic);
+		size_t start = encoder->out.len;
+		buffer_add_bytes(&encoder->out, &record, sizeof record);
+		add_name(&encoder->out, span_of(thread->cgroup));
+		set_size(&encoder->out, start);
+	}
+	if (thread->process_name && thread->pid != thread->tid) {
+		intmap_remove(&encoder->named, thread->pid);
+		add_comm(encoder, &(struct event){EVENT_COMM, thread->pid, thread->pid, time_ns,
+						  .comm.name = span_of(thread->process_name)});
+	}
+	add_comm(encoder, &(struct event){EVENT_COMM, thread->pid, thread->tid, time_ns,
+					  .comm.name = span_of(thread->name)});
+}
+
 static void add_sample(struct perf_data_encoder *encoder, const struct recording_sample *sample)
 {
 	const struct recording_stack *stack = &encoder->recording->stacks.items[sample->stack];
 	const struct recording_thread *thread = &encoder->recording->threads.items[stack->thread];
-	/* The history may not have it: a source can know a name from elsewhere. */
 	if (intmap_get(&encoder->named, thread->tid) != stack->thread) {
+		add_labels(encoder, thread, sample->time_ns);
 		intmap_put(&encoder->named, thread->tid, stack->thread);
-		add_comm(encoder,
-			 &(struct event){EVENT_COMM, thread->pid, thread->tid, sample->time_ns,
-					 .comm.name = span_of(thread->name)});
 	}
 
 	struct sample_record record = {
@@ -298,7 +321,6 @@ static void add_sample(struct perf_data_encoder *encoder, const struct recording
 		.pid = thread->pid,
 		.tid = thread->tid,
 		.time_ns = time_in_file(encoder, sample->time_ns),
-		.period = sample->weight,
 	};
 	enum unwind_end end = make_chain(encoder, stack, &record) ? stack->end : UNWIND_COPY_SHORT;
 	record.header.misc |= end << PERF_DATA_SAMPLE_END_SHIFT;
@@ -306,10 +328,17 @@ static void add_sample(struct perf_data_encoder *encoder, const struct recording
 		record.header.misc |= PERF_DATA_SAMPLE_BLOCKED;
 	if (stack->ready)
 		record.header.misc |= PERF_DATA_SAMPLE_READY;
-	record.chain_length = encoder->chain.count;
-	record.header.size = (uint16_t)(sizeof record + record.chain_length * sizeof(uint64_t));
+	size_t start = encoder->out.len;
 	buffer_add_bytes(&encoder->out, &record, sizeof record);
-	buffer_add_bytes(&encoder->out, encoder->chain.items, record.header.size - sizeof record);
+	if (encoder->recording->processor_count) {
+		add_u32(encoder, stack->cpu - 1);
+		add_u32(encoder, 0);
+	}
+	add_u64(encoder, sample->weight);
+	add_u64(encoder, encoder->chain.count);
+	buffer_add_bytes(&encoder->out, encoder->chain.items,
+			 encoder->chain.count * sizeof(uint64_t));
+	set_size(&encoder->out, start);
 }
 
 uint64_t perf_data_running_kernel_anchor(void)

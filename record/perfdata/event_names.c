@@ -166,7 +166,15 @@ static bool next_range(struct span *list, uint64_t *first, uint64_t *last)
 	return (!range.len || span_to_u64(range, last)) && *last <= MAX_CPU;
 }
 
-static bool lists_cpu(struct span list, int cpu)
+bool event_name_is_cpu_list(struct span list)
+{
+	bool ok = list.len;
+	for (uint64_t first, last; ok && list.len;)
+		ok = next_range(&list, &first, &last) && first <= last;
+	return ok;
+}
+
+bool event_name_lists_cpu(struct span list, int cpu)
 {
 	for (uint64_t first, last; next_range(&list, &first, &last);)
 		if (first <= (uint64_t)cpu && (uint64_t)cpu <= last)
@@ -184,7 +192,7 @@ static void place_on_pmu(const struct perf_named_event *event, uint32_t pmu_type
 		placement.config |= (uint64_t)pmu_type << PMU_TYPE_SHIFT;
 	for (uint64_t first, last; next_range(&cpus, &first, &last);)
 		for (placement.cpu = (int)first; placement.cpu <= (int)last; placement.cpu++)
-			if (lists_cpu(online, placement.cpu))
+			if (event_name_lists_cpu(online, placement.cpu))
 				ARRAY_PUSH(placements, placement);
 }
 

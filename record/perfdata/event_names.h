@@ -50,3 +50,7 @@ const char *event_name_of(const struct perf_event_attr *attr);
 struct span perf_event_type(struct span event);
 /* A filter that has modifiers or a prefix matches exactly; any other matches the event's type. */
 bool perf_event_matches(struct span event, struct span filter);
+
+/* Lists of processors, as the kernel writes them: "0-3,8". */
+bool event_name_is_cpu_list(struct span list);
+bool event_name_lists_cpu(struct span list, int cpu);

@@ -87,6 +87,18 @@ struct perf_data_mark {
 #define PERF_DATA_SAMPLE_BLOCKED (1u << 11)
 #define PERF_DATA_SAMPLE_READY (1u << 7)
 
+/* Our record of the cgroup that a process is in from now on; its path follows. perf fails on types
+ * that it does not know, but has ignored this one since 2013. */
+struct perf_data_cgroup {
+	struct perf_event_header header;
+	char magic[8];
+	uint64_t time_ns;
+	uint32_t pid, unused;
+};
+
+#define PERF_DATA_CGROUP_TYPE 65
+#define PERF_DATA_CGROUP_MAGIC "FKCGROUP"
+
 /* The text in a field that is padded with NULs. */
 static inline struct span perf_data_text(struct span field)
 {

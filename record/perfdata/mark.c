@@ -36,6 +36,7 @@ void perf_data_mark_write(struct buffer *out, const struct recording *recording,
 	add_string(&strings, "unit", unit_words[recording->unit]);
 	add_string(&strings, "event", recording->event);
 	add_string(&strings, "command", recording->command);
+	add_number(&strings, "processors", recording->processor_count);
 	add_number(&strings, "start_ns", recording->start_ns);
 	add_number(&strings, "clock_ns", recording->clock.clock_ns);
 	add_number(&strings, "unix_ns", recording->clock.unix_ns);
@@ -78,6 +79,7 @@ static void apply_run_start(struct span number, struct recording *recording)
 
 void perf_data_mark_apply(struct span strings, struct recording *recording)
 {
+	recording->processor_count = (unsigned)perf_data_mark_number(strings, "processors");
 	while (strings.len) {
 		struct span value = span_cut(&strings, '\0');
 		struct span key = span_cut(&value, '=');

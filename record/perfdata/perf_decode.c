@@ -92,7 +92,12 @@ static void take_sample(struct fields *fields, const struct perf_event_attr *att
 		fields_u64(fields);
 	if (type & PERF_SAMPLE_ID)
 		sample->counter_id = fields_u64(fields);
-	fields_items(fields, count_bits(type & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU)), WORD);
+	if (type & PERF_SAMPLE_STREAM_ID)
+		fields_u64(fields);
+	if (type & PERF_SAMPLE_CPU) {
+		sample->cpu = fields_u32(fields) + 1;
+		fields_u32(fields);
+	}
 	if (type & PERF_SAMPLE_PERIOD)
 		sample->weight = fields_u64(fields);
 	if (type & PERF_SAMPLE_READ)

@@ -248,6 +248,22 @@ static void take_kernel_record(struct reading *reading, struct perf_event_header
 		event_queue_add(reading->queue, &event);
 }
 
+static bool take_cgroup(struct reading *reading, struct span record)
+{
+	struct perf_data_cgroup cgroup;
+	if (record.len < sizeof cgroup)
+		return false;
+	memcpy(&cgroup, record.ptr, sizeof cgroup);
+	if (cgroup.header.type != PERF_DATA_CGROUP_TYPE ||
+	    memcmp(cgroup.magic, PERF_DATA_CGROUP_MAGIC, sizeof cgroup.magic) != 0)
+		return false;
+	event_queue_add(
+		reading->queue,
+		&(struct event){EVENT_CGROUP, cgroup.pid, cgroup.pid, cgroup.time_ns,
+				.comm.name = perf_data_text(span_drop(record, sizeof cgroup))});
+	return true;
+}
+
 static void keep_up(struct reading *reading, uint64_t offset)
 {
 	if (event_queue_bytes(reading->queue) > MAX_QUEUE_BYTES) {
@@ -274,7 +290,7 @@ static enum perf_data_step read_records(struct reading *reading, uint64_t *end_o
 			take_kernel_record(reading, header, record);
 		else if (header.type == RECORD_FINISHED_ROUND)
 			end_round(reading);
-		else
+		else if (!take_cgroup(reading, record))
 			perf_data_info_add_record(&reading->file.info, record);
 		if (count % CHECK_EVERY_RECORDS == 0)
 			keep_up(reading, perf_data_records_offset(records));

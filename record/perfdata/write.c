@@ -109,7 +109,8 @@ static struct attr_bytes make_attr(const struct recording *recording)
 		.size = sizeof(struct attr_bytes),
 		.freq = recording->frequency > 0,
 		.sample_period = recording->frequency ? recording->frequency : 1,
-		.sample_type = PERF_DATA_SAMPLE_FIELDS,
+		.sample_type = PERF_DATA_SAMPLE_FIELDS |
+			       (recording->processor_count ? PERF_SAMPLE_CPU : 0),
 		.sample_id_all = 1,
 		/* Otherwise perf warns that the kernel's mapping is missing. */
 		.exclude_kernel = !perf_data_find_kernel(recording, &(uint64_t){0}),

@@ -27,7 +27,7 @@ size_t event_packed_size(const struct event *event)
 			sample->piece_bytes.len;
 	else if (event->kind == EVENT_MMAP)
 		extra = event->mmap.path.len;
-	else if (event->kind == EVENT_COMM)
+	else if (event->kind == EVENT_COMM || event->kind == EVENT_CGROUP)
 		extra = event->comm.name.len;
 	return (sizeof *event + extra + 7) & ~(size_t)7;
 }
@@ -58,7 +58,7 @@ struct event *event_pack(const struct event *event, void *into)
 			append(&at, sample->piece_bytes.ptr, sample->piece_bytes.len);
 	} else if (event->kind == EVENT_MMAP) {
 		packed->mmap.path.ptr = append(&at, event->mmap.path.ptr, event->mmap.path.len);
-	} else if (event->kind == EVENT_COMM) {
+	} else if (event->kind == EVENT_COMM || event->kind == EVENT_CGROUP) {
 		packed->comm.name.ptr = append(&at, event->comm.name.ptr, event->comm.name.len);
 	}
 	return packed;
@@ -86,7 +86,7 @@ bool event_unpack(struct event *packed, size_t size)
 		packed->mmap.path.ptr = at;
 		return packed->mmap.path.len <= left &&
 		       packed->mmap.build_id_size <= EVENT_BUILD_ID_MAX;
-	} else if (packed->kind == EVENT_COMM) {
+	} else if (packed->kind == EVENT_COMM || packed->kind == EVENT_CGROUP) {
 		packed->comm.name.ptr = at;
 		return packed->comm.name.len <= left;
 	}

@@ -15,6 +15,7 @@ enum event_kind {
 	EVENT_FORK, /* a new thread if `pid` equals `parent.pid`, else a new process */
 	EVENT_EXIT,
 	EVENT_LOST,
+	EVENT_CGROUP, /* `comm.name` is the path of the process's group */
 	EVENT_SWITCH,
 };
 

@@ -25,7 +25,7 @@ static const struct source_kind *choose_source(const struct record_options *opti
 		return &source_heap;
 	if (options->sudo_flags && geteuid() != 0)
 		return &source_root;
-	return sampler_choose(options, err);
+	return record_is_of_machine(options) ? &source_machine : sampler_choose(options, err);
 }
 
 static struct recording_clock read_clocks(void)
@@ -173,7 +173,7 @@ static bool rest(struct session *session)
 /* A server that puts itself in the background leaves a recording of its start alone. */
 static void note_survivors(const struct source_context *context)
 {
-	if (context->launched && !context->interrupted &&
+	if (context->launched && !context->interrupted && !record_is_of_machine(context->options) &&
 	    !procfs_is_alive(context->pids.items[0]) &&
 	    pipeline_has_process(context->pipeline, procfs_is_alive))
 		recording_note(

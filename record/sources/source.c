@@ -10,10 +10,27 @@
 /* A prime, so that sampling does not fall into step with a program's timers. */
 #define MAX_LISTED_PIDS 20
 #define DEFAULT_FREQUENCY 997
+#define LOWEST_FREQUENCY 19
 #define MAX_QUEUE_BYTES (512u << 20)
+
+/* So that a busy machine gives about 6,000 samples a second at most. */
+static unsigned machine_frequency(void)
+{
+	static const struct {
+		long most_processors;
+		unsigned hertz;
+	} rates[] = {{4, 499}, {32, 199}, {64, 99}, {128, 49}};
+	long processors = sysconf(_SC_NPROCESSORS_ONLN);
+	for (size_t i = 0; i < COUNT_OF(rates); i++)
+		if (processors <= rates[i].most_processors)
+			return rates[i].hertz;
+	return LOWEST_FREQUENCY;
+}
 
 unsigned source_frequency(const struct record_options *options)
 {
+	if (!options->frequency && record_is_of_machine(options))
+		return machine_frequency();
 	return options->frequency ? options->frequency : DEFAULT_FREQUENCY;
 }
 

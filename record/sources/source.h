@@ -53,6 +53,7 @@ struct source_kind {
 
 extern const struct source_kind source_deep;
 extern const struct source_kind source_heap;
+extern const struct source_kind source_machine;
 extern const struct source_kind source_perf_events;
 extern const struct source_kind source_ptrace;
 extern const struct source_kind source_root;
