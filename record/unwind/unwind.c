@@ -399,6 +399,8 @@ static bool keeps_frame_pointer(const struct walk *walk)
 {
 	const struct arch *arch = walk->arch;
 	const struct cfi_rule *rule = &walk->site->rule;
+	if (walk->site->keeps_frame_pointer)
+		return true;
 	if (walk->site->kind != SITE_RULE)
 		return walk->site->kind == SITE_FRAME_POINTER;
 	int32_t slot = unwind_rule_slot(rule, arch->fp);
@@ -432,8 +434,11 @@ static void follow_chain(struct walk *walk)
 	const struct unwind_sample *sample = walk->sample;
 	for (size_t at = place_in_chain(walk); at && at < sample->chain_count; at++) {
 		struct unwind_frame caller;
-		if (!keeps_frame_pointer(walk) || !may_be_return_address(walk, sample->chain[at]) ||
-		    !locate(walk, sample->chain[at] & walk->arch->address_mask, false, &caller))
+		/* Go plants the return address that ends a stack, with no call before it. */
+		if (!keeps_frame_pointer(walk) ||
+		    !locate(walk, sample->chain[at] & walk->arch->address_mask, false, &caller) ||
+		    !(may_be_return_address(walk, sample->chain[at]) ||
+		      (walk->site->keeps_frame_pointer && unwind_place_is_start(caller.place))))
 			break;
 		add_frame(walk, &caller);
 	}
@@ -481,6 +486,8 @@ struct unwind_result unwinder_walk(struct unwinder *unwinder, const struct unwin
 		if (end == UNWIND_COPY_SHORT) {
 			missing_addr = walk.missing_addr;
 			size_t count = unwinder->frames.count;
+			if (walk.site->has_left_stack)
+				end = UNWIND_BAD_FRAME;
 			follow_chain(&walk);
 			if (count == unwinder->frames.count && count < MAX_STACK_DEPTH &&
 			    is_far_from_frame(&walk, missing_addr))

@@ -152,19 +152,43 @@ static void infer_from_prologue(const struct arch *arch, struct unwind_place pla
 		site->kind = SITE_LIKELY_RULE;
 }
 
-/* Go saves the frame pointer just below the return address. On aarch64 it keeps that address at the
- * bottom of the frame instead. */
-static bool know_go_frame(const struct arch *arch, struct unwind_place place, struct cfi_rule *rule)
+static bool is_go_function(struct unwind_place place, const char *name)
+{
+	uint64_t start;
+	struct span symbol = span_of(module_symbol_at(place.module, place.elf_vaddr, &start));
+	span_eat_end(&symbol, ".abi0");
+	return span_is(symbol, name);
+}
+
+/* Go saves the frame pointer just below the return address, which its .debug_frame does not say. On
+ * aarch64 it keeps that address at the bottom of the frame instead.
+ *
+ * Three functions make their calls on the scheduler's stack. Two never return, and so start it.
+ * From the third, only the frame pointer leads back to the goroutine. */
+static bool know_go_frame(const struct arch *arch, struct unwind_place place, bool interrupted,
+			  struct site *site)
 {
 	uint32_t size;
 	if (!module_go_frame_size(place.module, place.elf_vaddr, &size))
 		return false;
+	struct cfi_rule *rule = &site->rule;
 	*rule = rule_after_call(arch, size);
-	rule->is_root = unwind_place_is_start(place);
-	if (size && arch->link == arch->pc)
+	rule->is_root = unwind_place_is_start(place) ||
+			(!interrupted && (is_go_function(place, "runtime.mcall") ||
+					  is_go_function(place, "runtime.morestack")));
+	if (arch->link != arch->pc) {
+		if (size)
+			add_slot(rule, arch->link, -(int32_t)size);
+		return true;
+	}
+	site->keeps_frame_pointer = !interrupted;
+	site->has_left_stack = !interrupted && is_go_function(place, "runtime.systemstack");
+	if (site->has_left_stack) {
+		rule->cfa_register = arch->fp;
+		rule->cfa_offset = 2 * WORD;
+	}
+	if (size || site->has_left_stack)
 		add_slot(rule, arch->fp, -2 * WORD);
-	else if (size)
-		add_slot(rule, arch->link, -(int32_t)size);
 	return true;
 }
 
@@ -224,7 +248,8 @@ static void work_out(struct unwind_rules *rules, struct unwind_place place, bool
 		site->rule = rule_of_signal_frame(arch);
 	else if (plt.len && interrupted)
 		site->rule = rule_after_call(arch, arch->plt_pushed(plt, plt_offset));
-	else if (compile(rules, place, &site->rule) || know_go_frame(arch, place, &site->rule) ||
+	else if (know_go_frame(arch, place, interrupted, site) ||
+		 compile(rules, place, &site->rule) ||
 		 (interrupted && know_gap_in_tables(arch, place, site)))
 		return;
 	else if (is_entry_code(rules, place) || (!interrupted && unwind_place_is_start(place)))

@@ -19,8 +19,10 @@ struct site {
 	enum site_kind kind;
 	/* Signal handlers and coroutines return to the start of a function, not to after a call. */
 	bool is_trampoline;
-	uint64_t function_start; /* for SITE_UNKNOWN; 0 if there is no symbol */
-	struct cfi_rule rule;	 /* last, and cut after its saved registers */
+	bool keeps_frame_pointer; /* though the rule does not show it */
+	bool has_left_stack;	  /* its callers are on another, which no longer copy would hold */
+	uint64_t function_start;  /* for SITE_UNKNOWN; 0 if there is no symbol */
+	struct cfi_rule rule;	  /* last, and cut after its saved registers */
 };
 
 /* Set `arch`; the rest starts as zeros. */
