@@ -1,8 +1,9 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.16)
 project(flamekit VERSION 0.1.0 DESCRIPTION "Flame graph toolkit" LANGUAGES C)
 
 option(FLAMEKIT_WERROR "Treat warnings as errors" OFF)
 option(FLAMEKIT_CAIRO "Draw PNG and PDF, through cairo" ON)
+option(FLAMEKIT_STATIC "Build only stackrecord and flamegraph, as files that need no library" OFF)
 option(FLAMEKIT_TESTS "Build the unit tests and fuzz targets" OFF)
 option(FLAMEKIT_LIBFUZZER "Link the fuzz targets with libFuzzer (needs clang)" OFF)
 set(FLAMEKIT_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
@@ -14,14 +15,25 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+if(FLAMEKIT_STATIC)
+  set(FLAMEKIT_STATIC_PROGRAMS flamegraph stackrecord)
+  set(FLAMEKIT_CAIRO OFF)
+  set(FLAMEKIT_TESTS OFF)
+endif()
+
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 # Each folder uses only those before it.
 foreach(folder core demangle symbols record collapse flamegraph causal)
-  add_subdirectory(${folder})
+  if(NOT (FLAMEKIT_STATIC AND folder STREQUAL "causal"))
+    add_subdirectory(${folder})
+  endif()
 endforeach()
+if(FLAMEKIT_STATIC)
+  include(cmake/Static.cmake)
+endif()
 include(cmake/Install.cmake)
 
 if(FLAMEKIT_TESTS)

@@ -18,6 +18,7 @@ PARTS = [
     "heap",
     "heap_attach",
     "scale",
+    "push",
     "causal",
 ]
 

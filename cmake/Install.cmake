@@ -32,6 +32,10 @@ set(CPACK_PACKAGE_DESCRIPTION
   "Records Rust, C and C++ programs without perf, frame pointers or root, reads
 other profilers' output, and draws interactive flame graphs.")
 set(CPACK_PACKAGE_FILE_NAME flamekit-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+if(FLAMEKIT_STATIC)
+  set(CPACK_GENERATOR TGZ)
+  string(APPEND CPACK_PACKAGE_FILE_NAME -static)
+endif()
 set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
@@ -39,5 +43,5 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # Programs that we run and libraries that we open, which dpkg-shlibdeps cannot see.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "fonts-dejavu-core")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "binutils, cargo, libdebuginfod1, linux-perf, sudo, xdg-utils")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "binutils, cargo, libcurl4, libdebuginfod1, linux-perf, sudo, xdg-utils")
 include(CPack)

@@ -10,6 +10,10 @@ add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wvla
   -Wno-missing-field-initializers -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 add_link_options(LINKER:--as-needed)
+if(FLAMEKIT_STATIC)
+  add_compile_definitions(FLAMEKIT_STATIC)
+  add_compile_options(-ffunction-sections -fdata-sections)
+endif()
 if(FLAMEKIT_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -41,6 +45,9 @@ endfunction()
 
 # flamekit_program(NAME SOURCE LIBRARY): a program in bin/.
 function(flamekit_program name source library)
+  if(FLAMEKIT_STATIC AND NOT name IN_LIST FLAMEKIT_STATIC_PROGRAMS)
+    return()
+  endif()
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ${library})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
@@ -51,6 +58,9 @@ endfunction()
 
 # flamekit_alias(NAME PROGRAM): another name for a program that looks at its argv[0].
 function(flamekit_alias name program)
+  if(FLAMEKIT_STATIC)
+    return()
+  endif()
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   file(CREATE_LINK ${program} ${PROJECT_BINARY_DIR}/bin/${name} SYMBOLIC)
   install(FILES ${PROJECT_BINARY_DIR}/bin/${name} TYPE BIN)
@@ -66,7 +76,11 @@ function(flamekit_module name)
   set_target_properties(${name} PROPERTIES
     C_VISIBILITY_PRESET hidden
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/${FLAMEKIT_BIN_TO_MODULES})
-  install(TARGETS ${name} DESTINATION ${FLAMEKIT_MODULE_DIR})
+  if(FLAMEKIT_STATIC)
+    set_property(GLOBAL APPEND PROPERTY FLAMEKIT_RUNTIMES ${name})
+  else()
+    install(TARGETS ${name} DESTINATION ${FLAMEKIT_MODULE_DIR})
+  endif()
 endfunction()
 
 # flamekit_embed(TARGET NAME FILE...): generates NAME.inc, the files' bytes one after another as

@@ -7,7 +7,7 @@
 #include "core/base/memory.h"
 #include "demangle/cpp_outline.h"
 
-#include <libiberty/demangle.h>
+#include <demangle.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <time.h>

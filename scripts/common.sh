@@ -28,11 +28,37 @@ is_offered() {
 	LC_ALL=C apt-cache policy "$1" | grep 'Candidate: [0-9]' >/dev/null
 }
 
+# The packages of the group "build" for other package managers, as each one's command.
+declare -A build_commands=(
+	[dnf]="dnf install binutils-devel cairo-devel cmake elfutils-devel expat-devel fontconfig-devel
+		gcc libdeflate-devel libzstd-devel make pcre2-devel pkgconf-pkg-config xz-devel zlib-devel"
+	[pacman]="pacman -S --needed binutils cairo cmake expat fontconfig gcc libdeflate libelf make
+		pcre2 pkgconf xz zlib zstd"
+	[apk]="apk add binutils-dev cairo-dev cmake elfutils-dev expat-dev fontconfig-dev gcc
+		libdeflate-dev linux-headers make musl-dev pcre2-dev pkgconf xz-dev zlib-dev zstd-dev"
+)
+
+# name_packages GROUP...: says what to install on a system that is not Debian's kin.
+name_packages() {
+	local manager group others=()
+	for manager in dnf pacman apk ""; do
+		[ -z "$manager" ] || ! command -v "$manager" >/dev/null || break
+	done
+	for group; do
+		if [ "$group" = build ] && [ -n "$manager" ]; then
+			say "if the build lacks something, run as root: $(xargs <<<"${build_commands[$manager]}")"
+		else
+			others+=("$group")
+		fi
+	done
+	[ "${#others[@]}" -eq 0 ] || say "this needs your system's equivalents of these Debian" \
+		"packages: $(packages "${others[@]}" | xargs)"
+}
+
 # install_packages GROUP...: installs what is missing on Debian and Ubuntu, and lists it elsewhere.
 install_packages() {
 	if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
-		say "this needs your system's equivalents of these Debian packages:" \
-			"$(packages "$@" | xargs)"
+		name_packages "$@"
 		return
 	fi
 	local package missing=() offered=()
@@ -56,11 +82,12 @@ install_packages() {
 		apt-get install -y -qq --no-install-recommends "${offered[@]}" >/dev/null
 }
 
-# Installs each package of the group "conda" in a folder of its own, where kit.conda_tool() looks.
+# install_conda_packages [GROUP]: installs each package of the group, by default "conda", in a folder
+# of its own, where kit.conda_tool() looks.
 install_conda_packages() {
 	command -v micromamba >/dev/null || return 0
 	local package prefix
-	for package in $(packages conda); do
+	for package in $(packages "${1:-conda}"); do
 		prefix=${XDG_CACHE_HOME:-$HOME/.cache}/flamekit/conda/${package%%[=<>]*}
 		[ ! -s "$prefix/conda-meta/history" ] || continue
 		say "installing $package with micromamba"

@@ -10,7 +10,7 @@ void *real_find(void *_Atomic *slot, const char *name)
 	int saved_errno = errno;
 	/* On x86-64 dlsym() may give the condition variables of 2002, which have another layout. */
 	void *function = NULL;
-#ifdef __x86_64__
+#if defined(__x86_64__) && defined(__GLIBC__)
 	if (dlvsym && strncmp(name, "pthread_cond_", strlen("pthread_cond_")) == 0)
 		function = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
 #endif

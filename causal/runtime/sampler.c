@@ -5,6 +5,7 @@
  * returns, but only at the scheduler's tick. A sample weighs the processor time since the last
  * one, so the two can be mixed, and one that is lost costs nothing. */
 #include "causal/runtime/runtime.h"
+#include "core/base/portable.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,7 +38,7 @@ static void *open_event(uint32_t period_ns)
 				0);
 	if (fd < 0)
 		return NULL;
-	struct f_owner_ex owner = {F_OWNER_TID, gettid()};
+	struct f_owner_ex owner = {F_OWNER_TID, (pid_t)real_call(SYS_gettid, 0, 0, 0, 0, 0, 0)};
 	void *page = MAP_FAILED;
 	/* glibc's name for fcntl() is unknown to musl. */
 	if (real_call(SYS_fcntl, fd, F_SETOWN_EX, (long)&owner, 0, 0, 0) == 0 &&
@@ -51,7 +52,7 @@ static void *open_event(uint32_t period_ns)
 static int open_timer(uint32_t period_ns)
 {
 	struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SAMPLE_SIGNAL};
-	event._sigev_un._tid = gettid();
+	event.sigev_notify_thread_id = (pid_t)real_call(SYS_gettid, 0, 0, 0, 0, 0, 0);
 	int id;
 	if (real_call(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, (long)&event, (long)&id, 0, 0, 0))
 		return -1;

@@ -4,6 +4,9 @@
 #include "core/base/bounds.h"
 #include "core/base/text.h"
 
+/* From so many undecided lines on, enough repeats settle the matter before the end. */
+#define MANY_LINES (1u << 19)
+
 /* A caller in the previous line. Sorted lines share most of theirs. */
 struct caller {
 	size_t end; /* the offset after its `;` */
@@ -113,6 +116,26 @@ static void decide(struct folded *folded, enum folded_columns columns)
 	folded->undecided.count = 0;
 }
 
+/* How many different stacks there are if each line has two counts. */
+static size_t count_differential_stacks(const struct folded *folded)
+{
+	struct names *stacks = names_new();
+	struct buffer key = {0};
+	for (size_t i = 0; i < folded->undecided.count; i++) {
+		const struct undecided_line *line = &folded->undecided.items[i];
+		struct span leaf = names_text(folded->undecided_texts, line->text);
+		span_cut_last_word(&leaf);
+		key.len = 0;
+		buffer_add_bytes(&key, &line->parent, sizeof line->parent);
+		buffer_add(&key, leaf);
+		names_intern(stacks, buffer_span(&key));
+	}
+	size_t count = names_count(stacks);
+	names_free(stacks);
+	buffer_release(&key);
+	return count;
+}
+
 /* Steps through the frames that are not yet in `callers`, and leaves the last one in `stack`. */
 static node_id walk_callers(struct folded *folded, struct span *stack)
 {
@@ -151,6 +174,10 @@ static void parse_line(struct folded *folded, struct chunk *chunk, struct span l
 	if (folded->columns == COLUMNS_DETECT && ends_in_count(stack)) {
 		name_id text = names_intern(folded->undecided_texts, stack);
 		ARRAY_PUSH(&folded->undecided, (struct undecided_line){parent, text, count});
+		size_t lines = folded->undecided.count;
+		if (lines >= MANY_LINES && !(lines & (lines - 1)) &&
+		    count_differential_stacks(folded) * 2 <= lines)
+			decide(folded, COLUMNS_PLAIN);
 		return;
 	}
 	if (folded->columns == COLUMNS_DETECT)
@@ -185,26 +212,6 @@ static size_t last_boundary(struct span text)
 static bool is_settled(const void *state)
 {
 	return ((const struct folded *)state)->columns != COLUMNS_DETECT;
-}
-
-/* How many different stacks there are if each line has two counts. */
-static size_t count_differential_stacks(const struct folded *folded)
-{
-	struct names *stacks = names_new();
-	struct buffer key = {0};
-	for (size_t i = 0; i < folded->undecided.count; i++) {
-		const struct undecided_line *line = &folded->undecided.items[i];
-		struct span leaf = names_text(folded->undecided_texts, line->text);
-		span_cut_last_word(&leaf);
-		key.len = 0;
-		buffer_add_bytes(&key, &line->parent, sizeof line->parent);
-		buffer_add(&key, leaf);
-		names_intern(stacks, buffer_span(&key));
-	}
-	size_t count = names_count(stacks);
-	names_free(stacks);
-	buffer_release(&key);
-	return count;
 }
 
 static void note_ambiguity(const struct folded *folded, const char *how_many)

@@ -52,11 +52,7 @@ struct outbox *outbox_new(struct http_settings settings, size_t limit_bytes,
 		free(outbox);
 		return NULL;
 	}
-	pthread_condattr_t attributes;
-	pthread_condattr_init(&attributes);
-	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-	pthread_cond_init(&outbox->changed, &attributes);
-	pthread_condattr_destroy(&attributes);
+	worker_init_condition(&outbox->changed);
 	pthread_mutex_init(&outbox->lock, NULL);
 	return outbox;
 }

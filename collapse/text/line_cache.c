@@ -1,5 +1,6 @@
 #include "collapse/text/line_cache.h"
 
+#include "core/base/bounds.h"
 #include "core/base/hash.h"
 
 #define MAX_CACHE_BYTES (12u << 20)
@@ -75,7 +76,9 @@ struct span line_cache_push_known(struct line_cache *cache, struct line_stack *s
 			if (last)
 				last->successor = line;
 		}
-		ARRAY_PUSH(stack, line);
+		/* One frame past the limit is enough to have the input refused. */
+		if (stack->count <= MAX_STACK_DEPTH)
+			ARRAY_PUSH(stack, line);
 		at += line->len;
 		last = line;
 	}

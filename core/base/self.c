@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -14,6 +15,43 @@ const char *self_version(void)
 {
 	return FLAMEKIT_VERSION;
 }
+
+#ifdef FLAMEKIT_STATIC
+
+/* From cmake/Static.cmake. It ends with a row of zeros. */
+extern const struct self_module self_carried_modules[];
+
+char *self_module_path(const char *file_name, struct error *err)
+{
+	const struct self_module *module = self_carried_modules;
+	while (module->file_name && strcmp(module->file_name, file_name) != 0)
+		module++;
+	if (!module->file_name) {
+		error_format(err, 0, "this static build of flamekit lacks %s", file_name);
+		return NULL;
+	}
+	int fd = memfd_create(file_name, MFD_CLOEXEC);
+	ssize_t size = module->end - module->start;
+	if (fd >= 0 && write(fd, module->start, (size_t)size) == size)
+		return mem_format("/proc/%d/fd/%d", getpid(), fd);
+	error_format(err, errno, "cannot unpack %s into memory", file_name);
+	if (fd >= 0)
+		close(fd);
+	return NULL;
+}
+
+bool self_is_static(void)
+{
+	return true;
+}
+
+void *self_open_library(const char *name, struct error *err)
+{
+	error_format(err, 0, "this static build of flamekit cannot load %s", name);
+	return NULL;
+}
+
+#else
 
 char *self_module_path(const char *file_name, struct error *err)
 {
@@ -48,6 +86,8 @@ void *self_open_library(const char *name, struct error *err)
 		error_format(err, 0, "%s", dlerror());
 	return library;
 }
+
+#endif
 
 char *self_preload_setting(const char *file_name, struct error *err)
 {

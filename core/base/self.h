@@ -5,9 +5,14 @@
 
 #include <stdint.h>
 
+/* A module within the static build's own file. */
+struct self_module {
+	const char *file_name, *start, *end;
+};
+
 const char *self_version(void);
 /* The absolute path of one of our modules, such as "libflamekit-heap.so", in the build tree or
- * installed. The caller frees it. NULL if it is missing. */
+ * installed, or a copy that lasts as long as we run. The caller frees it. NULL if it is missing. */
 char *self_module_path(const char *file_name, struct error *err);
 /* Whether this is the build that is one file, and can load no library. */
 bool self_is_static(void);

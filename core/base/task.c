@@ -15,6 +15,7 @@ static void *run(void *argument)
  * later. That is as long as most tasks take, so the thread starts on any other processor. */
 static bool start_elsewhere(struct task *task)
 {
+#ifdef __GLIBC__
 	int here = sched_getcpu();
 	if (here < 0 || sched_getaffinity(0, sizeof task->processors, &task->processors) != 0)
 		return false;
@@ -27,6 +28,10 @@ static bool start_elsewhere(struct task *task)
 		       pthread_create(&task->thread, &attributes, run, task) == 0;
 	pthread_attr_destroy(&attributes);
 	return started;
+#else
+	(void)task; /* musl cannot place a thread before it starts. */
+	return false;
+#endif
 }
 
 bool task_start_thread(struct task *task, void (*work)(void *context), void *context)

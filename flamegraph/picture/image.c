@@ -19,16 +19,22 @@ const char *__lsan_default_suppressions(void)
 
 const struct cairo_module *image_load_module(struct error *err)
 {
+	if (self_is_static()) {
+		error_format(err, 0,
+			     "this static build of flamekit draws only SVG, which an ordinary one "
+			     "turns into PNG or PDF");
+		return NULL;
+	}
 	char *path = self_module_path(CAIRO_MODULE_FILE, err);
 	if (!path)
 		return NULL;
-	void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+	void *library = self_open_library(path, err);
 	free(path);
 	const struct cairo_module *module =
 		library ? dlsym(library, NAME_OF(CAIRO_MODULE_SYMBOL)) : NULL;
 	if (!module)
 		error_format(err, 0, "PNG and PDF need cairo, which cannot be loaded: %s",
-			     dlerror());
+			     library ? dlerror() : err->message);
 	return module;
 }
 

@@ -8,7 +8,7 @@
 /* No record has room for more of a stack. */
 #define MAX_COPY_BYTES 65536
 /* Its frames stand between a program's and the C library's, but are no part of either. */
-#define OWN_LIBRARY "/libflamekit-timer.so"
+#define OWN_LIBRARY "libflamekit-timer.so"
 
 struct chain {
 	const uint64_t *items;

@@ -34,6 +34,15 @@ bool worker_start(struct worker *worker, const char *name, void (*run)(void *con
 	return !failure || error_set_errno(err, failure, "cannot start a thread");
 }
 
+void worker_init_condition(pthread_cond_t *condition)
+{
+	pthread_condattr_t attributes;
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+	pthread_cond_init(condition, &attributes);
+	pthread_condattr_destroy(&attributes);
+}
+
 void worker_join(struct worker *worker)
 {
 	if (worker->running)

@@ -18,6 +18,8 @@ struct worker {
 
 bool worker_start(struct worker *worker, const char *name, void (*run)(void *context),
 		  void *context, struct error *err);
+/* One whose timed waits are on the clock of self_now_ns(). */
+void worker_init_condition(pthread_cond_t *condition);
 /* Waits for run() to return, if it was started. */
 void worker_join(struct worker *worker);
 /* Asks that the calling thread get a processor as soon as it wakes, as far as we may. */

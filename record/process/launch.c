@@ -1,6 +1,7 @@
 #include "record/process/launch.h"
 
 #include "core/base/diag.h"
+#include "core/base/portable.h"
 #include "core/base/span.h"
 
 #include <errno.h>

@@ -1,5 +1,6 @@
 #include "record/sinks/saved_file.h"
 
+#include "core/base/portable.h"
 #include "core/base/self.h"
 #include "record/model/options.h"
 #include "record/model/period.h"

@@ -4,6 +4,7 @@
 
 #include "core/base/buffer.h"
 #include "core/base/intmap.h"
+#include "core/base/portable.h"
 
 #define STUB_SIZE 16
 #define SHORT_STUB_SIZE 8

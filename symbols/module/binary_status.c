@@ -1,6 +1,7 @@
 /* What a binary lacks, and what the user can do about it. */
 #include "symbols/module/binary.h"
 
+#include "core/base/self.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/search/debuginfod.h"
 
@@ -132,7 +133,8 @@ enum module_status binary_assess(struct module *module, struct buffer *out)
 	if (binary->search.unreadable)
 		buffer_printf(out, " %s", binary->search.unreadable);
 	if (debuginfod_lacks_library())
-		buffer_add_string(out,
-				  " DEBUGINFOD_URLS is set, but libdebuginfod is not installed.");
+		buffer_printf(out, " DEBUGINFOD_URLS is set, but %s.",
+			      self_is_static() ? "this static build cannot download"
+					       : "libdebuginfod is not installed");
 	return status;
 }

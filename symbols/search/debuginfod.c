@@ -51,7 +51,7 @@ static struct {
 
 static void load_library(void)
 {
-	void *handle = dlopen("libdebuginfod.so.1", RTLD_NOW | RTLD_LOCAL);
+	void *handle = self_open_library("libdebuginfod.so.1", &(struct error){0});
 	if (!handle)
 		return;
 	library.begin = dlsym(handle, "debuginfod_begin");

@@ -37,6 +37,16 @@ def test_a_deeper_stack_than_the_limit_is_refused(text):
     assert "deeper than the limit" in capped("stackcollapse", stdin=text, status=1).err
 
 
+@pytest.mark.slow
+def test_memory_does_not_follow_repeated_lines():
+    deep = "  a`f\n  1\n" + "  a`f\n" * 8_000_000 + "  1\n"
+    assert (
+        "deeper than" in capped("stackcollapse", "-n1", stdin=deep, status=1, memory=250 * MIB).err
+    )
+    done = capped("stackcollapse", "-n1", stdin="a 1 2\n" * 8_000_000, memory=150 * MIB)
+    assert done.out == "a 1 16000000\n" and "ambiguous" in done.err
+
+
 def test_the_longest_name():
     longest = "main;" + "x" * MIB + " 1\n"
     assert capped("stackcollapse", stdin=longest).out == longest

@@ -1,5 +1,6 @@
 #include "record/runtime/heap/own_hooks.h"
 
+#include "core/base/portable.h"
 #include "record/hooks/hook_page.h"
 #include "record/runtime/heap/heap_channel.h"
 #include "record/runtime/heap/heap_runtime.h"

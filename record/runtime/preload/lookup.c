@@ -1,5 +1,6 @@
 #include "record/runtime/preload/lookup.h"
 
+#include "core/base/portable.h"
 #include "record/runtime/raw.h"
 
 #include <link.h>

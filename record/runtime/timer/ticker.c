@@ -1,5 +1,6 @@
 #include "record/runtime/timer/ticker.h"
 
+#include "core/base/portable.h"
 #include "record/runtime/preload/lookup.h"
 #include "record/runtime/raw.h"
 
@@ -200,7 +201,7 @@ void ticker_begin(struct ticker *ticker)
 	struct sigevent how = {.sigev_value.sival_int = OUR_MARK,
 			       .sigev_signo = timer_signal,
 			       .sigev_notify = SIGEV_THREAD_ID,
-			       ._sigev_un._tid = (pid_t)ticker->tid};
+			       .sigev_notify_thread_id = (pid_t)ticker->tid};
 	int timer = 0;
 	if (RAW(SYS_timer_create, settings->clock, &how, &timer) != 0) {
 		settings->refused_count++;

@@ -1,5 +1,6 @@
 #include "record/sources/inject/errand.h"
 
+#include "core/base/portable.h"
 #include "record/process/procfs.h"
 
 #include <elf.h>

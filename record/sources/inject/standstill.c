@@ -1,6 +1,7 @@
 #include "record/sources/inject/standstill.h"
 
 #include "core/base/intmap.h"
+#include "core/base/portable.h"
 #include "core/base/self.h"
 #include "record/process/procfs.h"
 #include "record/sources/inject/thread_waits.h"

@@ -117,6 +117,17 @@ static struct perf_event_attr sampling_attr(const struct recording *recording, b
 	return attr;
 }
 
+/* The word of bit fields, of which older kernel headers do not name these. */
+#define FLAG_BUILD_ID (UINT64_C(1) << 34)
+#define FLAG_INHERIT_THREAD (UINT64_C(1) << 35)
+typedef uint64_t __attribute__((may_alias)) flags_word;
+
+static flags_word *flags_of(struct perf_event_attr *attr)
+{
+	return (flags_word *)((char *)attr + offsetof(struct perf_event_attr, read_format) +
+			      sizeof attr->read_format);
+}
+
 /* Older kernels cannot count a counter's losses (before 6.0), keep it from child processes (before
  * 5.13) or give build ids (before 5.12). */
 static void add_newer_features(struct perf_event_attr *attr, bool no_children)
@@ -126,11 +137,11 @@ static void add_newer_features(struct perf_event_attr *attr, bool no_children)
 	if (!try_on_self(newer, -1))
 		*attr = newer;
 	newer = *attr;
-	newer.build_id = 1;
+	*flags_of(&newer) |= FLAG_BUILD_ID;
 	if (!try_on_self(newer, -1))
 		*attr = newer;
 	newer = *attr;
-	newer.inherit_thread = 1;
+	*flags_of(&newer) |= FLAG_INHERIT_THREAD;
 	if (no_children && !try_on_self(newer, -1))
 		*attr = newer;
 }
@@ -271,7 +282,7 @@ static void plan_waits(struct perf_plan *plan, struct recording *recording, bool
 	plan->switches = sampling_attr(recording, true);
 	plan->switches.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
 	plan->switches.sample_period = 1;
-	plan->switches.inherit_thread = plan->main.inherit_thread;
+	*flags_of(&plan->switches) |= *flags_of(&plan->main) & FLAG_INHERIT_THREAD;
 	plan->switches.read_format = plan->main.read_format;
 	if (recording->arch)
 		plan->switches.sample_stack_user = SWITCH_STACK_COPY_BYTES;

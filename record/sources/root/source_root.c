@@ -1,4 +1,5 @@
 /* Records through sudo. See wire.h. */
+#include "core/base/portable.h"
 #include "core/base/self.h"
 #include "record/model/naming.h"
 #include "record/perfdata/encode.h"
