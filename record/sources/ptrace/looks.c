@@ -206,7 +206,8 @@ static void sample_stopped(struct looks *looks, const struct pending_stop *stop)
 	struct event event = {EVENT_SAMPLE, .time_ns = now_ns,
 			      .sample = thread_capture_sample(&looks->capture, thread->tid,
 							      least(size, to_own_data))};
-	struct stopped_thread stopped = {thread->tid, sp, sp + to_own_data};
+	struct stopped_thread stopped = {thread->tid, sp, sp + to_own_data,
+					 looks->capture.registers.value[arch_native()->fp]};
 	switched_stacks_add(&looks->switched, &thread->process->map, stopped, &event.sample);
 	looks->usual_stack_bytes = (looks->usual_stack_bytes * (AVERAGED_STOPS - 1) +
 				    event.sample.stack.len + event.sample.piece_bytes.len) /

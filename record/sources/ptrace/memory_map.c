@@ -11,6 +11,8 @@
 #define HEAP_STACK_BYTES (256u << 10)
 /* So have the heaps of glibc and Go, which start at a multiple of this. */
 #define ARENA_BYTES (64u << 20)
+/* Since Go 1.26, its heap starts at any multiple of this, and grows by it. */
+#define CHUNK_BYTES (4u << 20)
 
 static const struct procfs_mapping *mapping_at(const struct memory_map *map, uint64_t runtime_addr)
 {
@@ -68,7 +70,8 @@ static bool is_whole_stack(const struct memory_map *map, const struct procfs_map
 {
 	const struct procfs_mapping *below = mapping_at(map, stack->map.start - 1);
 	return stack->map.path.len ||
-	       (below && !below->writable && !below->map.inode && stack->map.start % ARENA_BYTES);
+	       (below && !below->writable && !below->map.inode && stack->map.start % ARENA_BYTES &&
+		(stack->map.start | stack->map.end) % CHUNK_BYTES);
 }
 
 bool memory_map_has(const struct memory_map *map, uint64_t runtime_addr)

@@ -10,6 +10,7 @@
 #define SEARCHED_BYTES (64u << 10)
 /* The frame that switched stacks lies this close below what it handed over. */
 #define SWITCHING_FRAME_BYTES 1024u
+#define GOROUTINE_BYTES (16u << 10)
 
 /* glibc and musl keep a thread's own data at the top of its stack, but for the first thread's. */
 static bool is_own(const struct procfs_mapping *stack, struct stopped_thread thread)
@@ -84,16 +85,33 @@ static struct span add_piece(struct search *search, uint64_t pointer)
 			 size > FIRST_FRAMES_BYTES ? size - FIRST_FRAMES_BYTES : 0);
 }
 
-void switched_stacks_add(struct switched_stacks *stacks, const struct memory_map *map,
-			 struct stopped_thread thread, struct event_sample *sample)
+/* Go runs its scheduler and its collector on another stack. Nothing marks off a goroutine's in the
+ * heap, but the frame pointers lead there. */
+static void add_goroutine(struct switched_stacks *stacks, const struct memory_map *map,
+			  struct stopped_thread thread, struct span copy)
+{
+	uint64_t fp = thread.fp, inner = 0;
+	while (fp > inner && fp - thread.sp < copy.len && copy.len - (fp - thread.sp) >= WORD) {
+		inner = fp;
+		memcpy(&fp, copy.ptr + (inner - thread.sp), WORD);
+	}
+	if (!inner || fp % WORD || fp - thread.sp < copy.len || !memory_map_has(map, fp) ||
+	    memory_map_stack_at(map, fp))
+		return;
+	size_t size = thread_capture_read(
+		thread.tid, fp, buffer_reserve(&stacks->bytes, GOROUTINE_BYTES), GOROUTINE_BYTES);
+	stacks->bytes.len += size;
+	ARRAY_PUSH(&stacks->pieces, (struct event_piece){fp, size});
+}
+
+static void add_segments(struct switched_stacks *stacks, const struct memory_map *map,
+			 struct stopped_thread thread, struct span copy)
 {
 	static const struct procfs_mapping unknown;
 	const struct procfs_mapping *first = memory_map_stack_at(map, thread.sp);
 	if (first && is_own(first, thread))
 		return;
 	struct search search = {stacks, map, thread, first ? first : &unknown};
-	stacks->pieces.count = stacks->bytes.len = 0;
-	struct span copy = sample->stack;
 	/* An alternate stack may have a guard page too, and a signal's frame is large. */
 	if (copy.len > SEARCHED_BYTES)
 		copy = first ? span_drop(copy, copy.len - FIRST_FRAMES_BYTES)
@@ -103,6 +121,17 @@ void switched_stacks_add(struct switched_stacks *stacks, const struct memory_map
 		copy = add_piece(&search, earlier);
 	if (search.way_back)
 		add_piece(&search, search.way_back);
+}
+
+void switched_stacks_add(struct switched_stacks *stacks, const struct memory_map *map,
+			 struct stopped_thread thread, struct event_sample *sample)
+{
+	stacks->pieces.count = stacks->bytes.len = 0;
+	add_segments(stacks, map, thread, sample->stack);
+	if (!stacks->pieces.count)
+		add_goroutine(stacks, map, thread, sample->stack);
+	if (!stacks->pieces.count)
+		return;
 	sample->pieces = stacks->pieces.items;
 	sample->piece_count = stacks->pieces.count;
 	sample->piece_bytes = buffer_span(&stacks->bytes);

@@ -14,6 +14,7 @@ struct switched_stacks {
 struct stopped_thread {
 	pid_t tid;
 	uint64_t sp, thread_pointer;
+	uint64_t fp;
 };
 
 /* Adds them to a sample that has its stack, and which then borrows from `stacks`. */
