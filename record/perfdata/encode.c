@@ -1,6 +1,7 @@
 #include "record/perfdata/encode.h"
 
 #include "core/base/intmap.h"
+#include "record/perfdata/perf_decode.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -148,7 +149,7 @@ static void add_mmap(struct perf_data_encoder *encoder, const struct event *even
 	uint16_t misc =
 		event->pid == EVENT_KERNEL_PID ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
 	begin_record(encoder, PERF_RECORD_MMAP2,
-		     mmap->build_id_size ? misc | PERF_RECORD_MISC_MMAP_BUILD_ID : misc);
+		     mmap->build_id_size ? misc | MISC_MMAP_BUILD_ID : misc);
 	add_u32(encoder, event->pid);
 	add_u32(encoder, event->tid);
 	add_u64(encoder, mmap->start);

@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 
 /* Newer than some of the kernel headers that we build with. */
-#define MISC_MMAP_BUILD_ID (1u << 14)
 #define FORMAT_LOST (1u << 4)
 #define BRANCH_HW_INDEX (1u << 17)
 #define BRANCH_COUNTERS (1u << 19)

@@ -5,6 +5,9 @@
 
 #include <linux/perf_event.h>
 
+/* Newer than some of the kernel headers that we build with. */
+#define MISC_MMAP_BUILD_ID (1u << 14)
+
 enum perf_decoded {
 	PERF_DECODED_EVENT,
 	PERF_DECODED_OTHER, /* sound but of no use to us, such as a mapping of data */

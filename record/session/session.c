@@ -45,7 +45,7 @@ bool session_open(struct session *session, const struct record_options *options,
 	recording->live = recording->is_period = true;
 	recording->clock = read_clocks();
 	pthread_mutex_init(&session->lock, NULL);
-	pthread_cond_init(&session->changed, NULL);
+	worker_init_condition(&session->changed);
 	session->context = (struct source_context){options, recording, pipeline_new(recording),
 						   .caller = caller};
 	if (options->async && !(session->tasks = async_view_open(&session->context, err)))
@@ -165,7 +165,7 @@ static bool rest(struct session *session)
 	struct timespec until = source_timespec(self_now_ns() + SOURCE_COLLECT_MS * NS_PER_MS);
 	pthread_mutex_lock(&session->lock);
 	if (!session->end_ns)
-		pthread_cond_clockwait(&session->changed, &session->lock, CLOCK_MONOTONIC, &until);
+		pthread_cond_timedwait(&session->changed, &session->lock, &until);
 	pthread_mutex_unlock(&session->lock);
 	return !session->end_ns;
 }

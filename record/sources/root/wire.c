@@ -1,5 +1,6 @@
 #include "record/sources/root/wire.h"
 
+#include "core/base/portable.h"
 #include "core/base/self.h"
 #include "core/io/descriptor.h"
 #include "record/perfdata/fields.h"
