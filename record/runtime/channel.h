@@ -13,6 +13,8 @@
 /* "KEY:FD:PATH", the numbers in hexadecimal. The memory is at PATH, or else open as FD. The key
  * tells our file from whatever else is there. */
 #define CHANNEL_VARIABLE "FLAMEKIT_CHANNEL"
+/* In an environment, it stands before settings of ours that the program is not to see. */
+#define CHANNEL_HIDING_MARK "FLAMEKIT_ADDED="
 #define CHANNEL_FILE_NAME "flamekit-channel"
 #define CHANNEL_VERSION 2u
 

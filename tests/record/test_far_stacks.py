@@ -51,6 +51,14 @@ def test_perf_alone_cuts_them_and_loads_nothing():
     assert "[]" in done.err and share(done.stacks, "[truncated]") > 85
 
 
+def test_beside_perf_events_the_environment_shows_nothing_of_ours():
+    script = f"{workload('far_stacks')} deep 100 >/dev/null; env"
+    settings = {"PATH": "/usr/bin:/bin", "PWD": "/"}
+    done = record("events", "-q", "--", "sh", "-c", script, env=settings, cwd="/")
+    assert sorted(done.err.split()) == ["PATH=/usr/bin:/bin", "PWD=/"]
+    assert whole_share(done.stacks, "deep") > 85
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("way", ["events", "user", "timer", "ptrace"])
 def test_a_stack_of_2_mb_gets_its_share(way):

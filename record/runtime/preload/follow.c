@@ -12,8 +12,8 @@
 
 #define PRELOAD "LD_PRELOAD="
 #define CHANNEL CHANNEL_VARIABLE "="
-/* Marks an environment to which we have added, and from which the program is to see us gone. */
-#define ADDED "FLAMEKIT_ADDED="
+#define SANITIZER "ASAN_OPTIONS="
+#define ANY_ORDER "verify_asan_link_order=0"
 #define MAX_SETTING_BYTES 4096
 /* A new environment is made on the stack, which may be small. */
 #define MAX_SETTINGS 1024
@@ -29,7 +29,7 @@ static char own_preload[MAX_SETTING_BYTES], own_channel[128];
 EXPORT const char *__asan_default_options(void);
 const char *__asan_default_options(void)
 {
-	return "verify_asan_link_order=0";
+	return ANY_ORDER;
 }
 
 static void keep_setting(char *into, size_t size, const char *prefix, const char *enders)
@@ -47,10 +47,41 @@ void follow_hide_settings(void)
 {
 	if (!is_connected)
 		return;
-	size_t count = raw_find_setting(environ, ADDED);
-	char **shorter = environ[count] ? raw_allocate((count + 1) * sizeof *shorter) : NULL;
-	if (shorter)
-		environ = memcpy(shorter, environ, count * sizeof *shorter);
+	size_t mark = raw_find_setting(environ, CHANNEL_HIDING_MARK), count = mark, kept = mark;
+	while (environ[count])
+		count++;
+	char **shorter = count > mark ? raw_allocate(count * sizeof *shorter) : NULL;
+	if (!shorter)
+		return;
+	memcpy(shorter, environ, mark * sizeof *shorter);
+	for (size_t i = mark + 1; i < count; i++)
+		if (!raw_after(environ[i], PRELOAD) && !raw_after(environ[i], CHANNEL) &&
+		    !raw_after(environ[i], SANITIZER))
+			shorter[kept++] = environ[i];
+	environ = shorter;
+}
+
+static bool can_see_library(void)
+{
+	return *own_preload &&
+	       RAW(SYS_faccessat, AT_FDCWD, own_preload + sizeof PRELOAD - 1, R_OK) == 0;
+}
+
+/* system() and popen() start programs behind our back, with this very environment. */
+void follow_check_library(void)
+{
+	char *setting = follow_is_active() && !writer_is_borrowed() && environ
+				? environ[raw_find_setting(environ, PRELOAD)]
+				: NULL;
+	const char *others = setting ? raw_after(setting, own_preload) : NULL;
+	if (!others || (*others && *others != ':') || can_see_library())
+		return;
+	char *shorter = raw_allocate(strlen(setting) + 1);
+	if (!shorter)
+		return;
+	memcpy(shorter, PRELOAD, sizeof PRELOAD - 1);
+	memcpy(shorter + sizeof PRELOAD - 1, others, strlen(others));
+	environ[raw_find_setting(environ, PRELOAD)] = shorter;
 }
 
 struct channel *follow_start(const struct follow_hooks *wanted)
@@ -131,8 +162,7 @@ static bool is_32_bit(const char *path)
 /* The loader complains on stderr of a library that it cannot preload. */
 static bool can_enter(const struct launch *launch)
 {
-	return !has_filter && writer_is_open() && *own_preload &&
-	       RAW(SYS_faccessat, AT_FDCWD, own_preload + sizeof PRELOAD - 1, R_OK) == 0 &&
+	return !has_filter && writer_is_open() && can_see_library() &&
 	       (launch->way == BY_DESCRIPTOR || !is_32_bit(launch->program));
 }
 
@@ -153,7 +183,7 @@ static int start_with_us(const struct launch *launch)
 	    (wants_us ? has_us && has_channel : !has_us))
 		return start_as_asked(launch, launch->environment);
 
-	const char **changed = __builtin_alloca((count + 4) * sizeof *changed);
+	const char **changed = __builtin_alloca((count + 5) * sizeof *changed);
 	memcpy(changed, given, count * sizeof *changed);
 	if (given[at] && has_us != wants_us) {
 		const char *head = wants_us ? own_preload : PRELOAD;
@@ -166,7 +196,9 @@ static int start_with_us(const struct launch *launch)
 		changed[at] = joined;
 	}
 	if (wants_us && (!given[at] || !has_channel)) {
-		changed[count++] = ADDED;
+		changed[count++] = CHANNEL_HIDING_MARK;
+		if (!given[raw_find_setting(given, SANITIZER)])
+			changed[count++] = SANITIZER ANY_ORDER;
 		if (!given[at])
 			changed[count++] = own_preload;
 		if (!has_channel)

@@ -23,6 +23,9 @@ struct follow_hooks {
 struct channel *follow_start(const struct follow_hooks *hooks);
 /* Takes what we have added out of `environ`. Starting does so too. */
 void follow_hide_settings(void);
+/* Call it after a change of user or root. It takes our library out of the environment if the loader
+ * could no longer read it, and would say so on stderr. */
+void follow_check_library(void);
 /* Those that were given; all zeros before that. */
 const struct follow_hooks *follow_hooks(void);
 /* Calls before_filter(), if there is one, and ends what is done here. */

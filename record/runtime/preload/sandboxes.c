@@ -30,8 +30,12 @@ static bool is_other(long id, long call_for_own)
 #define WRAP(name, parameters, arguments, is_needed) \
 	EXPORT int name parameters                   \
 	{                                            \
-		keep_way_if(is_needed);              \
-		return NEXT(name) arguments;         \
+		bool is_change = is_needed;          \
+		keep_way_if(is_change);              \
+		int result = NEXT(name) arguments;   \
+		if (is_change)                       \
+			follow_check_library();      \
+		return result;                       \
 	}
 
 WRAP(unshare, (int flags), (flags), flags &HIDING_FLAGS)

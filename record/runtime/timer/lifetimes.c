@@ -75,6 +75,8 @@ static void begin_thread(struct seat *seat, uintptr_t stack_top)
 	seat->ticker.stack = (struct own_stack){stack_top};
 	seat->ticker.reach.stack_top = stack_top;
 	seat->ticker.reach.has_switched = false;
+	seat->ticker.reach.signal_low = (uintptr_t)seat->signal_stack;
+	seat->ticker.reach.signal_size = SIGNAL_STACK_BYTES;
 	NEXT(pthread_setspecific)(end_key, seat);
 	signal_stack_begin(seat->signal_stack);
 	ticker_begin(&seat->ticker);
@@ -230,6 +232,8 @@ static struct seat *seat_for(void *(*function)(void *), void *argument,
 	if (seat) {
 		seat->function = function;
 		seat->argument = argument;
+		seat->ticker.is_young = settings->tick_ns;
+		seat->ticker.young_weight_ns = 0;
 		seat->ticker.reach.stack_size = stack_size_of(attributes);
 	}
 	return seat;

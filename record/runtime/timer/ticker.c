@@ -12,6 +12,10 @@
 #define GLIBC_CANCEL_SIGNAL 32
 #define MUSL_CANCEL_SIGNAL 33
 #define OUR_MARK 0x666b6974
+#define YOUNG_TICKS 2
+#define MAX_OWED_TICKS 16
+/* Copying so much takes a noticeable part of a tick. */
+#define COSTLY_BYTES (128u << 10)
 #define HAS_RESTORER 0x04000000
 
 /* As the kernel has it. */
@@ -26,6 +30,7 @@ static struct timer_settings *settings;
 static int timer_signal;
 static struct action displaced;
 static _Atomic bool has_new_samples;
+static _Atomic int64_t owed_ns;
 static _Thread_local struct ticker *own_ticker __attribute__((tls_model("initial-exec")));
 
 #if defined(__x86_64__)
@@ -76,9 +81,58 @@ static void send_about_thread(struct ticker *ticker, enum timer_record_kind kind
 	ticker->has_sent = message_send(&message);
 }
 
+/* Weights */
+
+static uint64_t exact_cpu_ns(void)
+{
+	struct timespec used = {0};
+	RAW(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+}
+
+static int64_t clamped(int64_t value, int64_t least, int64_t most)
+{
+	return value < least ? least : value > most ? most : value;
+}
+
+/* On a busy machine a new thread tends to start just after a tick, so ticks find too little of
+ * short threads. The first moments of every thread are therefore measured by the exact clock, and
+ * what their samples fall short of that is owed to the next samples of such moments. */
+static void end_youth(struct ticker *ticker, uint64_t used_ns)
+{
+	int64_t tick_ns = (int64_t)settings->tick_ns, most_ns = MAX_OWED_TICKS * tick_ns;
+	ticker->is_young = false;
+	owed_ns += clamped((int64_t)used_ns, 0, YOUNG_TICKS * tick_ns) -
+		   (int64_t)ticker->young_weight_ns;
+	int64_t all_ns = owed_ns;
+	owed_ns -= all_ns - clamped(all_ns, -most_ns, most_ns);
+}
+
+static uint64_t weight_of(struct ticker *ticker, uint64_t expiry_count)
+{
+	uint64_t weight_ns = expiry_count * settings->interval_ns;
+	uint64_t used_ns = ticker->is_young ? exact_cpu_ns() : 0;
+	if (used_ns >= YOUNG_TICKS * settings->tick_ns && ticker->is_young)
+		end_youth(ticker, used_ns);
+	if (!ticker->is_young)
+		return weight_ns;
+	int64_t paid_ns =
+		clamped(owed_ns / 2, -(int64_t)weight_ns / 2, 2 * (int64_t)settings->tick_ns);
+	owed_ns -= paid_ns;
+	ticker->young_weight_ns += weight_ns;
+	return weight_ns + (uint64_t)paid_ns;
+}
+
+/* Samples */
+
 static bool is_ours_to_take(struct ticker *ticker, uintptr_t sp)
 {
 	struct timer_reach *reach = &ticker->reach;
+	if (settings->shallow_bytes && reach->signal_low != ticker->stack.signal_low) {
+		reach->signal_low = ticker->stack.signal_low;
+		reach->signal_size = ticker->stack.signal_top - reach->signal_low;
+		send_about_thread(ticker, TIMER_THREAD);
+	}
 	if (!settings->shallow_bytes || timer_reach_has(reach, settings->shallow_bytes, sp))
 		return true;
 	if (reach->stack_top - sp >= settings->shallow_bytes &&
@@ -99,14 +153,20 @@ static void take_sample(struct ticker *ticker, uint64_t expiry_count, const ucon
 	writer_send_wanted_mappings();
 	struct message message;
 	struct timer_sample *sample =
-		message_begin(&message, TIMER_SAMPLE, expiry_count * settings->interval_ns,
+		message_begin(&message, TIMER_SAMPLE, weight_of(ticker, expiry_count),
 			      sizeof *sample, MESSAGE_SAMPLE);
 	if (!sample)
 		return;
 	sample->record.tid = ticker->tid;
 	RAW(SYS_prctl, PR_GET_NAME, sample->thread_name);
 	copy_registers(context, &sample->stack);
+	uint64_t start_ns = ticker->stack.top - sp > COSTLY_BYTES ? exact_cpu_ns() : 0;
 	own_stack_copy(&ticker->stack, sp, CHANNEL_MAX_STACK_BYTES, &message, &sample->stack);
+	/* The next tick will count our time as the program's, and most likely at this very depth.
+	 */
+	if (start_ns)
+		sample->record.value -= (uint64_t)clamped((int64_t)(exact_cpu_ns() - start_ns), 0,
+							  (int64_t)sample->record.value / 2);
 	message_send(&message);
 	ticker->has_sent = true;
 	if (!has_new_samples && !settings->shallow_bytes)
@@ -227,6 +287,8 @@ void ticker_end(struct ticker *ticker)
 {
 	ticker_stop(ticker);
 	own_ticker = NULL;
+	if (ticker->is_young)
+		end_youth(ticker, exact_cpu_ns());
 	if (ticker->has_sent)
 		send_about_thread(ticker, TIMER_THREAD_ENDED);
 }

@@ -11,6 +11,8 @@ struct ticker {
 	_Atomic int timer_plus_1; /* 0 while there is none */
 	uint32_t tid;
 	bool has_sent;
+	bool is_young; /* set it for a new thread, if the settings have a tick */
+	uint64_t young_weight_ns;
 	struct own_stack stack;
 	struct timer_reach reach;
 };

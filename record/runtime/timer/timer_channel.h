@@ -32,6 +32,7 @@ struct timer_sample {
 
 struct timer_reach {
 	uint64_t stack_top, stack_size;
+	uint64_t signal_low, signal_size; /* its alternate stack, on which our handler runs too */
 	/* It has been seen on a stack from which its callers cannot be found in one piece. */
 	uint64_t has_switched;
 };
@@ -44,6 +45,7 @@ struct timer_thread {
 struct timer_settings {
 	int32_t clock;
 	uint64_t interval_ns;
+	uint64_t tick_ns; /* set only if every tick of every thread is sampled */
 	/* Unless it is 0, something else samples the threads whose stacks are no deeper. */
 	uint64_t shallow_bytes;
 	_Atomic uint32_t refused_count; /* of threads that got no timer */
@@ -54,5 +56,6 @@ static inline bool timer_reach_has(const struct timer_reach *reach, uint64_t sha
 				   uint64_t sp)
 {
 	uint64_t depth = reach->stack_top - sp;
-	return depth >= shallow_bytes && (depth < reach->stack_size || reach->has_switched);
+	return sp - reach->signal_low < reach->signal_size ||
+	       (depth >= shallow_bytes && (depth < reach->stack_size || reach->has_switched));
 }

@@ -308,6 +308,23 @@ static void close_source(void *state)
 	free(source);
 }
 
+/* The program sees none of the variables that it would not have had. What it starts by system()
+ * then has no timers, and is left to ptrace. */
+static void add_hidden(struct string_list *environment, const struct string_list *settings)
+{
+	for (int hides = 0; hides < 2; hides++) {
+		if (hides)
+			ARRAY_PUSH(environment, CHANNEL_HIDING_MARK);
+		for (size_t i = 0; i < settings->count; i++) {
+			const char *setting = settings->items[i];
+			char *name = mem_format("%.*s", (int)strcspn(setting, "="), setting);
+			if (hides == !getenv(name))
+				ARRAY_PUSH(environment, setting);
+			free(name);
+		}
+	}
+}
+
 /* Under --root, the command is not ours to give an environment. */
 static void start_timers(struct deep_source *source)
 {
@@ -323,8 +340,10 @@ static void start_timers(struct deep_source *source)
 	settings->clock = perf_events_see_kernel() ? TIMER_CLOCK : TIMER_USER_CLOCK;
 	settings->interval_ns = timer_interval_ns(context->options->frequency);
 	settings->shallow_bytes = SHALLOW_BYTES;
-	channel_reader_add_environment(source->reader, TIMER_LIBRARY, &context->environment,
-				       &ignored);
+	struct string_list added = {0};
+	if (channel_reader_add_environment(source->reader, TIMER_LIBRARY, &added, &ignored))
+		add_hidden(&context->environment, &added);
+	free(added.items);
 }
 
 static void *open_source(struct source_context *context, struct error *err)

@@ -8,6 +8,7 @@
 #include "record/sources/timer/timer_feed.h"
 #include "record/sources/timer/timer_fit.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -16,8 +17,10 @@
 #define IDLE_SEARCH_INTERVAL_NS 1000000000u
 /* A dynamic program that has not started its timer by then is not going to. */
 #define START_UP_NS 100000000u
-#define ENOUGH_TICKS 100
-#define NOTABLE_PERCENT 15
+#define NOTABLE_PERCENT 8
+/* Chance alone does not make the samples fall short by so many standard errors. */
+#define NOTABLE_ERRORS 3
+#define CLOCK_GRAIN_NS 20000000
 /* In a stat file, counted from the end of the name: utime, stime, cutime and cstime. */
 #define FIRST_TIME_FIELD 12
 #define TIME_FIELD_COUNT 4
@@ -217,16 +220,17 @@ static void note_gaps(struct timer_source *source)
 	uint64_t used_ns = command_cpu_ns(context->pids.items[0]);
 	uint64_t sampled_ns = timer_feed_sampled_ns(source->feed);
 	double missed = 100 * (1 - (double)sampled_ns / (double)(used_ns + 1));
+	double tick_ns = 1e9 / context->recording->frequency;
+	double by_chance_ns = CLOCK_GRAIN_NS + NOTABLE_ERRORS * sqrt((double)used_ns * tick_ns);
 	/* Samples that were lost have a note of their own, and so has ptrace's part. */
 	if (!names.len && !source->ever_adopted.count && !context->recording->lost_count &&
-	    used_ns > ENOUGH_TICKS * (1000000000 / context->recording->frequency) &&
-	    missed >= NOTABLE_PERCENT)
-		recording_note(
-			context->recording,
-			"%.0f%% of the command's CPU time is in no sample. CPU timers miss the "
-			"exit of a process, threads that are not made by pthread_create(), and "
-			"work that keeps between the kernel's ticks. Add --root to include it.",
-			missed);
+	    missed >= NOTABLE_PERCENT && (double)used_ns > (double)sampled_ns + by_chance_ns)
+		recording_note(context->recording,
+			       "%.0f%% of the command's CPU time is in no sample. CPU timers miss "
+			       "the exit of a process, threads that are not made by "
+			       "pthread_create(), and on a busy machine, part of any work that is "
+			       "shorter than a tick. Add --root to include it.",
+			       missed);
 	buffer_release(&names);
 }
 

@@ -3,6 +3,7 @@
 #include "core/base/self.h"
 #include "record/process/procfs.h"
 #include "record/runtime/timer/timer_channel.h"
+#include "record/sources/timer/timer_fit.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -55,6 +56,8 @@ struct timer_feed *timer_feed_open(struct source_context *context, uint64_t inte
 	}
 	settings_of(feed)->interval_ns = interval_ns;
 	settings_of(feed)->clock = TIMER_CLOCK;
+	if (interval_ns == timer_interval_ns(0))
+		settings_of(feed)->tick_ns = 1000000000 / timer_highest_frequency();
 	channel_reader_hold_files(feed->reader, files);
 	return feed;
 }
