@@ -102,6 +102,7 @@ struct recording {
 	ARRAY(const char *) notes;
 	/* Stacks are the kernel's frame-pointer chains, and some reach its limit. */
 	bool chains_are_limited;
+	bool is_from_perf; /* it was read from a file that perf recorded */
 
 	uint64_t sample_count, total_weight, lost_count;
 	struct recording_totals earlier; /* in the open period: of those that were cut off */

@@ -5,6 +5,7 @@
 #include "record/model/waits.h"
 
 #include "record/model/options.h"
+#include "record/model/remedies.h"
 
 #define SHORTEST_CLASS_BITS 14
 /* A longer wait would have been seen, had it been like those that are. */
@@ -204,12 +205,8 @@ void waits_note(const struct waits *waits)
 			"For %.0f%% of the time, threads were ready to run but had no processor.",
 			ready);
 	if (waits->most_unseen_percent >= NOTABLE_PERCENT)
-		recording_note(
-			recording,
-			"Up to %.0f%% of a thread's waiting ended before its stack was read, "
-			"and stands under " FRAME_UNSEEN ". %s",
-			waits->most_unseen_percent,
-			recording->lost_count || recording->earlier.lost_count
-				? "Its samples were lost."
-				: "With --root every wait has its own stack.");
+		remedy_note(recording, remedy_if_unprivileged(recording, REMEDY_ROOT),
+			    "Up to %.0f%% of a thread's waiting stands under " FRAME_UNSEEN
+			    ", as it ended too soon.",
+			    waits->most_unseen_percent);
 }

@@ -4,6 +4,7 @@
 #include "record/model/event_queue.h"
 #include "record/model/options.h"
 #include "record/model/pipeline.h"
+#include "record/model/remedies.h"
 #include "record/perfdata/mark.h"
 #include "record/perfdata/off_cpu.h"
 #include "record/perfdata/perf_decode.h"
@@ -192,6 +193,7 @@ static void mark_sample(struct reading *reading, uint16_t misc, struct event_sam
 {
 	const struct perf_data_info *info = &reading->file.info;
 	const struct perf_event_attr *attr = &info->counters.items[sample->counter_id].attr;
+	reading->recording->is_from_perf = !info->mark.ptr;
 	if (info->mark.ptr) {
 		uint8_t end = misc >> PERF_DATA_SAMPLE_END_SHIFT & PERF_DATA_SAMPLE_END_MASK;
 		sample->truncated = end < UNWIND_END_COUNT ? end : UNWIND_BAD_FRAME;
@@ -351,18 +353,14 @@ static void add_notes(struct reading *reading, struct span end)
 			       info->arch, name);
 	else if (reading->has_deferred_chains || !reading->has_chains ||
 		 perf_data_selection_uses_branches(&reading->selection))
-		recording_note(
-			recording,
-			"%s has no call stacks%s: record with perf record --call-graph dwarf, or "
-			"with stackrecord.",
-			name, reading->has_chains ? " of a kind that flamekit reads" : "");
+		remedy_note(recording, REMEDY_CALL_GRAPH_DWARF, "%s has no call stacks%s.", name,
+			    reading->has_chains ? " of a kind that flamekit reads" : "");
 	else if (reading->shallow_count * 100 >= recording->sample_count * NOTABLE_PERCENT)
-		recording_note(recording,
-			       "%.0f%% of the stacks have no callers, which happens when perf "
-			       "record -g meets code without frame pointers. Record with "
-			       "--call-graph dwarf, or with stackrecord.",
-			       100.0 * (double)reading->shallow_count /
-				       (double)recording->sample_count);
+		remedy_note(recording, REMEDY_CALL_GRAPH_DWARF,
+			    "%.0f%% of the stacks have no callers, which happens when perf record "
+			    "-g meets code without frame pointers.",
+			    100.0 * (double)reading->shallow_count /
+				    (double)recording->sample_count);
 }
 
 static bool explain_emptiness(struct reading *reading, struct span end, struct error *err)

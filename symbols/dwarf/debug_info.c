@@ -248,8 +248,7 @@ bool debug_info_explain(const struct debug_info *info, struct buffer *out)
 	if (splits->missing_count)
 		buffer_printf(out,
 			      "%s keeps its debug info in other files, and %s%s %s, so inlined "
-			      "functions may be missing. Name the folder of its .dwo or .dwp files "
-			      "with --debug-dir.",
+			      "functions may be missing.",
 			      path, splits->first_missing,
 			      splits->missing_count > 1 ? ", among others," : "",
 			      splits->first_was_stale ? "is from another build" : "was not found");
@@ -257,8 +256,7 @@ bool debug_info_explain(const struct debug_info *info, struct buffer *out)
 		buffer_printf(
 			out,
 			"%s shares debug info with other files through dwz, and that part was "
-			"not found, so inlined functions may lack names. Name its folder with "
-			"--debug-dir.",
+			"not found, so inlined functions may lack names.",
 			path);
 	else if (info->damaged || elf_image_is_damaged(info->file.image))
 		buffer_printf(
@@ -269,12 +267,21 @@ bool debug_info_explain(const struct debug_info *info, struct buffer *out)
 	else if (info->has_bare_names)
 		buffer_printf(out,
 			      "%s has line tables only, so the paths of its inlined functions were "
-			      "inferred from the source files. Put `debug = 1` under "
-			      "[profile.release] in Cargo.toml for exact ones.",
+			      "inferred from the source files.",
 			      path);
 	else
 		return false;
 	return true;
+}
+
+bool debug_info_lacks_files(const struct debug_info *info)
+{
+	return info->splits.missing_count || info->lacks_shared_file;
+}
+
+bool debug_info_has_bare_names(const struct debug_info *info)
+{
+	return info->has_bare_names;
 }
 
 bool debug_info_is_sparse(const struct debug_info *info)

@@ -28,5 +28,8 @@ void debug_info_list_lines(struct debug_info *info, uint64_t start, uint64_t end
 
 /* Appends a sentence and returns true if something was found to be damaged or missing. */
 bool debug_info_explain(const struct debug_info *info, struct buffer *out);
+/* Two of the things that it may have found. */
+bool debug_info_lacks_files(const struct debug_info *info);
+bool debug_info_has_bare_names(const struct debug_info *info);
 /* Whether many of the addresses so far had none, as when only a static library has any. */
 bool debug_info_is_sparse(const struct debug_info *info);

@@ -325,9 +325,10 @@ static enum module_status assess(struct module *module, struct buffer *out)
 	else if (module->is_doubtful)
 		buffer_printf(out,
 			      "%s lists several functions at the same addresses and has no times, "
-			      "so the last one was taken. Record with flamegraph or stackrecord, "
-			      "which see when each line is added.",
+			      "so the last one was taken.",
 			      path);
+	if (module->is_doubtful && !jit->dump.is_damaged)
+		module->need = NEED_TIMES;
 	if (module->is_doubtful)
 		return MODULE_PARTIAL_DEBUG_INFO;
 	if (jit->mapped.functions.count || jit->dumped.functions.count || jit->parent)
@@ -337,12 +338,8 @@ static enum module_status assess(struct module *module, struct buffer *out)
 		buffer_printf(out, "%s was refused: %s.", path, jit->refusal);
 		return MODULE_MISMATCH;
 	}
-	buffer_printf(out,
-		      "Generated code has no names without %s. Run node with --perf-basic-prof "
-		      "--interpreted-frames-native-stack, or "
-		      "java with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
-		      "-XX:+DumpPerfMapAtExit.",
-		      path);
+	buffer_printf(out, "Generated code has no names without %s.", path);
+	module->need = NEED_MAP;
 	return MODULE_MISSING;
 }
 

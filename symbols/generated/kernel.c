@@ -108,16 +108,9 @@ static void read_kallsyms(struct kernel *kernel, const char *path)
 		fail(kernel, MODULE_MISSING,
 		     mem_format("The kernel's names could not be read: %s.", err.message));
 	else if (is_hidden)
-		fail(kernel, MODULE_STRIPPED,
-		     mem_format(
-			     "%s hides the kernel's addresses. Run as root, or give --kallsyms a "
-			     "copy that root has made.",
-			     path));
+		fail(kernel, MODULE_STRIPPED, mem_format("%s hides the kernel's addresses.", path));
 	else if (!kernel->module.symbols.ranges.count)
-		fail(kernel, MODULE_CORRUPT,
-		     mem_format("%s lists no kernel functions. It should be a copy of " OUR_KALLSYMS
-				".",
-				path));
+		fail(kernel, MODULE_CORRUPT, mem_format("%s lists no kernel functions.", path));
 }
 
 static void read_symbols(struct kernel *kernel)
@@ -130,8 +123,7 @@ static void read_symbols(struct kernel *kernel)
 	else if (kernel->other_release)
 		fail(kernel, MODULE_MISMATCH,
 		     mem_format("This machine's kernel symbols were refused: the recording is of "
-				"Linux %s. Give --kallsyms a copy of the recorded "
-				"machine's " OUR_KALLSYMS ".",
+				"Linux %s.",
 				kernel->other_release));
 	else if (!ours.size || build_id_equal(&ours, &module->build_id))
 		read_kallsyms(kernel, OUR_KALLSYMS);
@@ -141,8 +133,7 @@ static void read_symbols(struct kernel *kernel)
 		fail(kernel, MODULE_MISMATCH,
 		     mem_format(
 			     "This machine's kernel symbols were refused: its build id is %s, not "
-			     "%s. Give --kallsyms a copy of the recorded machine's " OUR_KALLSYMS
-			     ".",
+			     "%s.",
 			     build_id_text(&ours).hex, build_id_text(&module->build_id).hex));
 	free(copy);
 
@@ -169,6 +160,7 @@ static enum module_status assess(struct module *module, struct buffer *out)
 	find(module, 0);
 	buffer_add(out, span_of(kernel->problem));
 	module->is_doubtful = kernel->status == MODULE_MISMATCH;
+	module->need = kernel->status == MODULE_COMPLETE ? NEED_NOTHING : NEED_KALLSYMS;
 	return kernel->status;
 }
 

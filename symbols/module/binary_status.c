@@ -1,4 +1,4 @@
-/* What a binary lacks, and what the user can do about it. */
+/* What a binary lacks, and what would make up for it. */
 #include "symbols/module/binary.h"
 
 #include "core/base/self.h"
@@ -22,31 +22,29 @@ bool module_is_packaged(const struct module *module)
 	       span_starts(path, "/sbin/");
 }
 
-static void add_remedy(struct module *module, enum module_status status, struct buffer *out)
+static bool is_of_rust_toolchain(const struct module *module)
 {
-	bool stripped = status == MODULE_STRIPPED;
-	if (module_is_packaged(module)) {
-		buffer_add_string(out, " Install its debug package");
-		buffer_add_string(out, debuginfod_is_enabled() ? "." : ", or set DEBUGINFOD_URLS.");
-		return;
-	}
-	if (span_contains(span_of(module->path), "/.rustup/toolchains/")) {
-		buffer_add_string(out, " It comes that way with the Rust toolchain.");
-		return;
-	}
-	if (((struct binary *)module)->go.function_count)
-		buffer_add_string(out, " Link it without -s and -w");
-	else if (is_rust(module->image))
-		buffer_printf(out, " Put `debug = true`%s under [profile.release] in Cargo.toml",
-			      stripped ? " and `strip = false`" : "");
-	else
-		buffer_printf(out, " Build it with -g%s", stripped ? " and do not strip it" : "");
-	buffer_add_string(out, ", or name the folder of its debug file with --debug-dir.");
+	return span_contains(span_of(module->path), "/.rustup/toolchains/");
+}
+
+enum module_language module_language(struct module *module)
+{
+	if (module->kind != MODULE_FILE || !module->image || is_of_rust_toolchain(module))
+		return LANGUAGE_UNKNOWN;
+	module_lock_names(module);
+	enum module_language language =
+		elf_image_section(module->image, ".go.buildinfo") ||
+				elf_image_section(module->image, ".gopclntab")
+			? LANGUAGE_GO
+		: is_rust(module->image) ? LANGUAGE_RUST
+					 : LANGUAGE_C;
+	pthread_mutex_unlock(&module->names_lock);
+	return language;
 }
 
 static enum module_status assess_absent(struct binary *binary, struct buffer *out)
 {
-	const struct module *module = &binary->module;
+	struct module *module = &binary->module;
 	const struct search *search = &binary->search;
 	if (module->kind == MODULE_VDSO) {
 		buffer_add_string(out,
@@ -58,8 +56,7 @@ static enum module_status assess_absent(struct binary *binary, struct buffer *ou
 		buffer_add_string(out, search->refusal ? search->refusal : search->unreadable);
 	else
 		buffer_printf(out, "%s was not found.", module->path);
-	buffer_printf(out, " Name a folder that holds the recorded %s with --symfs or --debug-dir.",
-		      span_base_name(span_of(module->path)).ptr);
+	module->need = NEED_BINARY;
 	return search->refusal		  ? MODULE_MISMATCH
 	       : search->saw_corrupt_file ? MODULE_CORRUPT
 					  : MODULE_MISSING;
@@ -75,19 +72,22 @@ static enum module_status assess_present(struct binary *binary, struct buffer *o
 	if (elf_image_was_overwritten(module->image)) {
 		buffer_printf(out,
 			      "%s was overwritten while it was being read, so its names may be "
-			      "missing or wrong. Record again.",
+			      "missing or wrong.",
 			      module->image->path);
 		return MODULE_CORRUPT;
 	}
 	if (elf_image_is_damaged(module->image)) {
-		buffer_printf(out,
-			      "%s is cut short or damaged, so names may be missing. Replace it "
-			      "with a whole copy.",
+		buffer_printf(out, "%s is cut short or damaged, so names may be missing.",
 			      module->image->path);
+		module->need = NEED_WHOLE_BINARY;
 		return MODULE_CORRUPT;
 	}
-	if (info && debug_info_explain(info, out))
+	if (info && debug_info_explain(info, out)) {
+		module->need = debug_info_lacks_files(info)	 ? NEED_DEBUG_FILES
+			       : debug_info_has_bare_names(info) ? NEED_DEBUG_INFO
+								 : NEED_NOTHING;
 		return MODULE_PARTIAL_DEBUG_INFO;
+	}
 	if (module->kind == MODULE_VDSO) {
 		if (binary->has_symbol_table)
 			return MODULE_COMPLETE;
@@ -110,8 +110,10 @@ static enum module_status assess_present(struct binary *binary, struct buffer *o
 			      "callers.",
 			      module->path, info ? " for much of its code" : "");
 	}
-	if (status != MODULE_COMPLETE)
-		add_remedy(module, status, out);
+	if (status != MODULE_COMPLETE && !is_of_rust_toolchain(module))
+		module->need = status == MODULE_STRIPPED ? NEED_SYMBOLS
+			       : info			 ? NEED_MORE_DEBUG_INFO
+							 : NEED_DEBUG_INFO;
 	return status;
 }
 
@@ -120,6 +122,7 @@ enum module_status binary_assess(struct module *module, struct buffer *out)
 	struct binary *binary = (struct binary *)module;
 	if (binary->stand_in && binary->stand_in->image) {
 		module_explain(binary->stand_in, out);
+		module->need = module_need(binary->stand_in);
 		return module_status(binary->stand_in);
 	}
 	enum module_status status = (module->image ? assess_present : assess_absent)(binary, out);

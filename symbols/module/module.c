@@ -341,43 +341,53 @@ static enum module_status assess_carried(struct module *module, enum module_stat
 		return own;
 	out->len = start;
 	module->is_doubtful = false;
-	if (status != MODULE_COMPLETE && module->kind == MODULE_FILE)
-		buffer_printf(out,
-			      "%s is named from the recording, for which it had no %s. Name a "
-			      "folder with the debug info of that build with --debug-dir.",
+	module->need = NEED_NOTHING;
+	if (status != MODULE_COMPLETE && module->kind == MODULE_FILE) {
+		module->need = NEED_DEBUG_FILES;
+		buffer_printf(out, "%s is named from the recording, for which it had no %s.",
 			      module->path, status == MODULE_STRIPPED ? "symbols" : "debug info");
+	}
 	return status;
 }
 
-static enum module_status assess(struct module *module, struct buffer *out, bool *is_doubtful)
+struct assessment {
+	enum module_status status;
+	enum module_need need;
+	bool is_doubtful;
+};
+
+/* `out` may be NULL. */
+static struct assessment assess(struct module *module, struct buffer *out)
 {
+	struct buffer unused = {0};
+	out = out ? out : &unused;
 	module_lock_names(module);
 	size_t start = out->len;
+	module->need = NEED_NOTHING;
 	enum module_status status =
 		assess_carried(module, module->methods->assess(module, out), out, start);
-	*is_doubtful = module->is_doubtful;
+	struct assessment assessment = {status, module->need, module->is_doubtful};
 	pthread_mutex_unlock(&module->names_lock);
-	return status;
+	buffer_release(&unused);
+	return assessment;
 }
 
 bool module_is_doubtful(struct module *module)
 {
-	struct buffer unused = {0};
-	bool is_doubtful;
-	assess(module, &unused, &is_doubtful);
-	buffer_release(&unused);
-	return is_doubtful;
+	return assess(module, NULL).is_doubtful;
 }
 
 enum module_status module_status(struct module *module)
 {
-	struct buffer unused = {0};
-	enum module_status status = assess(module, &unused, &(bool){0});
-	buffer_release(&unused);
-	return status;
+	return assess(module, NULL).status;
+}
+
+enum module_need module_need(struct module *module)
+{
+	return assess(module, NULL).need;
 }
 
 void module_explain(struct module *module, struct buffer *out)
 {
-	assess(module, out, &(bool){0});
+	assess(module, out);
 }

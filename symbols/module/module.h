@@ -91,12 +91,37 @@ enum module_status {
 
 /* Ask after symbolising, since damage is found on the way. */
 enum module_status module_status(struct module *module);
-/* Appends what is wrong and how to fix it, as whole sentences on one line that name the module.
- * Appends nothing for MODULE_COMPLETE. */
+/* Appends what is wrong, as whole sentences on one line that name the module. Appends nothing for
+ * MODULE_COMPLETE. */
 void module_explain(struct module *module, struct buffer *out);
+
+/* What would put that right. */
+enum module_need {
+	NEED_NOTHING, /* or nothing that the user can supply */
+	NEED_SYMBOLS,
+	NEED_DEBUG_INFO,
+	NEED_MORE_DEBUG_INFO, /* it has some, but not for the code that ran */
+	NEED_DEBUG_FILES,     /* they exist, but were not found */
+	NEED_BINARY,
+	NEED_WHOLE_BINARY,
+	NEED_KALLSYMS,
+	NEED_MAP,   /* of generated code */
+	NEED_TIMES, /* of the lines of that map */
+};
+
+enum module_need module_need(struct module *module);
+
+/* LANGUAGE_C stands for all that a C compiler's flags apply to. */
+enum module_language {
+	LANGUAGE_UNKNOWN,
+	LANGUAGE_C,
+	LANGUAGE_RUST,
+	LANGUAGE_GO
+};
+
+enum module_language module_language(struct module *module);
+
 /* Whether a file was refused for belonging to another build and nothing made up for it, or names
  * may be wrong. The user should hear of that, through module_explain(), even if every frame has a
  * name. */
 bool module_is_doubtful(struct module *module);
-/* The former name of module_is_doubtful(). */
-#define module_refused_a_file module_is_doubtful

@@ -52,7 +52,8 @@ struct module {
 	bool is_proven;		 /* a build id shows that our names are of the recorded code */
 
 	pthread_mutex_t names_lock;
-	bool is_doubtful; /* set by `assess`: see module_is_doubtful() */
+	bool is_doubtful;      /* set by `assess`: see module_is_doubtful() */
+	enum module_need need; /* likewise */
 	/* What became of the look-ups so far, where the recording carries names. */
 	struct {
 		bool used, missed, had_lines, had_gaps;

@@ -73,4 +73,4 @@ def test_a_sampled_group_says_that_only_its_leader_counts(app, tmp_path):
 def test_perfs_frame_limit_is_not_blamed_on_frame_pointers(app, tmp_path):
     done = perf_record(app, tmp_path, "-e", "cpu-clock", "--call-graph", "fp,127")
     assert share(stacks(done.out), "[truncated]") > 50
-    assert "perf_event_max_stack" in done.err and "lead past the copy" not in done.err
+    assert "stackrecord" in done.err and "lead past the copy" not in done.err

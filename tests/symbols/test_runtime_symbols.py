@@ -56,7 +56,7 @@ def test_another_kernel_is_refused(tmp_path):
     if not Path("/sys/kernel/notes").exists():
         pytest.skip("this kernel does not tell its build id")
     found = lookup("--kernel", "--build-id", "ab" * 20, env={"HOME": tmp_path})
-    assert found.status == "mismatch refused" and "--kallsyms" in found.advice
+    assert found.status == "mismatch refused" and "were refused" in found.advice
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def runtime():
 
 
 def test_perf_map(runtime):
-    assert "--perf-basic-prof" in lookup(*runtime.live).advice
+    assert "has no names" in lookup(*runtime.live).advice
     lines = [
         "1000 100 old code",
         "nonsense",

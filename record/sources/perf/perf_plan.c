@@ -1,5 +1,6 @@
 #include "record/sources/perf/perf_plan.h"
 
+#include "record/model/remedies.h"
 #include "record/process/procfs.h"
 #include "record/sources/interval.h"
 #include "record/sources/source.h"
@@ -331,11 +332,10 @@ static void note_short_lives(const struct perf_plan *plan, struct recording *rec
 	struct buffer count = {0}, tick = {0};
 	weight_format_grouped(&count, totals.exit_count);
 	weight_describe(&tick, (double)plan->interval_ns, UNIT_NANOSECONDS, NULL);
-	recording_note(
-		recording,
-		"Short-lived threads and processes, and what starts them, look smaller than they "
-		"are: %s ended, and each took up to %s out of the samples. Raise the rate with -F.",
-		buffer_string(&count), buffer_string(&tick));
+	remedy_note(recording, REMEDY_RAISE_RATE,
+		    "Short-lived threads and processes, and what starts them, look smaller than "
+		    "they are: %s ended, and each took up to %s out of the samples.",
+		    buffer_string(&count), buffer_string(&tick));
 	buffer_release(&count);
 	buffer_release(&tick);
 }
@@ -356,11 +356,10 @@ void perf_plan_note_gaps(const struct perf_plan *plan, struct recording *recordi
 		snprintf(share, sizeof share, " (up to %.0f%% of the CPU time here)",
 			 100.0 * (double)(totals.counted - totals.sampled) /
 				 (double)totals.counted);
-	recording_note(recording,
-		       "%s is left out%s, because kernel.perf_event_paranoid is %ld. Add --root to "
-		       "include it.",
-		       recording->frequency ? "Kernel time" : "What the kernel does", share,
-		       procfs_number(PARANOID_FILE, 2));
+	remedy_note(recording, remedy_if_unprivileged(recording, REMEDY_ROOT),
+		    "%s is left out%s, because kernel.perf_event_paranoid is %ld.",
+		    recording->frequency ? "Kernel time" : "What the kernel does", share,
+		    procfs_number(PARANOID_FILE, 2));
 }
 
 void perf_plan_fit_rings(struct perf_plan *plan, struct recording *recording, size_t ring_bytes)

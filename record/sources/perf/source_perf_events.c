@@ -3,6 +3,7 @@
 #include "core/base/self.h"
 #include "record/model/event_queue.h"
 #include "record/model/naming.h"
+#include "record/model/remedies.h"
 #include "record/model/worker.h"
 #include "record/perfdata/perf_decode.h"
 #include "record/process/procfs.h"
@@ -494,11 +495,10 @@ static void check_still_open(struct perf_source *source)
 	const struct source_context *context = source->context;
 	pid_t pid = context->pids.items[source->collect_count++ % context->pids.count];
 	if (procfs_is_closed(pid))
-		recording_note(
-			context->recording,
-			"Process %d has gained privileges or forbids being inspected, so its "
-			"samples may be missing. Start it first, and attach with --root --pid.",
-			pid);
+		remedy_note(context->recording, REMEDY_ROOT_AND_ATTACH,
+			    "Process %d has gained privileges or forbids being inspected, so its "
+			    "samples may be missing.",
+			    pid);
 }
 
 static void collect(void *state)
@@ -541,9 +541,8 @@ static bool finish(void *state, struct error *err)
 	read_totals(source);
 	event_queue_deliver(source->queue, UINT64_MAX, (struct event_sink){pass_on, source});
 	if (source->throttled)
-		recording_note(source->context->recording,
-			       "The kernel paused sampling at times, because it took too long. "
-			       "Lower the rate with -F.");
+		remedy_note(source->context->recording, REMEDY_LOWER_RATE,
+			    "The kernel paused sampling at times, because it took too long.");
 	return true;
 }
 

@@ -2,6 +2,7 @@
 #include "record/sources/ptrace/source_ptrace.h"
 
 #include "core/base/self.h"
+#include "record/model/remedies.h"
 #include "record/model/worker.h"
 #include "record/perfdata/event_names.h"
 #include "record/sources/perf/perf_plan.h"
@@ -351,12 +352,10 @@ static void note_closed(struct ptrace_source *source)
 	struct pid_list children = {0};
 	for (size_t i = 0; i < closed->count; i++) {
 		if (pid_list_has(&context->pids, closed->items[i]))
-			recording_note(context->recording,
-				       "Process %d has gained privileges or forbids being "
-				       "inspected, so its "
-				       "samples may be missing. Start it first, and attach with "
-				       "--root --pid.",
-				       closed->items[i]);
+			remedy_note(context->recording, REMEDY_ROOT_AND_ATTACH,
+				    "Process %d has gained privileges or forbids being inspected, "
+				    "so its samples may be missing.",
+				    closed->items[i]);
 		else
 			ARRAY_PUSH(&children, closed->items[i]);
 	}
@@ -377,13 +376,12 @@ static void note_missed_time(struct ptrace_source *source)
 		return;
 	struct buffer counted = {0};
 	weight_describe(&counted, (double)counted_ns, UNIT_NANOSECONDS, NULL);
-	recording_note(source->context->recording,
-		       "ptrace missed %.0f%% of the %s of CPU time that the kernel counted.%s",
-		       100.0 * (double)missed_ns / (double)counted_ns, buffer_string(&counted),
-		       findings->closed.count || findings->met_debugger
-			       ? ""
-			       : " Short threads, processes and bursts may look smaller than they "
-				 "are; perf events see them all.");
+	bool is_explained = findings->closed.count || findings->met_debugger;
+	remedy_note(source->context->recording, is_explained ? REMEDY_NONE : REMEDY_PERF_EVENTS,
+		    "ptrace missed %.0f%% of the %s of CPU time that the kernel counted%s.",
+		    100.0 * (double)missed_ns / (double)counted_ns, buffer_string(&counted),
+		    is_explained ? ""
+				 : ", so short threads, processes and bursts may look too small");
 	buffer_release(&counted);
 }
 
@@ -404,11 +402,9 @@ static bool finish(void *state, struct error *err)
 			       "Some threads are left out, because another program, such "
 			       "as a debugger, was tracing them.");
 	if (findings->short_calls)
-		recording_note(
-			recording,
-			"Sampling made %llu large writes return early, as a signal would. If "
-			"the program does not go on with the rest, record with perf events.",
-			(unsigned long long)findings->short_calls);
+		remedy_note(recording, REMEDY_PERF_EVENTS,
+			    "Sampling made %llu large writes return early, as a signal would.",
+			    (unsigned long long)findings->short_calls);
 	if (findings->unprivileged_execs)
 		recording_note(
 			recording,
