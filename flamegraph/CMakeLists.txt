@@ -37,6 +37,7 @@ embed_viewer(viewer_script js
   profile
   selection
   ranking
+  noise
   figures
   lines
   shape

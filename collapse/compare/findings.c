@@ -17,7 +17,7 @@ static int compare_findings(const void *left, const void *right)
 							 (a->self.before + a->self.after);
 	if (difference != 0)
 		return difference < 0 ? -1 : 1;
-	int order = weight_compare(b->row->total, a->row->total);
+	int order = a->self.stands_out ? 0 : weight_compare(b->row->total, a->row->total);
 	return order ? order : span_compare(a->row->name, b->row->name);
 }
 

@@ -3,6 +3,8 @@
 
 #include "collapse/compare/changes.h"
 
+#define FINDINGS_NOTHING "No function's change stands out from the noise"
+
 struct finding {
 	const struct ranking_row *row;
 	struct change self, total;

@@ -110,7 +110,9 @@ static void add_percent(struct buffer *out, double part)
 {
 	double percent = 100 * fabs(part);
 	bool fine = percent < 9.95 || (percent > 99 && percent < 100);
-	buffer_printf(out, "%.*f%%", fine, percent);
+	/* Halves round up, as they do in the viewer. */
+	double one = fine ? 10 : 1;
+	buffer_printf(out, "%.*f%%", fine, round(percent * one) / one);
 }
 
 void change_add_figure(struct buffer *out, struct change change)
@@ -118,7 +120,7 @@ void change_add_figure(struct buffer *out, struct change change)
 	if (change.before == 0 || change.after == 0) {
 		buffer_add_string(out, change.after > 0 ? "new" : change.before > 0 ? "gone" : "");
 	} else if (change.relative >= 9) {
-		buffer_printf(out, "%.0fx", change.relative + 1);
+		buffer_printf(out, "%.0fx", round(change.relative + 1));
 	} else {
 		buffer_add_char(out, change.relative <= -0.0005 ? '-' : '+');
 		add_percent(out, change.relative);

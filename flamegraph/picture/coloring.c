@@ -51,12 +51,13 @@ static void add_to_legend(struct coloring *coloring, const char *label, color va
 	coloring->legend[coloring->legend_count++] = (struct legend_entry){label, value};
 }
 
-static void fill_legend(struct coloring *coloring, unsigned origins)
+static void fill_legend(struct coloring *coloring, unsigned origins, bool has_margins)
 {
 	if (coloring->scheme == SCHEME_CHANGE) {
 		add_to_legend(coloring, "gone", change_color(coloring, 1, 0));
 		add_to_legend(coloring, "halved", change_color(coloring, 2, 1));
-		add_to_legend(coloring, "unchanged", change_color(coloring, 1, 1));
+		add_to_legend(coloring, has_margins ? "within noise" : "unchanged",
+			      change_color(coloring, 1, 1));
 		add_to_legend(coloring, "doubled", change_color(coloring, 1, 2));
 		add_to_legend(coloring, "new", change_color(coloring, 0, 1));
 	} else if (coloring->scheme == SCHEME_ORIGIN) {
@@ -131,7 +132,7 @@ void coloring_init(struct coloring *coloring, const struct profile *profile,
 		coloring->scheme = SCHEME_WIDTH;
 	else if (palette == palette_named("origin"))
 		coloring->scheme = SCHEME_ORIGIN;
-	fill_legend(coloring, origins);
+	fill_legend(coloring, origins, noise_is_known(&profile->comparison));
 }
 
 void coloring_release(struct coloring *coloring)
@@ -140,24 +141,29 @@ void coloring_release(struct coloring *coloring)
 }
 
 color coloring_of_box(const struct coloring *coloring, const struct tree *tree,
-		      const struct box *box, double share)
+		      const struct layout *layout, const struct box *box)
 {
 	const struct profile *profile = tree->profile;
 	const struct profile_node *node = &profile->nodes.items[box->node];
 	if (coloring->scheme == SCHEME_CHANGE) {
-		double after = weight_to_double(tree->total[box->node]);
-		/* Among the vanished stacks, frames that still exist only show the way. */
+		struct change change = layout->changes[box->node];
+		/* Among the vanished or new stacks, frames that both sides have only show the way.
+		 */
+		if (box->vanished && change.before > 0 && change.after > 0)
+			return COLOR_ROOT;
 		if (box->vanished)
-			return after > 0 ? COLOR_ROOT : coloring->less;
-		return change_color(coloring, weight_to_double(tree->total_before[box->node]),
-				    after);
+			return change.after > 0 ? coloring->more : coloring->less;
+		if (!change.stands_out)
+			return COLOR_NEUTRAL;
+		return change_color(coloring, change.before * profile->comparison.drift,
+				    change.after);
 	}
 	if (box->kind == BOX_PAUSE)
 		return COLOR_NEUTRAL;
 	if (box->kind == BOX_ROOT)
 		return COLOR_ROOT;
 	if (coloring->scheme == SCHEME_WIDTH)
-		return color_mix(COLOR_NEUTRAL, coloring->more, sqrt(share));
+		return color_mix(COLOR_NEUTRAL, coloring->more, sqrt(box->width / layout->width));
 	if (coloring->scheme == SCHEME_ORIGIN && profile->rooted_at_threads &&
 	    node->parent == PROFILE_ROOT)
 		return COLOR_ROOT;

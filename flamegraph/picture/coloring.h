@@ -34,9 +34,9 @@ void coloring_init(struct coloring *coloring, const struct profile *profile,
 		   const struct render_options *options);
 void coloring_release(struct coloring *coloring);
 
-/* `share` is the box's part of the full width. viewer/colors.js does the same. */
+/* viewer/colors.js does the same. */
 color coloring_of_box(const struct coloring *coloring, const struct tree *tree,
-		      const struct box *box, double share);
+		      const struct layout *layout, const struct box *box);
 
 /* As the legend says it; NULL for frames that are nobody's code. */
 const char *coloring_origin_label(enum origin origin);

@@ -65,16 +65,20 @@ static void add_facts(struct buffer *facts, const struct profile *profile,
 {
 	double total = weight_to_double(profile->total);
 	if (profile->differential) {
-		double before = weight_to_double(profile->total_before);
-		heading_add_amount(facts, profile, options, before);
-		buffer_add_string(facts, " → ");
-		heading_add_amount(facts, profile, options, total);
-		if (before > 0)
-			buffer_printf(facts, " (%+.1f%%)", 100 * (total - before) / before);
+		findings_add_totals(facts, profile, options->count_name, options->factor);
+		struct buffer allowance = {0};
+		findings_add_allowance(&allowance, profile);
+		if (allowance.len)
+			buffer_add(next_fact(facts), buffer_span(&allowance));
+		buffer_release(&allowance);
+		findings_add_basis(next_fact(facts), profile);
 		return;
 	}
+	if (profile->run_count > 1)
+		buffer_printf(facts, "%u runs", profile->run_count);
 	if (profile->duration_ns) {
-		weight_describe(facts, (double)profile->duration_ns, UNIT_NANOSECONDS, NULL);
+		weight_describe(next_fact(facts), (double)profile->duration_ns, UNIT_NANOSECONDS,
+				NULL);
 		buffer_add_string(facts, " elapsed");
 	}
 	if (profile->sample_count && profile->unit != UNIT_SAMPLES)
@@ -100,7 +104,7 @@ struct contest {
 	double whole;
 };
 
-/* A function's self weight outside idle threads, or its change. */
+/* A function's self weight outside idle threads. */
 struct candidate {
 	const struct ranking_row *row;
 	double amount, waiting;
@@ -115,8 +119,7 @@ static struct candidate *weigh_candidates(const struct heading *heading,
 	struct candidate *candidates = mem_alloc(heading->ranking.rows.count, sizeof *candidates);
 	for (size_t i = 0; i < heading->ranking.rows.count; i++) {
 		const struct ranking_row *row = &heading->ranking.rows.items[i];
-		candidates[i] = (struct candidate){row, weight_to_double(row->self) -
-								weight_to_double(row->self_before)};
+		candidates[i] = (struct candidate){row, weight_to_double(row->self)};
 	}
 	if (!waits->measured)
 		return candidates;
@@ -179,16 +182,15 @@ static struct leader leader_of(const struct candidate *candidate, const struct c
 		.name = candidate->row->name.ptr,
 		.bar = fabs(amount) / largest,
 		.waiting_bar = candidate->waiting / largest,
-		.color = amount > 0 ? coloring->more : coloring->less,
+		.color = coloring->more,
 	};
 	if (coloring->scheme == SCHEME_NAME || coloring->scheme == SCHEME_ORIGIN)
 		leader.color = coloring->of_name[candidate->row->frame];
 	struct buffer figure = {0};
-	if (!profile->differential && heading_prefers_amounts(profile, contest->options))
+	if (heading_prefers_amounts(profile, contest->options))
 		heading_add_amount(&figure, profile, contest->options, amount);
 	else
-		buffer_printf(&figure, profile->differential ? "%+.1f%%" : "%.1f%%",
-			      percent_of(amount, whole));
+		buffer_printf(&figure, "%.1f%%", percent_of(amount, whole));
 	snprintf(leader.figure, sizeof leader.figure, "%s", buffer_string(&figure));
 	buffer_release(&figure);
 	if (tells_waiting)
@@ -209,15 +211,60 @@ static void find_leaders(struct heading *heading, const struct contest *contest)
 		heading->leaders[i] = leader_of(picked[i], contest, fabs(picked[0]->amount),
 						heading->waits.measured);
 	free(candidates);
+}
 
+static struct leader leader_of_change(const struct heading *heading, const struct contest *contest,
+				      const struct finding *finding, double largest)
+{
+	const struct names *names = heading->ranking.functions.names;
+	struct leader leader = {
+		.name = names_text(names, names_find(names, finding->row->name)).ptr,
+		.bar = fabs(finding->amount) / largest,
+		.color = finding->amount > 0 ? contest->coloring->more : contest->coloring->less,
+	};
+	struct buffer text = {0};
+	change_add_figure(&text, finding->self);
+	snprintf(leader.figure, sizeof leader.figure, "%s", buffer_string(&text));
+	text.len = 0;
+	change_add_margin(&text, finding->self);
+	heading_add_amount(next_fact(&text), contest->profile, contest->options,
+			   finding->self.before);
+	buffer_add_string(&text, " → ");
+	heading_add_amount(&text, contest->profile, contest->options, finding->self.after);
+	snprintf(leader.split, sizeof leader.split, "%s", buffer_string(&text));
+	buffer_release(&text);
+	return leader;
+}
+
+static void find_changes(struct heading *heading, const struct contest *contest)
+{
+	struct findings findings;
+	findings_init(&findings, contest->profile,
+		      contest->scope == RANKING_OWN ? RANKING_OWN : RANKING_ALL);
+	const struct finding *list = findings.list.items;
+	for (size_t i = 0; i < findings.standing_count && i < HEADING_MAX_LEADERS; i++)
+		if (fabs(list[i].amount) > contest->whole * LEAST_LEADING_SHARE)
+			heading->leaders[heading->leader_count++] =
+				leader_of_change(heading, contest, &list[i], fabs(list[0].amount));
+	if (!heading->calm) {
+		heading->calm = FINDINGS_NOTHING;
+		findings_add_sensitivity(&heading->calm_text, &findings, contest->profile);
+		heading->calm_detail = buffer_string(&heading->calm_text);
+	}
+	findings_release(&findings);
+}
+
+static void hold_contest(struct heading *heading, const struct contest *contest)
+{
 	bool own = contest->scope == RANKING_OWN;
+	heading->caption_detail =
+		own ? "each with the library code that it calls" : "without what they call";
 	if (contest->profile->differential) {
 		heading->caption = own ? "Your largest changes" : "Largest changes";
-		heading->caption_detail = "as a share of the earlier total";
+		find_changes(heading, contest);
 	} else {
 		heading->caption = own ? "Your heaviest functions" : "Heaviest functions";
-		heading->caption_detail =
-			own ? "each with the library code that it calls" : "without what they call";
+		find_leaders(heading, contest);
 	}
 }
 
@@ -244,11 +291,11 @@ void heading_init(struct heading *heading, const struct profile *profile,
 				  coloring->tells_own_code ? RANKING_OWN : wide,
 				  before > 0 ? before : full_weight};
 	ranking_init_self(&heading->ranking, profile, contest.scope);
-	find_leaders(heading, &contest);
+	hold_contest(heading, &contest);
 	if (!heading->leader_count && contest.scope == RANKING_OWN) {
 		contest.scope = wide;
 		ranking_recount_self(&heading->ranking, profile, contest.scope);
-		find_leaders(heading, &contest);
+		hold_contest(heading, &contest);
 	}
 }
 
@@ -257,4 +304,5 @@ void heading_release(struct heading *heading)
 	ranking_release(&heading->ranking);
 	waits_release(&heading->waits);
 	buffer_release(&heading->facts_text);
+	buffer_release(&heading->calm_text);
 }

@@ -136,27 +136,35 @@ static void place_tree(struct layout *layout, struct walk walk, double root_star
 	free(walk.stack.items);
 }
 
-/* For each node, the earlier weight of the stacks through it whose last frame is gone. */
-static struct weight *sum_vanished(const struct tree *tree)
+/* For each node, the other side's weight in the stacks through it whose last frame is missing. */
+static struct weight *sum_missing(const struct layout *layout, const struct tree *tree,
+				  const struct weight *drawn, const struct weight *other)
 {
 	const struct profile *profile = tree->profile;
 	struct weight *totals = mem_zalloc(profile->nodes.count, sizeof *totals);
-	for (size_t id = profile->nodes.count; id--;) {
-		if (weight_is_zero(tree->total[id]))
-			totals[id] = tree->total_before[id];
-		if (id != PROFILE_ROOT)
-			weight_add(&totals[profile->nodes.items[id].parent], totals[id]);
+	for (node_id id = 0; id < profile->nodes.count; id++) {
+		node_id parent = profile->nodes.items[id].parent;
+		if (weight_is_zero(drawn[id]) &&
+		    (id == PROFILE_ROOT ||
+		     (weight_is_zero(drawn[parent]) ? !weight_is_zero(totals[parent])
+						    : layout->changes[id].stands_out)))
+			totals[id] = other[id];
 	}
+	for (size_t id = profile->nodes.count; --id > PROFILE_ROOT;)
+		if (!weight_is_zero(drawn[profile->nodes.items[id].parent]))
+			weight_add(&totals[profile->nodes.items[id].parent], totals[id]);
 	return totals;
 }
 
 void layout_graph(struct layout *layout, const struct tree *tree, double full_weight)
 {
-	struct weight *vanished = tree->total_before ? sum_vanished(tree) : NULL;
+	const struct weight *drawn = layout->earlier_widths ? tree->total_before : tree->total;
+	const struct weight *other = layout->earlier_widths ? tree->total : tree->total_before;
+	struct weight *vanished = other ? sum_missing(layout, tree, drawn, other) : NULL;
 	double gone = vanished ? weight_to_double(vanished[PROFILE_ROOT]) : 0;
 	double gap = gone > 0 && full_weight > 0 ? (full_weight + gone) * VANISHED_GAP : 0;
 	double scale = layout->width / (full_weight + gap + gone);
-	place_tree(layout, (struct walk){tree, tree->total, scale}, 0);
+	place_tree(layout, (struct walk){tree, drawn, scale}, 0);
 	if (vanished)
 		place_tree(layout, (struct walk){tree, vanished, scale, true}, full_weight + gap);
 	if (gap > 0)

@@ -1,6 +1,7 @@
 /* Where each frame goes. viewer/layout.js places frames by the same rules. */
 #pragma once
 
+#include "collapse/compare/noise.h"
 #include "core/profile/tree.h"
 
 /* A frame with more of its caller's weight than this only passes that on. */
@@ -21,13 +22,15 @@ struct box {
 	uint32_t number; /* how many frames a crowd holds; a root's thread, or 0 */
 	uint8_t kind;	 /* enum box_kind */
 	bool narrows;	 /* it weighs noticeably less than its caller */
-	bool vanished;	 /* its weight is from the earlier profile */
+	bool vanished;	 /* only the side that does not give the widths has its stacks */
 };
 
 struct layout {
 	/* Set these, and the rest to zero. */
-	double width, min_width; /* in pixels */
-	bool crowds, pauses;	 /* whether there are boxes of these kinds */
+	double width, min_width;      /* in pixels */
+	bool crowds, pauses;	      /* whether there are boxes of these kinds */
+	bool earlier_widths;	      /* in a differential graph */
+	const struct change *changes; /* by node, for such a graph */
 
 	ARRAY(struct box) boxes; /* callers come first */
 	uint32_t rows;
@@ -41,8 +44,9 @@ struct layout {
 	ARRAY(double) last_weights; /* by row */
 };
 
-/* Merged stacks, with `full_weight` across the width. The stacks that only the earlier half of a
- * differential profile has stand to the right, to the same scale. */
+/* Merged stacks, with `full_weight` across the width. The stacks that only the other side of a
+ * differential profile has stand to the right, to the same scale, unless they are within the noise.
+ */
 void layout_graph(struct layout *layout, const struct tree *tree, double full_weight);
 /* The timeline, with a lane for each thread. */
 void layout_chart(struct layout *layout, const struct tree *tree);

@@ -79,10 +79,32 @@ static void find_places(struct picture *picture)
 		layout_chart(layout, &picture->tree);
 		return;
 	}
+	if (picture->profile->differential)
+		layout->changes = picture->changes = changes_of_nodes(picture->tree.profile);
 	layout_graph(layout, &picture->tree, picture->full_weight);
 	/* An SVG opens where it is worth reading, and scripts look for frames in it. */
 	if (options->format != RENDER_SVG && !least.chosen)
 		layout_cut_towers(layout);
+}
+
+/* A gain is a wide frame only in the earlier profile. Two columns of folded text have no cells, and
+ * are drawn as other tools draw them. */
+static bool has_earlier_widths(struct profile *profile, const struct render_options *options)
+{
+	if (!profile->differential || options->widths != WIDTHS_AUTO)
+		return profile->differential && options->widths == WIDTHS_BEFORE;
+	if (!profile->buckets.cells.count || options->total > 0)
+		return false;
+	struct findings findings;
+	origin_infer(profile);
+	findings_init(&findings, profile, RANKING_ALL);
+	double gained = 0, lost = 0;
+	for (size_t i = 0; i < findings.standing_count; i++) {
+		double amount = findings.list.items[i].amount;
+		*(amount < 0 ? &gained : &lost) += amount * amount;
+	}
+	findings_release(&findings);
+	return gained > lost;
 }
 
 void picture_init(struct picture *picture, struct profile *profile,
@@ -97,6 +119,9 @@ void picture_init(struct picture *picture, struct profile *profile,
 		.row_height = options->frame_height ? options->frame_height
 						    : ceil(options->font_size) + ROW_PADDING,
 	};
+	picture->layout.earlier_widths = has_earlier_widths(profile, options);
+	if (picture->layout.earlier_widths)
+		picture->full_weight = weight_to_double(profile->total_before);
 	/* Finding places needs no origins, except that reversing copies them. */
 	if (options->reverse)
 		origin_infer(profile);
@@ -117,6 +142,7 @@ void picture_release(struct picture *picture)
 	coloring_release(&picture->coloring);
 	layout_release(&picture->layout);
 	tree_release(&picture->tree);
+	free(picture->changes);
 	profile_free(picture->reversed);
 }
 
@@ -139,15 +165,17 @@ static struct span name_of(struct frame_painter *self, const struct box *box)
 	else if (box->number)
 		buffer_printf(&self->name, "thread %u", box->number);
 	else
-		buffer_add_string(&self->name, box->vanished ? "vanished" : "all");
+		buffer_add_string(&self->name,
+				  box->vanished ? picture_aside_label(self->picture) : "all");
 	return buffer_span(&self->name);
 }
 
 static double percent_of(const struct picture *picture, const struct box *box)
 {
 	const struct profile *profile = picture->tree.profile;
-	return 100 * box->weight /
-	       (box->vanished ? weight_to_double(profile->total_before) : picture->full_weight);
+	struct weight other =
+		picture->layout.earlier_widths ? profile->total : profile->total_before;
+	return 100 * box->weight / (box->vanished ? weight_to_double(other) : picture->full_weight);
 }
 
 /* As other flame graph tools word it, since scripts read it: "f (12 samples, 3.40%)". */
@@ -170,11 +198,11 @@ static struct span describe(struct frame_painter *self, const struct box *box, s
 	picture_add_decimal(text, percent_of(picture, box), 2);
 	buffer_add_char(text, '%');
 	if (box->vanished) {
-		buffer_add_string(text, "; vanished");
+		buffer_printf(text, "; %s", picture_aside_label(picture));
 	} else if (tree->total_before && box->kind != BOX_CROWD) {
-		double before = weight_to_double(tree->total_before[box->node]);
-		if (before > 0)
-			buffer_printf(text, "; %+.2f%%", 100 * (box->weight - before) / before);
+		if (picture->changes[box->node].before > 0)
+			buffer_printf(text, "; %+.2f%%",
+				      100 * picture->changes[box->node].relative);
 		else
 			buffer_add_string(text, "; new");
 	}
@@ -201,16 +229,8 @@ static void add_figure(struct buffer *out, const struct picture *picture, const 
 		}
 		return;
 	}
-	double before = weight_to_double(tree->total_before[box->node]);
-	if (before == 0) {
-		buffer_add_string(out, "new");
-	} else if (box->weight >= 10 * before) {
-		buffer_printf(out, "%.0fx", round(box->weight / before));
-	} else if (box->weight != before) {
-		buffer_add_char(out, box->weight > before ? '+' : '-');
-		picture_add_decimal(out, 100 * fabs(box->weight - before) / before, 1);
-		buffer_add_char(out, '%');
-	}
+	if (picture->changes[box->node].stands_out)
+		change_add_figure(out, picture->changes[box->node]);
 }
 
 static void paint_labels(struct frame_painter *self, const struct box *box, struct span name,
@@ -264,8 +284,7 @@ static void paint_box(struct frame_painter *self, const struct box *box)
 		.width = box->width - fmin(1, box->width / 5),
 		.height = picture->row_height - (picture->row_height > 2),
 		.radius = box->width > 6 ? 2 : 0,
-		.fill = coloring_of_box(&picture->coloring, &picture->tree, box,
-					box->width / layout->width),
+		.fill = coloring_of_box(&picture->coloring, &picture->tree, layout, box),
 		.stroke = picture->options->stroke_color,
 	};
 	if (box->kind == BOX_CROWD)

@@ -130,6 +130,11 @@ static void paint_leaders(struct pen *pen)
 {
 	const struct heading *heading = &pen->picture->heading;
 	const struct theme *theme = &pen->picture->theme;
+	if (!heading->leader_count && heading->calm) {
+		pen->y += 12;
+		write_paragraph(pen, heading->calm, theme->ink);
+		write_paragraph(pen, heading->calm_detail, theme->faint_ink);
+	}
 	if (!heading->leader_count)
 		return;
 	double room = pen->right - pen->left;
@@ -145,7 +150,7 @@ static void paint_leaders(struct pen *pen)
 
 	size_t across = (size_t)fmin(HEADING_MAX_LEADERS, fmax(1, room / LEADER_WIDTH));
 	double step = (room + LEADER_GAP) / (double)across;
-	double split_height = heading->waits.measured ? 14 : 0;
+	double split_height = heading->leaders[0].split[0] ? 14 : 0;
 	for (size_t i = 0; i < heading->leader_count; i++) {
 		if (i % across == 0)
 			pen->y += i ? 34 + split_height : 22;
@@ -197,10 +202,12 @@ static void paint_divider(struct pen *pen)
 	fill(pen, x, pen->y - 10, 1, pen->picture->row_height * layout->rows + 20,
 	     pen->picture->theme.faint_ink);
 	bool fits_right = pen->right - x > 70;
+	char *label = mem_format("%s%s", picture_aside_label(pen->picture), fits_right ? "" : " →");
 	write_text(pen,
 		   (struct paint_text){fits_right ? x + 6 : x - 5, pen->y, 11, FACE_PLAIN,
 				       pen->picture->theme.faint_ink, !fits_right},
-		   fits_right ? SPAN("vanished") : SPAN("vanished →"), 100);
+		   span_of(label), 100);
+	free(label);
 	pen->y -= 6;
 }
 

@@ -1,5 +1,6 @@
 #include "flamegraph/picture/render.h"
 
+#include "collapse/analysis/counts.h"
 #include "collapse/analysis/origin.h"
 #include "core/base/diag.h"
 #include "flamegraph/picture/excerpts.h"
@@ -135,6 +136,13 @@ bool render_profile(struct profile *profile, const struct render_options *option
 				      "input does not have; leave out --flamechart");
 	if (options->negate && !profile->differential)
 		diag_warn("--negate applies to differential graphs only");
+	if (options->widths && !profile->differential)
+		diag_warn("--widths applies to differential graphs only");
+	changes_prepare(profile);
+	struct render_options named = *options;
+	if (!named.count_name)
+		named.count_name = counts_noun(profile);
+	options = &named;
 	if (!options->base.count)
 		return draw(profile, options, output, err);
 

@@ -27,6 +27,12 @@ struct min_width {
 	bool chosen;  /* by the user, who then wants no trace of what is left out */
 };
 
+enum render_widths {
+	WIDTHS_AUTO,
+	WIDTHS_BEFORE,
+	WIDTHS_AFTER,
+};
+
 struct render_options {
 	enum render_format format;
 	double scale;
@@ -43,6 +49,7 @@ struct render_options {
 	unsigned frame_height; /* 0 for the default */
 	struct min_width min_width;
 	bool inverted, reverse, flame_chart;
+	enum render_widths widths; /* of a differential graph */
 	struct string_list base;
 
 	/* Labels. */

@@ -114,6 +114,10 @@ const struct option_spec render_option_table[] = {
 	 "keep each function's colour in ./palette.map"},
 	{"colordiffusion", 0, OPTION_FLAG, AT(color_diffusion), NULL, "make wider frames redder"},
 	{"negate", 0, OPTION_FLAG, AT(negate), NULL, "swap red and blue in a differential graph"},
+	{"widths", 0, OPTION_CHOICE, AT(widths), "SIDE",
+	 "which side of a differential graph gives the widths; auto takes the earlier one after "
+	 "--diff has found a gain",
+	 (const char *const[]){"auto", "before", "after", NULL}},
 	{"bgcolors", 0, OPTION_CUSTOM, AT(background), "COLOR",
 	 "the background: a gradient's name, or '#rrggbb'", background_names,
 	 .parse = parse_background},

@@ -69,6 +69,31 @@ static void add_heading(struct buffer *out, const struct picture *picture)
 	buffer_add_char(out, ']');
 }
 
+static void add_comparison(struct buffer *out, const struct picture *picture)
+{
+	const struct comparison *comparison = &picture->profile->comparison;
+	buffer_add_char(member(out, "comparison"), '{');
+	add_number(out, "drift", comparison->drift);
+	add_flag(out, "normalized", comparison->normalized);
+	add_flag(out, "earlierWidths", picture->layout.earlier_widths);
+	buffer_add_char(member(out, "calm"), '[');
+	add_text(out, NULL, picture->heading.calm);
+	add_text(out, NULL, picture->heading.calm_detail);
+	buffer_add_char(out, ']');
+	buffer_add_char(member(out, "sides"), '[');
+	for (enum side side = SIDE_BEFORE; side <= SIDE_AFTER; side++) {
+		const struct comparison_side *facts = &comparison->sides[side];
+		buffer_add_char(member(out, NULL), '{');
+		add_number(out, "runs", facts->run_count);
+		add_number(out, "quantum", facts->quantum);
+		buffer_add_char(member(out, "paces"), '[');
+		for (uint32_t run = 0; facts->paces && run < facts->run_count; run++)
+			add_number(out, NULL, facts->paces[run]);
+		buffer_add_string(out, "]}");
+	}
+	buffer_add_string(out, "]}");
+}
+
 static void add_legend(struct buffer *out, const struct coloring *coloring)
 {
 	buffer_add_char(member(out, "legend"), '[');
@@ -185,6 +210,8 @@ void viewer_add_settings(struct buffer *out, const struct picture *picture,
 	const struct profile *profile = picture->profile;
 	buffer_add_char(out, '{');
 	add_heading(out, picture);
+	if (profile->differential)
+		add_comparison(out, picture);
 	add_text(out, "fonts", label_fonts);
 	add_number(out, "rowHeight", picture->row_height);
 	add_options(out, picture->options);

@@ -54,7 +54,7 @@ struct profile *viewpoint_from_base(const struct profile *profile, const struct 
 struct profile *viewpoint_from_leaves(const struct profile *profile)
 {
 	struct copy copy = copy_start(profile);
-	copy.into->keep_breakdown = false;
+	copy.into->keep_breakdown = profile->differential;
 	const struct profile_node *nodes = profile->nodes.items;
 	for (node_id leaf = 0; leaf < profile->nodes.count; leaf++) {
 		copy.nodes[leaf] = NODE_NONE;

@@ -56,7 +56,7 @@ static void add_nothing_found(struct buffer *out, const struct lists *lists,
 {
 	if (lists->all.standing_count || lists->own.standing_count)
 		return;
-	buffer_add_string(out, "No function's change stands out from the noise");
+	buffer_add_string(out, FINDINGS_NOTHING);
 	size_t len = out->len;
 	buffer_add_string(out, "; ");
 	findings_add_sensitivity(out, lists->has_own ? &lists->own : &lists->all, profile);

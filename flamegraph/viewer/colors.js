@@ -74,8 +74,11 @@ export function frameColor(settings, names, frame, share) {
   const { tree, total, before } = frame.part;
   const { node } = frame;
   if (before) {
-    if (isVanished(frame)) return total[node] ? settings.rootColor : settings.lessColor;
-    return changeColor(settings, before[node], total[node]);
+    if (isVanished(frame) && total[node] && before[node]) return settings.rootColor;
+    if (isVanished(frame)) return total[node] ? settings.moreColor : settings.lessColor;
+    const change = frame.part.change?.(node);
+    if (change && !change.standsOut) return settings.neutralColor;
+    return changeColor(settings, change?.expected ?? before[node], total[node]);
   }
   if (isPause(frame)) return settings.neutralColor;
   if (tree.name[node] === NO_NAME) return settings.rootColor;

@@ -1,6 +1,7 @@
 // The one source of every figure on the page: the weight of each stack in the selection. The graph,
 // the heading, the table, the search and the source panel only add these up in different ways.
 
+import { Noise } from './noise.js';
 import { isWaiting } from './profile.js';
 import { Ranking } from './ranking.js';
 
@@ -12,12 +13,14 @@ const LEAST_LEADING_SHARE = 0.0005;
 /** @typedef {import('./ranking.js').Scope} Scope */
 
 /**
- * @typedef {object} Rank A function's weights. In a comparison they are changes.
+ * @typedef {object} Rank A function's weights. In a comparison they are changes, or 0 where
+ *   those are within the noise.
  * @property {number} owner
  * @property {number} self
  * @property {number} total recursion counts once
  * @property {number} waiting of `self`
  * @property {number} idle of `self`, in threads that did nothing but wait in one place
+ * @property {Record<string, import('./noise.js').Change>} [changes] of `self` and `total`
  */
 
 /** @param {Float64Array} weights */
@@ -60,6 +63,8 @@ export class Figures {
     this.againstRest = Boolean(parts && compare);
     /** What the weights are compared with, or null. */
     this.before = parts && compare ? this.scaled(parts.rest) : profile.weightsBefore;
+    /** Null unless two profiles are compared. */
+    this.noise = settings.comparison ? new Noise(profile, settings.comparison) : null;
     this.totalBefore = this.before ? sumOf(this.before) : 0;
     /** What the changes of functions are shares of. */
     this.wholeOfChange = (this.againstRest ? this.total : this.totalBefore) || this.whole;
@@ -117,6 +122,7 @@ export class Figures {
    */
   rank(scope, withTotals) {
     const ranking = rankingOf(this.profile, scope);
+    if (this.noise) return rankChanges(this.noise, ranking, withTotals);
     const { weights, before } = this;
     const [self, selfBefore, waiting, idle] = [weights, before, this.waiting, this.idle].map(
       (it) => it && ranking.self(it),
@@ -146,7 +152,7 @@ export class Figures {
   leaders(ownOnly) {
     const { names } = this.profile;
     const least = this.wholeOfChange * LEAST_LEADING_SHARE;
-    const ranks = this.rank(ownOnly ? 'own' : this.waiting ? 'all' : 'named', false)
+    const ranks = this.rank(ownOnly ? 'own' : this.waiting || this.noise ? 'all' : 'named', false)
       .filter((rank) => prominence(rank) > least)
       .sort(
         (a, b) =>
@@ -156,6 +162,27 @@ export class Figures {
       .slice(0, MOST_LEADERS);
     return ranks.length || !ownOnly ? { ranks, ownOnly } : this.leaders(false);
   }
+}
+
+/**
+ * @param {Noise} noise
+ * @param {Ranking} ranking
+ * @param {boolean} withTotals
+ */
+function rankChanges(noise, ranking, withTotals) {
+  const selfOf = noise.changes((it) => ranking.self(it));
+  const totalOf = withTotals ? noise.changes((it) => ranking.total(it)) : selfOf;
+  /** @type {Rank[]} */
+  const ranks = [];
+  for (let owner = 0; owner < ranking.functionCount; owner++) {
+    const changes = { self: selfOf(owner), total: totalOf(owner) };
+    if (!changes.total.before && !changes.total.after) continue;
+    const [self, total] = [changes.self, changes.total].map((it) =>
+      it.standsOut ? it.after - it.expected : 0,
+    );
+    ranks.push({ owner, self, total, waiting: 0, idle: 0, changes });
+  }
+  return ranks;
 }
 
 /**

@@ -6,6 +6,7 @@ import { button, html, icon, setPressed } from './dom.js';
 export const SWITCHES = [
   ['hidePlumbing', 'p', 'Hide plumbing', 'Hide the library frames that only lead to your code'],
   ['own', 'o', 'Own code only', 'Hide libraries, and count their time with your function'],
+  ['earlier', 'w', 'Earlier widths', 'Give frames the widths that they had before the change'],
   ['timeline', 'l', 'Timeline', 'Each thread in time order, instead of merged stacks'],
   ['bottomUp', 'b', 'Bottom-up', 'Merge stacks from the function that was running'],
   ['heaviest', 'h', 'Heaviest first', 'Order frames by weight instead of by name'],

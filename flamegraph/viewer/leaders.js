@@ -6,6 +6,7 @@ import { prominence } from './figures.js';
 import { formatShare } from './format.js';
 import { elide, shorten } from './label.js';
 import { NO_FUNCTION, withoutAnnotation } from './names.js';
+import { changeFigure } from './noise.js';
 
 /** Of the 12 px fixed-width font that the style sheet gives names. */
 export const CODE_LETTER_WIDTH = 7.25;
@@ -69,6 +70,7 @@ export class Leaders {
     const { figures, readings } = session.view;
     const name = session.profile.names.functionName(rank.owner);
     const value = rank.self - rank.idle;
+    const change = rank.changes?.self;
     const waiting = figures.waiting && !figures.before ? Math.max(0, rank.waiting - rank.idle) : 0;
     /** @type {(weight: number, color: number) => HTMLElement} */
     const filling = (weight, color) => {
@@ -87,13 +89,14 @@ export class Leaders {
       { class: 'leader', title: `${elide(name, 400)}\nClick for its callers and callees` },
       () => session.toggleFunction('function', rank.owner),
       label,
-      html('b', {}, readings.ofFunction(value)),
+      html('b', {}, change ? changeFigure(change) : readings.ofFunction(value)),
       bar,
     );
     if (figures.waiting && !figures.before) {
       const split = `${formatShare(value - waiting, figures.whole)} running, ${formatShare(waiting, figures.whole)} waiting`;
       element.append(html('span', { class: 'remark' }, split));
     }
+    if (change) element.append(html('span', { class: 'remark' }, readings.remarkOnChange(change)));
     spotlightOnHover(session, element, rank.owner);
     return { name, label, element };
   }
@@ -112,9 +115,11 @@ export class Leaders {
     if (this.shown !== view.figures) {
       this.shown = view.figures;
       const { ranks, ownOnly } = view.figures.leaders(settings.tellsOwnCode);
-      const [title, detail] = view.readings.caption(ownOnly);
+      const [title, detail] = ranks.length
+        ? view.readings.caption(ownOnly)
+        : (settings.comparison?.calm ?? []);
       this.caption.replaceChildren(
-        ...(ranks.length ? [html('b', {}, title), html('span', {}, detail)] : []),
+        ...(title ? [html('b', {}, title), html('span', {}, detail)] : []),
       );
       this.cards = ranks.map((rank) => this.card(rank, ranks[0]));
       // The strip below must not move while it is dragged through a stretch that has no cards.

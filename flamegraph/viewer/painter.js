@@ -193,7 +193,7 @@ export class Painter {
    * @param {number} height
    */
   paintDivider({ low, high, width }, height) {
-    const { divider } = this.session.view.scene;
+    const { divider, parts } = this.session.view.scene;
     if (!divider || divider <= low || divider >= high) return;
     const x = Math.round(MARGIN + ((divider - low) * width) / (high - low));
     const fitsRight = MARGIN + width - x > 70;
@@ -202,7 +202,8 @@ export class Painter {
     this.context.fillRect(x, 0, 1, height);
     this.beginCaptions();
     this.context.textAlign = fitsRight ? 'left' : 'right';
-    this.context.fillText(fitsRight ? 'vanished' : 'vanished \u2192', x + (fitsRight ? 6 : -5), 14);
+    const { label } = parts[1];
+    this.context.fillText(fitsRight ? label : `${label} \u2192`, x + (fitsRight ? 6 : -5), 14);
   }
 
   /** @param {import('./layout.js').Viewport} viewport */

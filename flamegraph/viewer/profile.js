@@ -33,6 +33,7 @@ export const Unit = { SAMPLES: 0, NANOSECONDS: 1, BYTES: 2, EVENTS: 3 };
  * @property {Threads} threads
  * @property {Samples} moments of a flame chart, by thread and then by time
  * @property {Samples} cells by stack and site
+ * @property {Samples} runs the cells of a comparison; `thread` is twice the run, plus 1 if later
  * @property {Samples | null} clock the finer of the two, if it has times
  * @property {number} startOfDay the time of day at time 0, as Date has it; or 0
  * @property {Sites} sites
@@ -154,8 +155,9 @@ class Decoder {
   /** The thread and its name, for each set of labels. */
   labels() {
     return Array.from({ length: this.number() }, () => {
-      const [, id] = Array.from({ length: 5 }, () => this.number());
+      const [, id, , run, earlier] = Array.from({ length: 5 }, () => this.number());
       const [name, process] = [this.path(), this.path(), this.path()];
+      if (this.flags & Flag.DIFFERENTIAL) return { thread: 2 * run - 1 - earlier, name };
       return { thread: this.threads.place(id, name || process), name: name || process };
     });
   }
@@ -228,13 +230,15 @@ class Decoder {
     const stacks = this.stacks();
     const { moments, start } = this.timeline(unit);
     const breakdown =
-      version < 2 || differential
+      version < 2
         ? { cells: new Samples(0), sites: this.sites(stacks.tree, 0), startOfDay: 0 }
         : this.breakdown(stacks.tree, moments.span ? start : undefined);
+    const runs = differential ? breakdown.cells : new Samples(0);
+    if (differential) breakdown.cells = new Samples(0);
     const clock = [moments, breakdown.cells].find((it) => it.span > it.step) ?? null;
     const { names, threads } = this;
     const description = { differential, unit, event, sampleCount, notes };
-    return { ...description, names, threads, ...stacks, moments, ...breakdown, clock };
+    return { ...description, names, threads, ...stacks, moments, ...breakdown, runs, clock };
   }
 }
 

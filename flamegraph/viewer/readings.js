@@ -12,6 +12,7 @@ import {
   formatTime,
 } from './format.js';
 import { Origin } from './names.js';
+import { changeFigure, changeMargin } from './noise.js';
 import { Unit } from './profile.js';
 import { isPause, isVanished, stacksOf } from './scene.js';
 
@@ -55,7 +56,7 @@ export class Readings {
   wholeOf(frame) {
     const { figures, scene } = this.view;
     if (scene.isChart) return this.profile.total;
-    return isVanished(frame) ? figures.totalBefore : figures.whole;
+    return frame.part.isEarlier ? figures.totalBefore : figures.whole;
   }
 
   /**
@@ -92,10 +93,9 @@ export class Readings {
     if (!part.before || isVanished(frame)) {
       return this.inAmounts ? this.amount(weight) : this.shareOf(frame);
     }
-    const before = part.before[node];
-    if (this.view.figures.againstRest) return this.ofFunction(weight - before);
-    if (weight >= 10 * before) return before ? `${Math.round(weight / before)}x` : 'new';
-    return weight === before ? '' : formatChange(weight - before, before);
+    const change = part.change?.(node);
+    if (!change) return this.ofFunction(weight - part.before[node]);
+    return change.standsOut ? changeFigure(change) : '';
   }
 
   /**
@@ -129,7 +129,8 @@ export class Readings {
         ]
       : [];
     if (isPause(box)) return times;
-    if (isVanished(box)) return [row('Vanished', weight)];
+    if (isVanished(box)) return [row(part.isEarlier ? 'Vanished' : 'New', weight)];
+    if (part.change && !box.crowd) return this.detailsOfChange(part.change(node));
     // Bottom-up, the first frames are what was running, and those beyond them only callers.
     const isBottomUp = state.bottomUp && !this.view.isMerged();
     const rows = [row(isBottomUp && tree.depth[node] === 1 ? 'Self' : 'Total', weight)];
@@ -150,15 +151,35 @@ export class Readings {
       const before = part.before[node];
       const change = weight - before;
       /** @type {(value: number) => string} the rest is scaled, which gives it endless digits */
-      const rounded = (value) =>
-        this.amount(figures.againstRest ? Number(value.toFixed(1)) : value);
+      const rounded = (value) => this.amount(Number(value.toFixed(1)));
       const amount = (change < 0 ? '-' : '+') + rounded(Math.abs(change));
       const share = formatFineShare(before, figures.totalBefore, 2);
-      rows.push([figures.againstRest ? 'Elsewhere' : 'Before', share, rounded(before)]);
-      const relative = before ? formatChange(change, before) : 'new';
-      rows.push(['Change', figures.againstRest ? this.ofFunction(change) : relative, amount]);
+      rows.push(['Elsewhere', share, rounded(before)]);
+      rows.push(['Change', this.ofFunction(change), amount]);
     }
     return [...rows, ...times];
+  }
+
+  /** @param {import('./noise.js').Change} change */
+  detailsOfChange(change) {
+    const { totalBefore, whole } = this.view.figures;
+    const { before, after, standsOut, margin } = change;
+    const isNoise = !standsOut && (!Number.isNaN(margin) || !before);
+    const remark = [changeMargin(change), isNoise && 'within the noise'].filter(Boolean);
+    return [
+      ['Before', formatFineShare(before, totalBefore, 2), this.amount(before)],
+      ['After', formatFineShare(after, whole, 2), this.amount(after)],
+      ['Change', changeFigure(change), remark.join(', ')],
+    ];
+  }
+
+  /**
+   * What a card says below its bar.
+   * @param {import('./noise.js').Change} change
+   */
+  remarkOnChange(change) {
+    const amounts = `${this.amount(change.before)} \u2192 ${this.amount(change.after)}`;
+    return [changeMargin(change), amounts].filter(Boolean).join(' \u00b7 ');
   }
 
   /**
@@ -181,11 +202,8 @@ export class Readings {
       const rest = selection.hasRange ? 'as long a stretch of the rest' : 'the other threads';
       return ['What is different here', `against ${rest}, as a share of the selection`];
     }
-    if (before) {
-      const title = ownOnly ? 'Your largest changes' : 'Largest changes';
-      return [title, 'as a share of the earlier total'];
-    }
     const detail = ownOnly ? 'each with the library code that it calls' : 'without what they call';
+    if (before) return [ownOnly ? 'Your largest changes' : 'Largest changes', detail];
     const title = ownOnly ? 'Your heaviest functions' : 'Heaviest functions';
     return [title, detail + (idle ? '; idle threads are left out' : '')];
   }
@@ -216,15 +234,20 @@ export class Readings {
     const { search, figures } = this.view;
     if (!search) return ['', '', ''];
     const { matches, current } = search;
-    const [shown, hidden] = [search.shown, search.hidden].map((it) => figures.weightOf(it));
+    const [{ isEarlier }] = this.view.scene.parts;
+    const weights = (isEarlier && figures.before) || figures.weights;
+    const whole = isEarlier ? figures.totalBefore : figures.whole;
+    const [shown, hidden] = [search.shown, search.hidden].map((it) =>
+      figures.weightOf(it, weights),
+    );
     /** @param {number} weight */
-    const share = (weight) => formatFineShare(weight, figures.whole);
+    const share = (weight) => formatFineShare(weight, whole);
     if (!matches.length) return hidden ? [share(hidden), ' hidden', ''] : ['', 'no match', ''];
     const count = formatCount(matches.length);
     return [
-      matches.every(isVanished) ? 'vanished' : share(shown),
+      matches.every(isVanished) ? (isEarlier ? 'new' : 'vanished') : share(shown),
       current < 0 ? ` in ${count}` : ` ${current + 1}/${count}`,
-      hidden && hidden >= LEAST_HIDDEN_SHARE * figures.whole ? `, ${share(hidden)} hidden` : '',
+      hidden && hidden >= LEAST_HIDDEN_SHARE * whole ? `, ${share(hidden)} hidden` : '',
     ];
   }
 }

@@ -12,7 +12,8 @@ const VANISHED_GAP = 0.01;
 
 /**
  * @typedef {object} Part One tree of a scene. Starts and sizes are weights, or times.
- * @property {'main' | 'vanished' | 'callers' | 'lane'} role
+ * @property {'main' | 'vanished' | 'callers' | 'lane'} role with the earlier widths, what is new
+ *   stands where the vanished stacks do
  * @property {string} label of its root, unless that has a name
  * @property {number} row of its root
  * @property {Shape} shape
@@ -23,7 +24,10 @@ const VANISHED_GAP = 0.01;
  * @property {Float64Array} self
  * @property {Float64Array} total
  * @property {Float64Array | null} before the totals that these are compared with
- * @property {Float64Array} weight what is drawn: `total`, or else what has vanished
+ * @property {(node: number) => import('./noise.js').Change} [change] if two profiles are compared
+ * @property {Float64Array} weight what is drawn: `total` or `before`, or what only the other has
+ * @property {boolean} [isEarlier] whether that is from the earlier profile
+ * @property {boolean} [isAside] whether that is from the profile that does not give the widths
  * @property {Float64Array} start
  * @property {Float64Array} size
  * @property {{next: Int32Array, after: Int32Array}} [order] of drawing, unless that is the tree's
@@ -36,7 +40,7 @@ const VANISHED_GAP = 0.01;
  * @property {boolean} [isChart]
  * @property {boolean} [hasClock]
  * @property {number} [rows] if that does not depend on the zoom
- * @property {number} [divider] to the left of the vanished stacks
+ * @property {number} [divider] to the left of the vanished or new stacks
  * @property {Uint8Array} [stacks] 1 for those that it holds, if the shape has more
  */
 
@@ -85,34 +89,39 @@ function placeByWeight(tree, weight, rootStart) {
 }
 
 /**
- * For each node, the earlier weight of the stacks through it whose last frame is gone.
- * @param {Tree} tree
- * @param {Float64Array} total
- * @param {Float64Array} before
+ * For each node, the other side's weight in the stacks through it whose last frame the part lacks.
+ * Those that may be missing by chance are left out.
+ * @param {Part} part
+ * @param {Float64Array} other
  */
-function sumVanished(tree, total, before) {
-  const gone = new Float64Array(tree.count);
-  for (let node = tree.count - 1; node >= 0; node--) {
-    if (!total[node]) gone[node] = before[node];
-    if (node) gone[tree.parent[node]] += gone[node];
+function sumMissing({ tree, weight, change }, other) {
+  const { count, parent, after } = tree;
+  const missing = new Float64Array(count);
+  for (let node = 0; node < count;) {
+    const isMissing = !weight[node] && other[node] && (!node || change?.(node).standsOut);
+    if (isMissing) missing.set(other.subarray(node, after[node]), node);
+    for (let at = node; isMissing && at; at = parent[at]) missing[parent[at]] += other[node];
+    node = weight[node] ? node + 1 : after[node];
   }
-  return gone;
+  return missing;
 }
 
 /** Weighs shapes, and places their frames. */
 class GraphMaker {
   /**
    * @param {Figures} figures
-   * @param {boolean} heaviestFirst
+   * @param {State} state
    * @param {Uint8Array} [stacks] 1 for those that count
    */
-  constructor(figures, heaviestFirst, stacks) {
+  constructor(figures, { heaviest, earlier }, stacks) {
     /** @type {(weights: Float64Array) => Float64Array} */
     const kept = (weights) => (stacks ? weights.map((it, stack) => it * stacks[stack]) : weights);
     this.weights = kept(figures.weights);
     this.before = figures.before && kept(figures.before);
-    this.showsVanished = figures.profile.differential;
-    this.place = heaviestFirst ? placeByWeight : placeByName;
+    this.kept = kept;
+    this.noise = figures.noise;
+    this.earlier = Boolean(this.noise) && earlier;
+    this.place = heaviest ? placeByWeight : placeByName;
   }
 
   /**
@@ -125,8 +134,11 @@ class GraphMaker {
     const self = shape.gather(this.weights);
     const total = tree.sumUp(self);
     const before = this.before && tree.sumUp(shape.gather(this.before));
-    const isGone = role === 'callers' && !total[0] && this.showsVanished;
-    const weight = isGone && before ? before : total;
+    const drawn = this.earlier && before ? before : total;
+    const isAside = role === 'callers' && !drawn[0] && Boolean(this.noise);
+    const isEarlier = this.earlier !== isAside;
+    const weight = isEarlier && before ? before : total;
+    const change = this.noise?.changes((it) => tree.sumUp(shape.gather(this.kept(it))));
     const places = this.place(tree, weight, 0);
     return {
       role,
@@ -137,7 +149,10 @@ class GraphMaker {
       self,
       total,
       before,
+      change,
       weight,
+      isEarlier,
+      isAside,
       size: weight,
       ...places,
     };
@@ -150,13 +165,14 @@ class GraphMaker {
    */
   scene(main, width) {
     const { tree, total, before } = main;
-    const gone = before && this.showsVanished ? sumVanished(tree, total, before) : null;
+    const gone = before && this.noise ? sumMissing(main, this.earlier ? total : before) : null;
     if (!gone?.[0]) return { parts: [main], extent: width || 1 };
     const gap = width ? (width + gone[0]) * VANISHED_GAP : 0;
     const places = this.place(tree, gone, width + gap);
     /** @type {Part} */
-    const vanished = { ...main, role: 'vanished', label: 'vanished', weight: gone, size: gone };
-    const parts = [main, { ...vanished, ...places }];
+    const aside = { ...main, role: 'vanished', isAside: true, isEarlier: !this.earlier };
+    const label = this.earlier ? 'new' : 'vanished';
+    const parts = [main, { ...aside, label, weight: gone, size: gone, ...places }];
     return { parts, extent: width + gap + gone[0], divider: width + gap / 2 };
   }
 }
@@ -224,19 +240,20 @@ export class SceneMaker {
     const { profile } = this;
     const [callees, callers] = this.around(state);
     if (callees) {
-      const maker = new GraphMaker(figures, state.heaviest);
+      const maker = new GraphMaker(figures, state);
       const main = maker.part('main', callees);
-      const scene = maker.scene(main, main.total[0]);
-      if (main.total[0] || scene.parts.length > 1) {
+      const scene = maker.scene(main, main.weight[0]);
+      if (main.weight[0] || scene.parts.length > 1) {
         return { ...scene, parts: [...scene.parts, maker.part('callers', callers)] };
       }
     }
     if (state.timeline && profile.moments.count && !figures.before) {
       return chartScene(profile, this.shape(state), figures.selection.counts, this.pauseName);
     }
-    const maker = new GraphMaker(figures, state.heaviest, within?.stacks);
+    const maker = new GraphMaker(figures, state, within?.stacks);
     const main = maker.part('main', this.shape(state), within?.label);
-    return { ...maker.scene(main, within ? main.total[0] : figures.whole), stacks: within?.stacks };
+    const whole = main.isEarlier ? figures.totalBefore : figures.whole;
+    return { ...maker.scene(main, within ? main.weight[0] : whole), stacks: within?.stacks };
   }
 }
 
@@ -249,11 +266,11 @@ export function partIn(scene, role) {
 }
 
 /**
- * Whether the frame's weight is from the earlier half of a differential profile.
+ * Whether the frame stands for stacks that have vanished or, with the earlier widths, are new.
  * @param {Frame} frame
  */
 export function isVanished({ part }) {
-  return part.weight !== part.total;
+  return Boolean(part.isAside);
 }
 
 /**

@@ -93,14 +93,29 @@ export class Session {
     const differ = (...keys) => keys.some((key) => state[key] !== old.state[key]);
     if (state.source && changes.function) state.source = changes.function;
     if (!state.time && !state.threads) state.compare = false;
-    if (differ('function', 'timeline') || (old.scene.isChart && differ('compare'))) {
+    if (
+      differ('function', 'timeline') ||
+      this.losesZoom(state) ||
+      (old.scene.isChart && differ('compare'))
+    ) {
       this.chosen = { zoom: null, within: null };
       this.show(new View(stage, { ...state, ...UNZOOMED }, old), isStep);
-    } else if (differ('own', 'hidePlumbing', 'bottomUp', 'heaviest') && !old.scene.isChart) {
+    } else if (
+      differ('own', 'hidePlumbing', 'bottomUp', 'heaviest', 'earlier') &&
+      !old.scene.isChart
+    ) {
       this.show(this.reshaped(state), isStep);
     } else {
       this.show(new View(stage, state, old), isStep);
     }
+  }
+
+  /**
+   * What has vanished and what is new share a place, but no frames.
+   * @param {State} state
+   */
+  losesZoom(state) {
+    return state.earlier !== this.state.earlier && this.view.place?.role === 'vanished';
   }
 
   /**
@@ -171,6 +186,7 @@ export class Session {
     const { profile, settings, view } = this;
     if (key === 'own' || key === 'hidePlumbing') return settings.tellsOwnCode;
     if (key === 'compare') return view.figures.selection.isPartial;
+    if (key === 'earlier') return Boolean(settings.comparison);
     if (key === 'threadRows') return Boolean(profile.clock);
     return key !== 'timeline' || profile.moments.count > 0;
   }

@@ -18,6 +18,7 @@
  * @property {boolean} tellsWaiting whether both running and waiting were measured
  * @property {number[]} idleThreads the ids of those that only waited, and in one place
  * @property {boolean} marksPauses whether a gap in a flame chart means that the thread did not run
+ * @property {import('./noise.js').Comparison} [comparison] of a differential profile
  * @property {boolean} hasSource whether --source was given
  * @property {{label: string, color: number}[]} legend
  * @property {string[]} origins the label of each origin

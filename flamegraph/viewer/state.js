@@ -18,6 +18,7 @@
  * @property {boolean} bottomUp
  * @property {boolean} icicle
  * @property {boolean} heaviest
+ * @property {boolean} earlier whether a comparison has the widths of its earlier profile
  * @property {boolean} timeline
  * @property {boolean} table
  * @property {string} theme "light", "dark", or empty for the system's
@@ -30,7 +31,7 @@
  * @param {boolean} hidePlumbing
  * @returns {State}
  */
-export function defaultState({ bottomUp, icicle, timeline }, hidePlumbing) {
+export function defaultState({ bottomUp, icicle, timeline, comparison }, hidePlumbing) {
   const blank = {
     zoom: '',
     within: '',
@@ -42,7 +43,8 @@ export function defaultState({ bottomUp, icicle, timeline }, hidePlumbing) {
   };
   const unselected = { time: '', threads: '', compare: false, threadRows: false };
   const off = { matchCase: false, own: false, heaviest: false, table: false };
-  return { ...blank, ...unselected, ...off, bottomUp, icicle, timeline, hidePlumbing };
+  const earlier = Boolean(comparison?.earlierWidths);
+  return { ...blank, ...unselected, ...off, bottomUp, icicle, timeline, hidePlumbing, earlier };
 }
 
 /**

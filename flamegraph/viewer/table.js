@@ -6,10 +6,11 @@ import { formatCount, formatShare } from './format.js';
 import { elide, shorten } from './label.js';
 import { CODE_LETTER_WIDTH, functionColor, spotlightOnHover } from './leaders.js';
 import { withoutAnnotation } from './names.js';
+import { changeFigure, changeMargin } from './noise.js';
 
 const MOST_ROWS = 200;
-/** What a row needs beside the name, in pixels: for each figure, and for the rest. */
-const [FIGURE_WIDTH, OTHER_WIDTH] = [70, 35];
+/** What a row needs beside the name, in pixels: for each figure or change, and for the rest. */
+const [FIGURE_WIDTH, CHANGE_WIDTH, OTHER_WIDTH] = [70, 104, 35];
 
 /** @typedef {import('./figures.js').Rank} Rank */
 /** @typedef {'self' | 'running' | 'waiting' | 'total'} Column */
@@ -25,6 +26,14 @@ const COLUMNS = {
   waiting: { label: 'Waiting', value: (it) => it.waiting, order: (it) => it.waiting - it.idle },
   total: { label: 'Total', value: (it) => it.total, order: (it) => Math.abs(it.total) },
 };
+
+/**
+ * Orders the functions whose change is within the noise.
+ * @param {Rank} rank
+ */
+function sizeOf({ changes }) {
+  return changes ? changes.self.before + changes.self.after : 0;
+}
 
 export class Table {
   /**
@@ -78,7 +87,10 @@ export class Table {
       .filter((rank) => !owners || owners.has(rank.owner))
       .sort(
         (a, b) =>
-          first.order(b) - first.order(a) || b.idle - a.idle || second.order(b) - second.order(a),
+          first.order(b) - first.order(a) ||
+          b.idle - a.idle ||
+          second.order(b) - second.order(a) ||
+          sizeOf(b) - sizeOf(a),
       );
   }
 
@@ -91,6 +103,15 @@ export class Table {
     const { session } = this;
     const { readings } = session.view;
     const cells = this.columns().map((column) => {
+      const change = rank.changes?.[column];
+      if (change) {
+        return html(
+          'span',
+          { class: change.standsOut ? column : 'remark', title: readings.remarkOnChange(change) },
+          changeFigure(change),
+          html('small', { class: 'remark' }, ` ${changeMargin(change)}`),
+        );
+      }
       const value = COLUMNS[column].value(rank);
       const title = readings.amount(Math.abs(value));
       return html('span', { class: column, title }, readings.ofFunction(value));
@@ -149,9 +170,11 @@ export class Table {
     this.element.hidden = !state.table;
     if (!state.table) return;
     const { length } = this.columns();
+    const width = view.figures.noise ? CHANGE_WIDTH : FIGURE_WIDTH;
     this.element.style.setProperty('--figures', String(length));
+    this.element.style.setProperty('--figure', `${width}px`);
     const room = Math.floor(
-      (this.element.clientWidth - length * FIGURE_WIDTH - OTHER_WIDTH) / CODE_LETTER_WIDTH,
+      (this.element.clientWidth - length * width - OTHER_WIDTH) / CODE_LETTER_WIDTH,
     );
     const wanted = [view.figures, view.found, state.own, this.order, this.theme.dark, room];
     if (wanted.some((it, i) => it !== this.shown[i])) {

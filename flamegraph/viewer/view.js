@@ -20,6 +20,7 @@ const SCENE_KEYS = [
   'hidePlumbing',
   'bottomUp',
   'heaviest',
+  'earlier',
   'timeline',
   'within',
 ];

@@ -215,11 +215,17 @@ def test_a_difference_is_coloured_by_its_whole_subtree():
     lean = {name: rgb(frame.fill)[0] - rgb(frame.fill)[2] for name, frame in frames.items()}
     assert lean["new"] > lean["grew"] == lean["leaf"] > 50 > abs(lean["same"])
     assert lean["gone"] < lean["shrank"] < -50
-    assert frames["grew"].title == "grew (40 samples, 40.00%; +300.00%)"
-    assert frames["grew"].labels == ["grew", "+300.0%"]
+    assert frames["grew"].title == "grew (400 samples, 40.00%; +300.00%)"
+    assert frames["grew"].labels == ["grew", "+300%"]
     assert frames["gone"].x > frames["all"].width
     assert frames["gone"].width == approx(frames["shrank"].width, abs=0.1)
-    assert heading_of(svg)[8:12] == ["leaf", "+30.0%", "gone", "-20.0%"]
+    assert heading_of(svg)[8:13] == [
+        "leaf",
+        "+300%",
+        "±88% · 100 samples → 400 samples",
+        "gone",
+        "gone",
+    ]
     assert heading_of(svg)[-1] == "vanished"
     red, _, blue = rgb(by_name(draw(DIFFERENTIAL, "--negate"))["grew"].fill)
     assert blue > red

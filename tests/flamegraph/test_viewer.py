@@ -1,6 +1,7 @@
 """The viewer, in headless Chromium."""
 
 import json
+import re
 from urllib.parse import quote
 
 import pytest
@@ -29,6 +30,7 @@ LAYOUTS = {
     "few frames": (random_folded(4), "--min-width=1 --truncate-text-right --fontsize=9"),
     "difference": (random_folded(5, columns=2), ""),
     "reversed difference": (random_folded(6, columns=2), "--reverse --negate"),
+    "earlier widths": (random_folded(5, columns=2), "--widths=before"),
     "chart": (random_perf_text(7), "--flamechart"),
     "chart of counts": (random_perf_text(8), "--flamechart --samples --inverted"),
     "chart without a clock": (random_folded(9), "--flamechart"),
@@ -43,9 +45,12 @@ def test_the_script_draws_what_the_still_picture_has(page, case):
     frames, boxes = frames_of(page.svg), page.boxes()
     assert len(boxes) == len(frames) > 8
     top = max(box.row for box in boxes)
-    assert page.text("#facts") == heading_of(page.svg)[1]
+    assert page.text("#facts") in " ".join(heading_of(page.svg)[1:3])
     cards = [text.split()[-1] for text in page.texts(".leader b")]
-    assert cards == [text for text in heading_of(page.svg) if text.endswith("%")]
+    figure = re.compile(r"[-+]?[\d.]+[%x]")
+    assert list(filter(figure.fullmatch, cards)) == list(
+        filter(figure.fullmatch, heading_of(page.svg))
+    )
     for box, frame in zip(boxes, frames):
         assert (box.x, box.width) == approx((frame.x, frame.width), abs=0.02)
         assert (box.row if "--inverted" in flags else top - box.row) == frame.row
@@ -160,9 +165,9 @@ def test_the_tooltip_gives_the_source_line(page):
 def test_the_tooltip_of_a_difference_and_its_vanished_stacks(page):
     page.open(DIFFERENTIAL)
     page.hover("grew")
-    assert "Before 10.00% 10 samples Change +300.0% +30 samples" in page.text("#tooltip")
+    assert "10.00% 100 samples After 40.00% 400 samples Change +300% ±88%" in page.text("#tooltip")
     page.hover("gone")
-    assert page.text("#tooltip") == "gone Vanished 20.00% 20 samples"
+    assert page.text("#tooltip") == "gone Vanished 20.00% 200 samples"
     page.click("gone")
     assert [box.name for box in page.boxes()] == ["vanished", "main", "gone"]
 

@@ -141,7 +141,7 @@ def test_what_vanished_or_stayed_the_same_is_not_given_as_growth(page):
     page.open(DIFFERENTIAL, fragment="#table=1&search=gone")
     assert page.text("#matched") == "vanished in 1"
     page.press("/", *"same")
-    assert page.text("#rows") == "0.0% 0.0% same"
+    assert page.text("#rows") == "+0.0% ±16% +0.0% ±16% same"
 
 
 def test_a_row_that_goes_from_under_the_pointer_stops_lighting_frames(page):

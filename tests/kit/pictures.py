@@ -24,7 +24,8 @@ RUST = f"""\
 """
 
 DIFFERENTIAL = (
-    "main;grew;leaf 10 40\nmain;shrank 40 20\nmain;same 30 30\nmain;gone 20 0\nmain;new 0 10\n"
+    "main;grew;leaf 100 400\nmain;shrank 400 200\nmain;same 300 300\n"
+    "main;gone 200 0\nmain;new 0 100\n"
 )
 
 HOSTILE = [
