@@ -13,6 +13,9 @@
 #define FEWEST_BUCKETS 8
 /* Samples without a time go to the start, unless they are more than this share of all. */
 #define MOST_UNTIMED 0.01
+/* The recorder reports a long wait about once a second. */
+#define MOST_PIECES_OF_WAIT 64
+#define SHORTEST_PIECE_NS (4 * MILLISECOND)
 
 void buckets_release(struct buckets *buckets)
 {
@@ -134,6 +137,23 @@ void buckets_add(struct buckets *buckets, uint64_t time_ns, struct cell cell)
 	cell.time_ns = time_ns ? buckets_cover(buckets, time_ns) : CELL_UNTIMED;
 	buckets->added++;
 	push(buckets, cell);
+}
+
+void buckets_add_wait(struct buckets *buckets, uint64_t time_ns, struct cell cell)
+{
+	uint64_t pieces = time_ns && cell.count == 1 ? cell.weight.whole / SHORTEST_PIECE_NS : 0;
+	if (pieces > MOST_PIECES_OF_WAIT)
+		pieces = MOST_PIECES_OF_WAIT;
+	for (; pieces > 1; pieces--) {
+		struct cell piece = cell;
+		piece.weight = weight_of(cell.weight.whole / pieces);
+		piece.count = 0;
+		buckets_add(buckets, time_ns, piece);
+		time_ns += piece.weight.whole;
+		cell.weight.whole -= piece.weight.whole;
+		cell.count = 0;
+	}
+	buckets_add(buckets, time_ns, cell);
 }
 
 int64_t buckets_join(struct buckets *into, const struct buckets *from, uint64_t shift_ns)

@@ -39,6 +39,9 @@ void buckets_release(struct buckets *buckets);
 int64_t buckets_cover(struct buckets *buckets, uint64_t time_ns);
 /* Sets the cell's time. 0 stands for a sample without one. */
 void buckets_add(struct buckets *buckets, uint64_t time_ns, struct cell cell);
+/* The same for a wait, whose weight is the nanoseconds that it lasted from then on. It is added in
+ * pieces, so that a range of time gets its part of it. */
+void buckets_add_wait(struct buckets *buckets, uint64_t time_ns, struct cell cell);
 
 /* To copy cells: this covers what `from` does, moved by `shift_ns` on the samples' clock, and
  * gives the `offset_ns` for buckets_add_from(), which adds one of its cells. */

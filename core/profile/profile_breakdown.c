@@ -73,6 +73,15 @@ site_id profile_site_on_stack(const struct profile *profile, site_id site, node_
 	return site;
 }
 
+/* Time without a stack is a sum of many waits, and has no one place. */
+static bool is_wait(const struct profile *profile, node_id node)
+{
+	struct span name = profile_node_name(profile, node);
+	return (span_is(name, FRAME_BLOCKED) || span_is(name, FRAME_READY)) &&
+	       !span_is(profile_node_name(profile, profile->nodes.items[node].parent),
+			FRAME_UNSEEN);
+}
+
 void profile_add_sample(struct profile *profile, struct profile_sample sample)
 {
 	profile_add_untimed(profile, sample.node, sample.weight);
@@ -82,13 +91,17 @@ void profile_add_sample(struct profile *profile, struct profile_sample sample)
 		ARRAY_PUSH(&profile->timeline,
 			   (struct profile_moment){sample.time_ns, sample.weight, sample.node,
 						   profile->labels.items[sample.labels].tid});
-	if (profile->keep_breakdown)
-		buckets_add(&profile->buckets, sample.time_ns,
-			    (struct cell){.weight = sample.weight,
-					  .count = sample.count,
-					  .node = sample.node,
-					  .site = sample.site,
-					  .labels = sample.labels});
+	if (!profile->keep_breakdown)
+		return;
+	struct cell cell = {.weight = sample.weight,
+			    .count = sample.count,
+			    .node = sample.node,
+			    .site = sample.site,
+			    .labels = sample.labels};
+	if (is_wait(profile, sample.node))
+		buckets_add_wait(&profile->buckets, sample.time_ns, cell);
+	else
+		buckets_add(&profile->buckets, sample.time_ns, cell);
 }
 
 void profile_set_time_of_day(struct profile *profile, uint64_t clock_ns, uint64_t unix_ns)

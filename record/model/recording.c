@@ -322,9 +322,12 @@ static void add_to_buckets(struct recording *recording, struct recording_sample 
 {
 	if (!recording->buckets.has_clock && recording->start_ns)
 		buckets_cover(&recording->buckets, recording->start_ns);
-	buckets_add(&recording->buckets, sample.time_ns,
-		    (struct cell){
-			    .weight = weight_of(sample.weight), .count = 1, .node = sample.stack});
+	const struct recording_stack *stack = &recording->stacks.items[sample.stack];
+	struct cell cell = {.weight = weight_of(sample.weight), .count = 1, .node = sample.stack};
+	if ((stack->blocked || stack->ready) && stack->leaf != RECORDING_NONE)
+		buckets_add_wait(&recording->buckets, sample.time_ns, cell);
+	else
+		buckets_add(&recording->buckets, sample.time_ns, cell);
 }
 
 void recording_add_sample(struct recording *recording, struct recording_sample sample)
