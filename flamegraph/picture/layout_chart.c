@@ -5,7 +5,10 @@
 #define USUAL_INTERVAL_NS 1e6
 /* A sample lasts until the next one, unless that comes this many intervals later or more. */
 #define PAUSE_INTERVALS 2
-/* The frames that are on both sides of a shorter pause are taken to be the same calls. */
+/* A frame that is on both sides of a pause is one call, if the pause is short: the longer the call
+ * has lasted, the longer it may be. Otherwise it is more likely two calls. */
+#define SHORT_PAUSE_NS 20e6
+#define PAUSE_PER_TIME_SO_FAR 4
 #define LONG_PAUSE_NS 100e6
 
 /* A frame for as long as it stayed on one thread's stack. Times are from the first sample, or
@@ -98,6 +101,18 @@ static void open_stack(struct chart *chart, const struct profile_moment *moment,
 	chart->open_count = count;
 }
 
+static void close_before_pause(struct chart *chart, double pause_ns)
+{
+	size_t lane = chart->tree->profile->rooted_at_threads ? 2 : 1; /* with the thread's name */
+	while (chart->open_count > lane) {
+		double start = chart->stays.items[chart->open[chart->open_count - 1]].start;
+		if (pause_ns < LONG_PAUSE_NS &&
+		    pause_ns < SHORT_PAUSE_NS + PAUSE_PER_TIME_SO_FAR * (chart->now - start))
+			break;
+		close_to_depth(chart, chart->open_count - 1);
+	}
+}
+
 static void add_sample(struct chart *chart, size_t index)
 {
 	const struct timeline *timeline = &chart->timeline;
@@ -111,9 +126,7 @@ static void add_sample(struct chart *chart, size_t index)
 		start = (double)(moment->time_ns - timeline->first_ns);
 		bool pause = last || next < start || next - start >= PAUSE_INTERVALS * length;
 		end = pause ? start + length : next;
-		/* The lane goes on, with the thread's name. */
-		if (start - chart->now >= LONG_PAUSE_NS)
-			close_to_depth(chart, chart->tree->profile->rooted_at_threads ? 2 : 1);
+		close_before_pause(chart, start - chart->now);
 	}
 	open_stack(chart, moment, start);
 	chart->now = end;

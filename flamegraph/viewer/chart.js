@@ -5,6 +5,8 @@ import { usualInterval } from './samples.js';
 import { Tree } from './tree.js';
 
 const PAUSE_INTERVALS = 2;
+const SHORT_PAUSE = 20e6;
+const PAUSE_PER_TIME_SO_FAR = 4;
 const LONG_PAUSE = 100e6;
 /** About what a window has, which the lanes share. */
 const [USUAL_ROWS, USUAL_WIDTH] = [36, 1400];
@@ -38,6 +40,16 @@ class Lane {
     for (const index of this.open.splice(depth)) this.stays[index].end = this.now;
   }
 
+  /** @param {number} pause */
+  closeBeforePause(pause) {
+    const { stays, open } = this;
+    while (open.length > (this.shape.tree.threads ? 2 : 1)) {
+      const soFar = this.now - stays[open[open.length - 1]].start;
+      if (pause < Math.min(LONG_PAUSE, SHORT_PAUSE + PAUSE_PER_TIME_SO_FAR * soFar)) break;
+      this.closeTo(open.length - 1);
+    }
+  }
+
   /**
    * @param {number} leaf
    * @param {number} weight
@@ -47,7 +59,7 @@ class Lane {
   add(leaf, weight, start, end) {
     const { stays, open } = this;
     const { tree } = this.shape;
-    if (start - this.now >= LONG_PAUSE) this.closeTo(tree.threads ? 2 : 1);
+    this.closeBeforePause(start - this.now);
     const entered = [];
     let kept = tree.depth[leaf] + 1;
     for (let node = leaf; kept && stays[open[kept - 1]]?.node !== node; kept--) {

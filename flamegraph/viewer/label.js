@@ -27,6 +27,7 @@ function fits(text, columns) {
 
 /** @param {string} text */
 export function printable(text) {
+  if (!/[^ -~]/.test(text)) return text;
   return text.replace(UNPRINTABLE, (letter) => (letter === '\t' ? ' ' : '\ufffd'));
 }
 
@@ -108,9 +109,12 @@ function parsed(name) {
  * @param {string} name
  */
 export function spellingsOf(name) {
-  const plain = name.includes('<') ? withoutGenerics(name) : name;
-  const short = plain.includes('<') ? splitPath(plain).flat().join('') : plain;
-  return [name, plain, short].map(printable);
+  const whole = printable(name);
+  if (!whole.includes('<')) return [whole];
+  const plain = withoutGenerics(whole);
+  const spellings = plain === whole ? [whole] : [whole, plain];
+  if (!plain.includes('<')) return spellings;
+  return [...spellings, splitPath(plain).reduce((text, it) => text + it[0] + it[1], '')];
 }
 
 /**

@@ -57,10 +57,12 @@ export class Spellings {
     const { names, exact } = this;
     for (let id = exact.length; id < names.list.length; id++) {
       const owner = names.functions[id];
-      const texts = new Set([names.text(id)]);
-      if (owner !== NO_FUNCTION) texts.add(withoutAnnotation(names.functionName(owner)));
-      exact.push([...new Set([...texts].flatMap(spellingsOf))]);
-      this.lowerCase.push(exact[id].join('\n').toLowerCase());
+      const all = spellingsOf(names.text(id));
+      const ofFunction =
+        owner === NO_FUNCTION ? all[0] : withoutAnnotation(names.functionName(owner));
+      if (!all.includes(ofFunction)) all.push(...spellingsOf(ofFunction));
+      exact.push(all);
+      this.lowerCase.push(all.join('\n').toLowerCase());
     }
   }
 

@@ -191,7 +191,11 @@ export class Strip {
       1,
       marked,
     );
-    this.track.paint(sum[0], tallestOf(sum), color, [width, TRACK_HEIGHT]);
+    // Waiting threads would dwarf those that run, so their bars may go over the top.
+    this.track.paint(sum[0], Math.max(...sum[0].running) || tallestOf(sum), color, [
+      width,
+      TRACK_HEIGHT,
+    ]);
     if (!state.threadRows) return;
     const rowOf = new Int32Array(counts.length).fill(-1);
     rows.forEach(({ thread }, row) => (rowOf[thread] = row));

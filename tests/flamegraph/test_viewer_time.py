@@ -6,6 +6,7 @@ import scenarios
 from kit import run
 from pictures import draw, frames_of, heading_of, perf_text
 from pytest import approx
+from timed_profiles import Sample, script
 
 pytest_plugins = ["viewer_kit"]
 
@@ -87,6 +88,11 @@ def test_a_chart_joins_a_call_across_short_pauses_and_explains_a_stall(page):
     assert "--wall" in page.inspect("[not running]")
 
 
+def test_a_chart_does_not_join_short_calls_that_are_far_apart(page):
+    page.open(perf_text([(1, t, "main;tick") for t in range(0, 300, 60)]), "--flamechart")
+    assert [box.name for box in page.boxes()].count("tick") == 5
+
+
 def test_lanes_stay_put_and_a_cut_one_leads_to_its_thread(page):
     deep = "main;" + ";".join(f"f{i}" for i in range(60))
     samples = [(1, t, deep if t == 1000 else "main") for t in range(2000)]
@@ -115,6 +121,13 @@ def test_waiting_is_told_from_running_and_idle_threads_do_not_lead(page):
     assert page.box("fetch").labels == ["fetch", "70.0%"]
     page.click("#thread-rows > :last-child .thread")
     assert page.texts(".leader .name") == ["park"]
+
+
+def test_a_range_gets_its_part_of_a_long_wait(page):
+    sleep = Sample(0, "app", 1, 10**9, [("sleep", 0), ("[blocked]", 0)])
+    work = [Sample(us, "app", 2, 10**7, [("work", 0)]) for us in range(0, 10**6, 10**4)]
+    page.open(script([sleep, *work]).replace("cpu-clock", "wall"), fragment="#time=0.5~0.75")
+    assert page.text("#facts").count("250 ms running, 250 ms waiting") == 1
 
 
 def test_memory_is_told_in_bytes(page):
