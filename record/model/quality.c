@@ -1,5 +1,6 @@
 #include "record/model/quality.h"
 
+#include "record/model/interpreters.h"
 #include "record/model/module_faults.h"
 #include "record/model/options.h"
 
@@ -71,8 +72,10 @@ static void visit_notes(const struct recording *recording, bool only_unsaved,
 	struct note_list notes = {0};
 	for (size_t i = 0; i < recording->notes.count; i++)
 		note_list_add(&notes, recording->notes.items[i]);
-	if (!only_unsaved)
+	if (!only_unsaved) {
 		note_counts(recording, &notes);
+		interpreters_note(recording, &notes);
+	}
 	module_faults_note(recording, only_unsaved, &notes);
 	for (size_t i = 0; i < notes.notes.count; i++)
 		visit(context, notes.notes.items[i]);

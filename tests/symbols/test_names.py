@@ -199,6 +199,19 @@ def test_instructions_of_an_unnamed_function(tmp_path):
     assert len(re.findall(r"(?m)^ *\d+\.\d%.* [a-z]{2,}", listing)) > 1, listing
 
 
+def test_unnamed_code_is_nobodys_heaviest_function():
+    def sample(*frames):
+        return "nginx 1 1.0: 1 cycles:\n" + "".join(f"\t1 {frame}\n" for frame in frames) + "\n"
+
+    zlib, own = "(/usr/lib/libz.so.1)", "[unknown] (/opt/nginx)"
+    start = [own, own, "__libc_start_main (/usr/lib/libc.so.6)", own]
+    text = 9 * sample(f"[unknown] {zlib}", f"deflate {zlib}", *start) + sample(*start)
+    picture = run("flamegraph", stdin=text).out
+    heading = re.findall(r"<text[^>]*>([^<]*)<", picture)
+    assert heading[heading.index("90.0%") - 1] == "deflate"
+    assert not [line for line in heading if line.startswith("Your heaviest")]
+
+
 CLASSES = """
 struct Pan { volatile int heat; void stir(int n) { for (int i = 0; i < n; i++) heat = heat + i; } };
 struct Pot { Pan pan; volatile long lid; } pot;

@@ -5,19 +5,21 @@ import os
 import platform
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from kit import PROGRAMS, compile_program, conda_tool, need, run, stacks
 from probes import need_perf_events
+from remedy_kit import cured
 from symbol_kit import matching, tool
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it generates x86-64 code")
 
 
-def save(folder, *command):
+def save(folder, *command, **more):
     """Record into folder/data, and remove the files in which the runtime has named its code."""
-    done = run("stackrecord", "-o", folder / "data", "--", *command, cwd=folder)
+    done = run("stackrecord", "-o", folder / "data", "--", *command, cwd=folder, **more)
     done.pids = set(
         re.findall(r"(?m)^\S+-(\d+)\b", run("stackcollapse", "--pid", folder / "data").out)
     )
@@ -83,6 +85,19 @@ def test_python_trampolines(flag, tmp_path):
     assert matching(weights, r"py::handle:.*;py::dumps:") > 10
     own = own_functions(tmp_path / "data")
     assert own and all(name.endswith("/script.py") for name in own), own
+
+
+@pytest.mark.slow
+def test_python_without_its_flag(tmp_path):
+    python, script = conda_tool("python", "python3"), [PROGRAMS / "script.py", 0.5]
+    plain = save(tmp_path, python, *script).err
+    flagged = save(tmp_path, python, "-X", "perf", *script).err
+    cured("MAP_PYTHON", "none of its functions", plain, flagged)
+    by_variable = save(tmp_path, python, *script, env={**os.environ, "PYTHONPERFSUPPORT": "1"})
+    cured("MAP_PYTHON", "none of its functions", plain, by_variable.err)
+    if sys.version_info < (3, 12):
+        old = save(tmp_path, sys.executable, "-X", "perf", *script).err
+        cured("NEWER_PYTHON", "none of its functions", old, flagged)
 
 
 def test_a_forked_python_names_its_own_functions(tmp_path):
