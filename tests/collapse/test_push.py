@@ -2,15 +2,17 @@
 
 import base64
 import ctypes.util
+import os
 import re
 import ssl
 import subprocess
 from collections import Counter
 
 import pytest
-from kit import need, run, stacks
+from kit import BIN, EXAMPLES, compile_program, need, run, share, stacks
 from protobuf_kit import message
 from pyroscope_kit import Pyroscope
+from record_kit import wait_until
 
 FOLDED = "main;fire 7\nmain;glaze 3\n"
 
@@ -27,6 +29,11 @@ def direct_connection(monkeypatch):
 def server():
     with Pyroscope() as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def split(tmp_path_factory):
+    return compile_program(EXAMPLES / "split.c", tmp_path_factory.mktemp("push") / "split")
 
 
 def export(server, *flags, text=FOLDED, **more):
@@ -123,3 +130,53 @@ def test_tls_a_tenant_and_credentials(tmp_path, monkeypatch):
 def test_mistakes(server, flags, reason):
     words = flags.replace("URL", server.url).split(" ")
     assert reason in run("stackrecord", *words, "--", "true", status=2).err
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("program", ["stackrecord", "flamegraph"])
+def test_every_interval_of_a_recording_arrives(server, split, tmp_path, program, monkeypatch):
+    server.authorization = "Bearer t0ken"
+    monkeypatch.setenv("FLAMEKIT_PUSH_AUTH", "t0ken")
+    command = ["sh", "-c", f"env; exec {split} 1"]
+    flags = ["--push", server.url, "--interval", "300ms", "--label", "service_name=split"]
+    done = run(program, *flags, "--", *command, cwd=tmp_path)
+    assert "t0ken" not in done.out + done.err and not os.listdir(tmp_path)
+    assert len(server.profiles) >= 2 and counts(done.err)[1] == 0
+    first = server.profiles[0]
+    assert first.labels == {"service_name": "split", "hostname": os.uname().nodename}
+    assert first.kind == ("cpu", "nanoseconds") and share(received(server), "sixty") > 25
+
+
+@pytest.mark.slow
+def test_what_arrives_is_what_was_saved_and_pprof_reads_it(server, split, tmp_path):
+    need("go")
+    flags = ["--push", server.url, "--interval", "300ms", "-o", "kept.data"]
+    run("stackrecord", *flags, "--", split, 1, cwd=tmp_path)
+    kept = stacks(run("stackcollapse", *tmp_path.glob("kept*.data")).out)
+    assert received(server) == kept and server.profiles[0].labels["service_name"] == "split"
+    for number, profile in enumerate(server.profiles):
+        (tmp_path / f"{number}.pb.gz").write_bytes(profile.body)
+    command = ["go", "tool", "pprof", "-top", "-unit=ns", *tmp_path.glob("*.pb.gz")]
+    top = subprocess.check_output(command, text=True)
+    assert f"of {sum(kept.values())}ns total" in top and "sixty" in top
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trouble", ["down", "silent"])
+def test_a_server_in_trouble_stalls_nothing_and_all_is_counted(server, split, tmp_path, trouble):
+    server.is_down = trouble == "down"
+    if trouble == "silent":
+        server.answering.clear()
+    flags = ["--push", server.url, "--push-queue=0.002", "--interval=100ms", "-o", "kept.data"]
+    how = {"cwd": tmp_path, "stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL, "text": True}
+    with subprocess.Popen([BIN / "stackrecord", *flags, "--", split, "60"], **how) as recorder:
+        try:
+            wait_until(lambda: len(list(tmp_path.glob("kept*.data"))) >= 12 and server.attempts)
+            server.is_down = False
+        finally:
+            recorder.terminate()
+        said = recorder.communicate()[1]
+    kept = stacks(run("stackcollapse", "--samples", *tmp_path.glob("kept*.data")).out)
+    delivered, dropped = counts(said)
+    assert delivered + dropped == sum(kept.values()) and dropped and "queue" in said
+    assert bool(delivered) == (trouble == "down") and recorder.returncode
