@@ -168,6 +168,9 @@ const struct option_spec record_option_table[] = {
 	{"off-cpu", 0, OPTION_FLAG, FIELD(off_cpu), NULL,
 	 "show where threads are blocked, weighted by time"},
 	{"wall", 0, OPTION_FLAG, FIELD(wall), NULL, "show running and blocked time together"},
+	{"wakers", 0, OPTION_FLAG, FIELD(wakers), NULL,
+	 "with --off-cpu or --wall, put on each wait the stack of the thread that ended it; needs "
+	 "root"},
 	{"async", 0, OPTION_CUSTOM, 0, NULL,
 	 "show where the tasks of a tokio program are suspended, and where they run",
 	 .parse = parse_async},
@@ -284,6 +287,9 @@ bool record_options_check(const struct record_options *options, struct error *er
 				      "combined with --cmd, --interval, --last or --push");
 	if (options->sampler && (options->heap || options->perf_command))
 		return error_set(err, "--sampler cannot be combined with --heap or --cmd");
+	if (options->wakers && !options->wall && !options->off_cpu)
+		return error_set(err,
+				 "--wakers tells who ended each wait: add --off-cpu or --wall");
 	if (options->wall && options->off_cpu)
 		return error_set(err,
 				 "--wall already includes what --off-cpu shows; give only one");

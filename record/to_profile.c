@@ -198,6 +198,22 @@ static struct position place_frame(struct converter *converter, node_id root, ui
 	return position;
 }
 
+/* The time is the waiter's, and so stays on the waiter's lines. */
+static node_id place_waker(struct converter *converter, node_id node,
+			   const struct recording_stack *stack)
+{
+	struct profile *profile = converter->profile;
+	converter->text.len = 0;
+	recording_name_waker(converter->recording, stack, &converter->text);
+	name_id name = profile_name(profile, buffer_span(&converter->text));
+	profile_set_frame(profile, name, (struct frame_info){.origin = ORIGIN_BLOCKED});
+	node = profile_child(profile, node, name);
+	const struct recording_stack *waker = &converter->recording->stacks.items[stack->waker - 1];
+	if (waker->end != UNWIND_ROOT)
+		node = profile_child(profile, node, profile_name(profile, SPAN(FRAME_TRUNCATED)));
+	return place_frame(converter, node, waker->leaf).node;
+}
+
 static struct position place_stack(struct converter *converter, const struct recording_stack *stack,
 				   node_id *thread_nodes)
 {
@@ -218,6 +234,8 @@ static struct position place_stack(struct converter *converter, const struct rec
 	if (waits && stack->leaf == RECORDING_NONE)
 		node = profile_child(profile, node, profile_name(profile, SPAN(FRAME_UNSEEN)));
 	struct position position = place_frame(converter, node, stack->leaf);
+	if (stack->waker)
+		position.node = place_waker(converter, position.node, stack);
 	if (waits) {
 		name_id name = profile_name(profile,
 					    stack->ready ? SPAN(FRAME_READY) : SPAN(FRAME_BLOCKED));

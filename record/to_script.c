@@ -8,7 +8,9 @@
 
 #include <inttypes.h>
 
-#define MARKER_LINE(name) "\t               0 " name " ([unknown])\n"
+#define MARKER_START "\t               0 "
+#define MARKER_END " ([unknown])\n"
+#define MARKER_LINE(name) MARKER_START name MARKER_END
 
 /* An address's lines, as a run in writer.lines. */
 struct address_text {
@@ -98,6 +100,25 @@ static struct address_text text_of(struct writer *writer, uint32_t address)
 	return *text;
 }
 
+static void add_frames(struct writer *writer, struct buffer *out,
+		       const struct recording_stack *stack)
+{
+	const struct recording *recording = writer->recording;
+	if ((stack->blocked || stack->ready) && stack->leaf == RECORDING_NONE)
+		buffer_add_string(out, MARKER_LINE(FRAME_UNSEEN));
+	struct address_text text = {0};
+	for (uint32_t at = stack->leaf; at != RECORDING_NONE && !text.ends_stack;) {
+		text = text_of(writer, recording->frames.items[at].address);
+		buffer_add(out,
+			   span_take(span_drop(buffer_span(&writer->lines), text.start), text.len));
+		at = recording->frames.items[at].caller;
+	}
+	if (stack->end != UNWIND_ROOT && !text.ends_stack)
+		buffer_add_string(out, MARKER_LINE(FRAME_TRUNCATED));
+	if (text.ends_stack && !recording->options->naming.include_tid)
+		buffer_add_string(out, MARKER_LINE(FRAME_SKIPPED));
+}
+
 static void add_sample(struct writer *writer, struct buffer *out,
 		       const struct recording_sample *sample)
 {
@@ -117,19 +138,15 @@ static void add_sample(struct writer *writer, struct buffer *out,
 		buffer_add_string(out, MARKER_LINE(FRAME_BLOCKED));
 	if (stack->ready)
 		buffer_add_string(out, MARKER_LINE(FRAME_READY));
-	if ((stack->blocked || stack->ready) && stack->leaf == RECORDING_NONE)
-		buffer_add_string(out, MARKER_LINE(FRAME_UNSEEN));
-	struct address_text text = {0};
-	for (uint32_t at = stack->leaf; at != RECORDING_NONE && !text.ends_stack;) {
-		text = text_of(writer, recording->frames.items[at].address);
-		buffer_add(out,
-			   span_take(span_drop(buffer_span(&writer->lines), text.start), text.len));
-		at = recording->frames.items[at].caller;
+	if (stack->waker) {
+		add_frames(writer, out, &recording->stacks.items[stack->waker - 1]);
+		writer->name.len = 0;
+		recording_name_waker(recording, stack, &writer->name);
+		buffer_add_string(out, MARKER_START);
+		text_add_on_one_line(out, buffer_span(&writer->name));
+		buffer_add_string(out, MARKER_END);
 	}
-	if (stack->end != UNWIND_ROOT && !text.ends_stack)
-		buffer_add_string(out, MARKER_LINE(FRAME_TRUNCATED));
-	if (text.ends_stack && !recording->options->naming.include_tid)
-		buffer_add_string(out, MARKER_LINE(FRAME_SKIPPED));
+	add_frames(writer, out, stack);
 	buffer_add_char(out, '\n');
 }
 

@@ -63,7 +63,7 @@ struct record_options {
 	enum sampler_choice sampler;
 	uint64_t duration_ns, delay_ns;
 	bool async; /* the time of tasks, for which `wall` is set too */
-	bool off_cpu, wall;
+	bool off_cpu, wall, wakers;
 	enum heap_view heap;
 	uint64_t heap_sample_bytes, snapshot_interval_ns;
 	uint64_t last_ns;

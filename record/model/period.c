@@ -65,17 +65,25 @@ static uint32_t import_thread(struct importer *importer, uint32_t thread)
 	return importer->threads[thread] - 1;
 }
 
-uint32_t importer_stack(struct importer *importer, uint32_t stack)
+/* Its `waker` has been imported already. */
+static uint32_t import_stack(struct importer *importer, uint32_t stack, uint32_t waker)
 {
-	if (stack == RECORDING_NONE)
-		return stack;
 	if (!importer->stacks[stack]) {
 		struct recording_stack copy = importer->from->stacks.items[stack];
 		copy.thread = import_thread(importer, copy.thread);
 		copy.leaf = import_frames(importer, copy.leaf);
+		copy.waker = waker;
 		importer->stacks[stack] = 1 + recording_stack(importer->into, copy);
 	}
 	return importer->stacks[stack] - 1;
+}
+
+uint32_t importer_stack(struct importer *importer, uint32_t stack)
+{
+	if (stack == RECORDING_NONE)
+		return stack;
+	uint32_t waker = importer->from->stacks.items[stack].waker;
+	return import_stack(importer, stack, waker ? 1 + import_stack(importer, waker - 1, 0) : 0);
 }
 
 static void import_samples(struct recording *into, const struct recording *from)

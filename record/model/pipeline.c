@@ -17,6 +17,7 @@ struct pipeline {
 	struct tasks tasks;
 	struct waits waits; /* has the window */
 	size_t exit_count;
+	uint32_t saved_waker; /* in a file: the stack of the next sample's waker, plus one */
 	struct event_sink forward;
 	bool (*lets_pass)(void *context, const struct event *event);
 	void *filter_context;
@@ -100,13 +101,24 @@ static uint32_t stack_of(struct pipeline *pipeline, struct task *task, const str
 	stack.cpu = sample->cpu;
 	stack.layout = task->process->layout;
 	stack.ready = sample->state == SAMPLE_READY;
-	stack.blocked = sample->state != SAMPLE_RUNNING && !stack.ready;
+	stack.blocked = sample->state == SAMPLE_WAIT_BEGINS || sample->state == SAMPLE_BLOCKED;
+	stack.waker = stack.blocked ? pipeline->saved_waker : 0;
+	pipeline->saved_waker = 0;
 	return recording_stack(pipeline->recording, stack);
 }
 
 uint32_t pipeline_stack_of(struct pipeline *pipeline, const struct event *sample)
 {
 	return stack_of(pipeline, task_of(pipeline, sample), sample);
+}
+
+static void on_wake(struct pipeline *pipeline, const struct event *event)
+{
+	struct task *woken = tasks_find(&pipeline->tasks, event->sample.woken_tid);
+	if (!event->sample.woken_tid)
+		pipeline->saved_waker = 1 + pipeline_stack_of(pipeline, event);
+	else if (woken && woken->wait.open)
+		waits_wake(&pipeline->waits, woken, event, pipeline_stack_of(pipeline, event));
 }
 
 static void on_sample(struct pipeline *pipeline, const struct event *event)
@@ -320,7 +332,7 @@ void pipeline_push(struct pipeline *pipeline, const struct event *event)
 	}
 	switch (event->kind) {
 	case EVENT_SAMPLE:
-		on_sample(pipeline, event);
+		(event->sample.state == SAMPLE_WAKES ? on_wake : on_sample)(pipeline, event);
 		return;
 	case EVENT_SWITCH:
 		on_switch(pipeline, event);
@@ -376,6 +388,8 @@ static void renumber(struct pipeline *pipeline, const struct recording *period)
 		task->thread = RECORDING_NONE;
 		task->wait.stack = importer_stack(&importer, task->wait.open ? task->wait.stack
 									     : RECORDING_NONE);
+		if (task->wait.open && task->wait.waker)
+			task->wait.waker = 1 + importer_stack(&importer, task->wait.waker - 1);
 		task->last_running_stack = importer_stack(
 			&importer, shows_waits ? task->last_running_stack : RECORDING_NONE);
 	}

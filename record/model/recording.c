@@ -292,22 +292,34 @@ uint32_t recording_thread(struct recording *recording, uint32_t pid, uint32_t ti
 	return recording_labels(recording, thread, false);
 }
 
+void recording_name_waker(const struct recording *recording, const struct recording_stack *stack,
+			  struct buffer *out)
+{
+	const struct recording_thread *thread =
+		&recording->threads.items[recording->stacks.items[stack->waker - 1].thread];
+	buffer_printf(out, FRAME_WOKEN_BY "%s", thread->name);
+	if (recording->options->naming.include_tid)
+		buffer_printf(out, "-%d/%d", (int)thread->pid, (int)thread->tid);
+	buffer_add_char(out, ']');
+}
+
 uint32_t recording_stack(struct recording *recording, struct recording_stack stack)
 {
 	if (!recording->keep_layouts)
 		stack.layout = NULL;
 	struct intmap *map = &recording->index->stacks;
-	uint64_t key = hash_three(
-		pair(stack.thread, stack.leaf),
-		(uintptr_t)stack.inferred_in + (uintptr_t)stack.layout,
-		pair(stack.end + stack.cpu * UNWIND_END_COUNT, stack.blocked + 2u * stack.ready));
+	uint64_t key = hash_three(pair(stack.thread, stack.leaf),
+				  (uintptr_t)stack.inferred_in + (uintptr_t)stack.layout,
+				  pair(stack.end + stack.cpu * UNWIND_END_COUNT,
+				       stack.blocked + 2u * stack.ready + 4u * stack.waker));
 	uint32_t index;
 	for (; (index = intmap_get(map, key)) != INTMAP_NONE; key++) {
 		const struct recording_stack *known = &recording->stacks.items[index];
 		if (known->thread == stack.thread && known->leaf == stack.leaf &&
 		    known->end == stack.end && known->blocked == stack.blocked &&
-		    known->ready == stack.ready && known->inferred_in == stack.inferred_in &&
-		    known->cpu == stack.cpu && known->layout == stack.layout)
+		    known->ready == stack.ready && known->waker == stack.waker &&
+		    known->inferred_in == stack.inferred_in && known->cpu == stack.cpu &&
+		    known->layout == stack.layout)
 			return index;
 	}
 	index = enter(map, key, recording->stacks.count);

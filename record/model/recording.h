@@ -38,7 +38,8 @@ struct recording_stack {
 	/* Unless it is UNWIND_ROOT the stack is cut, and its outermost frame is the one at fault.
 	 */
 	enum unwind_end end;
-	bool blocked, ready;	    /* `ready` is to wait for nothing but a processor */
+	bool blocked, ready; /* `ready` is to wait for nothing but a processor */
+	uint32_t waker; /* the stack that ended this wait, plus one; that has no waker itself */
 	struct module *inferred_in; /* as in struct unwind_result */
 	uint32_t cpu;		    /* its number plus one; 0 if processors are not told apart */
 	struct layout *layout;	    /* where the modules lay; NULL unless `keep_layouts` */
@@ -143,6 +144,10 @@ void recording_note(struct recording *recording, const char *format, ...)
 /* The same for what the user should also hear at once. */
 void recording_warn(struct recording *recording, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+
+/* Appends the frame that tells who ended the stack's wait. */
+void recording_name_waker(const struct recording *recording, const struct recording_stack *stack,
+			  struct buffer *out);
 
 /* Each finds or adds the item, and gives its index. */
 uint32_t recording_address(struct recording *recording, struct recording_address address);

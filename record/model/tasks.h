@@ -23,6 +23,7 @@ struct wait {
 	uint64_t since_ns;
 	uint32_t stack; /* RECORDING_NONE while it is not known where the thread waits */
 	bool has_switched, was_split;
+	uint32_t waker; /* as in struct recording_stack */
 };
 
 struct task {

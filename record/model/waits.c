@@ -94,6 +94,11 @@ void waits_end(struct waits *waits, struct task *task, uint64_t time_ns)
 	if (to_ns <= from_ns)
 		return;
 	struct recording_sample sample = {from_ns, to_ns - from_ns, wait->stack};
+	if (!wait->ready && wait->waker && wait->stack != RECORDING_NONE) {
+		struct recording_stack woken = waits->recording->stacks.items[wait->stack];
+		woken.waker = wait->waker;
+		sample.stack = recording_stack(waits->recording, woken);
+	}
 	if (!wait->ready)
 		count_blocked(waits, task, sample, wait->was_split ? UINT64_MAX : sample.weight);
 	else if (waits->recording->options->wall)
@@ -157,6 +162,15 @@ void waits_switch(struct waits *waits, struct task *task, const struct event *ev
 	}
 }
 
+void waits_wake(struct waits *waits, struct task *task, const struct event *event, uint32_t stack)
+{
+	task->wait.waker = 1 + stack;
+	if (task->wait.has_switched)
+		waits_switch(waits, task,
+			     &(struct event){EVENT_SWITCH, .time_ns = event->time_ns,
+					     .change = {.out = true, .woken = true}});
+}
+
 void waits_begin_at(struct waits *waits, struct task *task, const struct event *event,
 		    uint32_t stack)
 {
@@ -187,6 +201,9 @@ void waits_split(struct waits *waits, struct task *task, uint64_t time_ns)
 {
 	struct wait *wait = &task->wait;
 	if (!wait->open || wait->since_ns >= time_ns || wait->stack == RECORDING_NONE)
+		return;
+	/* Only its end will tell whose doing it was. */
+	if (waits->recording->options->wakers)
 		return;
 	wait->was_split = true;
 	restart(waits, task, time_ns);

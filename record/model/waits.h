@@ -17,6 +17,8 @@ void waits_switch(struct waits *waits, struct task *task, const struct event *ev
 /* For a SAMPLE_WAIT_BEGINS, whose stack this is. */
 void waits_begin_at(struct waits *waits, struct task *task, const struct event *event,
 		    uint32_t stack);
+/* The task is in a wait, which that stack ends. */
+void waits_wake(struct waits *waits, struct task *task, const struct event *event, uint32_t stack);
 /* Counts any other sample, and the waiting that it tells of. */
 void waits_count(struct waits *waits, struct task *task, const struct event *event, uint32_t stack);
 /* Counts the task's wait, if it has one. */

@@ -308,7 +308,8 @@ static void add_labels(struct perf_data_encoder *encoder, const struct recording
 					  .comm.name = span_of(thread->name)});
 }
 
-static void add_sample(struct perf_data_encoder *encoder, const struct recording_sample *sample)
+static void add_stack(struct perf_data_encoder *encoder, const struct recording_sample *sample,
+		      unsigned misc)
 {
 	const struct recording_stack *stack = &encoder->recording->stacks.items[sample->stack];
 	const struct recording_thread *thread = &encoder->recording->threads.items[stack->thread];
@@ -329,6 +330,7 @@ static void add_sample(struct perf_data_encoder *encoder, const struct recording
 		record.header.misc |= PERF_DATA_SAMPLE_BLOCKED;
 	if (stack->ready)
 		record.header.misc |= PERF_DATA_SAMPLE_READY;
+	record.header.misc |= misc;
 	size_t start = encoder->out.len;
 	buffer_add_bytes(&encoder->out, &record, sizeof record);
 	if (encoder->recording->processor_count) {
@@ -340,6 +342,15 @@ static void add_sample(struct perf_data_encoder *encoder, const struct recording
 	buffer_add_bytes(&encoder->out, encoder->chain.items,
 			 encoder->chain.count * sizeof(uint64_t));
 	set_size(&encoder->out, start);
+}
+
+static void add_sample(struct perf_data_encoder *encoder, const struct recording_sample *sample)
+{
+	const struct recording_stack *stack = &encoder->recording->stacks.items[sample->stack];
+	if (stack->waker)
+		add_stack(encoder, &(struct recording_sample){sample->time_ns, 0, stack->waker - 1},
+			  PERF_DATA_SAMPLE_WAKES_NEXT);
+	add_stack(encoder, sample, 0);
 }
 
 uint64_t perf_data_running_kernel_anchor(void)

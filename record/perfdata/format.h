@@ -86,6 +86,7 @@ struct perf_data_mark {
 #define PERF_DATA_SAMPLE_END_MASK 7u
 #define PERF_DATA_SAMPLE_BLOCKED (1u << 11)
 #define PERF_DATA_SAMPLE_READY (1u << 7)
+#define PERF_DATA_SAMPLE_WAKES_NEXT (1u << 6) /* it has no weight, and is the next one's waker */
 
 /* Our record of the cgroup that a process is in from now on; its path follows. perf fails on types
  * that it does not know, but has ignored this one since 2013. */

@@ -200,6 +200,8 @@ static void mark_sample(struct reading *reading, uint16_t misc, struct event_sam
 		sample->state = misc & PERF_DATA_SAMPLE_BLOCKED ? SAMPLE_BLOCKED
 				: misc & PERF_DATA_SAMPLE_READY ? SAMPLE_READY
 								: SAMPLE_RUNNING;
+		if (misc & PERF_DATA_SAMPLE_WAKES_NEXT)
+			sample->state = SAMPLE_WAKES;
 	} else if (!sample->register_mask) {
 		size_t limit = attr->sample_max_stack ? attr->sample_max_stack : USUAL_CHAIN_LIMIT;
 		if (sample->chain_length < limit || count_frames(sample) != limit)

@@ -28,6 +28,8 @@ enum sample_state {
 	SAMPLE_BLOCKED,
 	/* Likewise, but all that it waited for was a processor. */
 	SAMPLE_READY,
+	/* It ends the wait of `woken_tid`, or if that is 0, the wait of the next sample. */
+	SAMPLE_WAKES,
 };
 
 /* A part of a stack that the thread has switched from. */
@@ -65,6 +67,7 @@ struct event_sample {
 	uint32_t cpu; /* its number plus one; 0 if processors are not told apart */
 	/* Of a running thread: how long it also stood here without a processor. */
 	uint64_t ready_ns;
+	uint32_t woken_tid;
 };
 
 /* Executable memory. It replaces whatever the process had at those addresses. */

@@ -1,6 +1,7 @@
 #include "record/session/session.h"
 
 #include "core/base/self.h"
+#include "record/model/remedies.h"
 #include "record/process/procfs.h"
 #include "record/sources/async/async_view.h"
 #include "record/sources/timer/sampler_choice.h"
@@ -176,10 +177,9 @@ static void note_survivors(const struct source_context *context)
 	if (context->launched && !context->interrupted && !record_is_of_machine(context->options) &&
 	    !procfs_is_alive(context->pids.items[0]) &&
 	    pipeline_has_process(context->pipeline, procfs_is_alive))
-		recording_note(
-			context->recording,
-			"The command left child processes running, and the rest of their work "
-			"is not recorded. Run a daemon in the foreground, or attach with --pid.");
+		remedy_note(context->recording, REMEDY_FOREGROUND,
+			    "The command left child processes running, and the rest of their work "
+			    "is not recorded.");
 }
 
 static bool finish(struct session *session, uint64_t end_ns, struct error *err)

@@ -110,6 +110,9 @@ static struct perf_event_attr sampling_attr(const struct recording *recording, b
 		.use_clockid = 1,
 		.clockid = CLOCK_MONOTONIC,
 	};
+	/* One of the counters needs it, and all their records are laid out alike. */
+	if (recording->options->wakers)
+		attr.sample_type |= PERF_SAMPLE_RAW;
 	if (recording->arch) {
 		attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 		attr.sample_regs_user = recording->arch->perf_mask;
@@ -297,6 +300,9 @@ bool perf_plan_make(struct perf_plan *plan, struct recording *recording, struct 
 {
 	const struct record_options *options = recording->options;
 	bool with_kernel = perf_events_see_kernel(), waits = options->wall || options->off_cpu;
+	if (options->wakers && !with_kernel)
+		return error_set(err, "--wakers needs to see into the kernel, which this user may "
+				      "not. Add --root.");
 	recording->frequency = choose_frequency(recording);
 	plan->interval_ns = interval_off_beat_ns(recording->frequency);
 	plan->main = sampling_attr(recording, with_kernel);

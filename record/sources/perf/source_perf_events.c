@@ -11,6 +11,7 @@
 #include "record/sources/perf/perf_rings.h"
 #include "record/sources/perf/stack_pages.h"
 #include "record/sources/perf/wait_probe.h"
+#include "record/sources/perf/wakers.h"
 #include "record/sources/source.h"
 
 #include <errno.h>
@@ -44,6 +45,7 @@ struct perf_source {
 	struct exec_listener execs;
 	struct held_files *files;
 	struct kernel_functions kernel;
+	struct wakers wakers;
 	size_t collect_count;
 
 	ARRAY(struct counter) counters;
@@ -93,7 +95,7 @@ static void pass_on(void *context, const struct event *queued)
 	uint32_t index = event.kind == EVENT_SAMPLE
 				 ? intmap_get(&source->by_id, event.sample.counter_id)
 				 : INTMAP_NONE;
-	if (index != INTMAP_NONE) {
+	if (index != INTMAP_NONE && event.sample.state != SAMPLE_WAKES) {
 		if (source->may_have_doubles && is_doubled(source, event.tid, index))
 			return;
 		if (source->counters.items[index].for_switches)
@@ -134,6 +136,9 @@ static void take_record(void *context, struct span record)
 	} else if (event.kind == EVENT_EXIT) {
 		source->exit_count++;
 	} else if (event.kind == EVENT_SAMPLE) {
+		if (source->context->options->wakers &&
+		    !wakers_interpret(&source->wakers, &event.sample))
+			return;
 		source->sampled_weight += event.sample.weight;
 		undo_skid(source, &event.sample);
 	}
@@ -201,17 +206,21 @@ static void *open_source(struct source_context *context, struct error *err)
 	source->files = held_files_new();
 	source->stop_fd = -1;
 	pthread_mutex_init(&source->lock, NULL);
-	if (perf_plan_make(&source->plan, context->recording, err))
+	if (perf_plan_make(&source->plan, context->recording, err) &&
+	    (!context->options->wakers ||
+	     wakers_plan(&source->wakers, &source->plan.switches, &source->kernel, err)))
 		return source;
 	close_source(source);
 	return NULL;
 }
 
 /* Returns 0 or errno. */
-static int open_counter(struct perf_source *source, pid_t tid, size_t ring, bool for_switches)
+static int open_counter(struct perf_source *source, pid_t tid, size_t ring,
+			const struct perf_event_attr *kind)
 {
 	struct perf_placement place = source->plan.placements.items[ring];
-	struct perf_event_attr attr = for_switches ? source->plan.switches : source->plan.main;
+	struct perf_event_attr attr = *kind;
+	bool for_switches = kind != &source->plan.main;
 	if (!for_switches) {
 		attr.type = place.type;
 		attr.config = place.config;
@@ -232,9 +241,11 @@ static int open_counters(struct perf_source *source, pid_t tid)
 {
 	int failure = 0;
 	for (size_t ring = 0; !failure && ring < source->rings.all.count; ring++) {
-		failure = open_counter(source, tid, ring, false);
+		failure = open_counter(source, tid, ring, &source->plan.main);
 		if (!failure && source->plan.samples_switches)
-			failure = open_counter(source, tid, ring, true);
+			failure = open_counter(source, tid, ring, &source->plan.switches);
+		if (!failure && source->context->options->wakers)
+			failure = open_counter(source, tid, ring, &source->wakers.attr);
 	}
 	return failure;
 }
@@ -254,7 +265,8 @@ static bool explain_descriptors(struct perf_source *source, struct error *err)
 		thread_count += procfs_threads(pids.items[i], &tids) ? tids.count : 0;
 	free(pids.items);
 	free(tids.items);
-	size_t each = source->rings.all.count * (1 + source->plan.samples_switches);
+	size_t each = source->rings.all.count *
+		      (1 + source->plan.samples_switches + context->options->wakers);
 	return error_set(err,
 			 "too few file descriptors: each thread takes %zu, and there %s %zu. "
 			 "Raise the limit with `ulimit -n %zu`, or add --root%s",

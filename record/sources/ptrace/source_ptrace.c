@@ -221,6 +221,11 @@ static struct ptrace_source *new_source(struct source_context *context)
 static void *open_source(struct source_context *context, struct error *err)
 {
 	const struct record_options *options = context->options;
+	struct error why_not = {""};
+	if (options->wakers && !perf_events_allowed(&why_not)) {
+		error_format(err, 0, "--wakers needs perf events, as root.\n%s", why_not.message);
+		return NULL;
+	}
 	if (options->event && !can_count(options->event, err))
 		return NULL;
 	struct recording *recording = context->recording;
