@@ -33,6 +33,10 @@ static const char *naming_flag(const struct record_options *options)
 		return "--skip-after";
 	if (options->naming.symbols.lines)
 		return "--lines";
+	if (options->naming.symbols.instances)
+		return "--instances";
+	if (options->naming.symbols.split_unnamed)
+		return "--split-unnamed";
 	return options->naming.symbols.no_inline ? "--no-inline" : NULL;
 }
 

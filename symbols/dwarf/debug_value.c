@@ -11,7 +11,7 @@
 static struct elf_section *find_split_units(struct elf_image *image, struct elf_section *first)
 {
 	struct elf_section *end = image->sections.items + image->sections.count;
-	for (struct elf_section *next = first; next && next < end; next++) {
+	for (struct elf_section *next = first; next < end; next++) {
 		if (strcmp(next->name, first->name) != 0)
 			continue;
 		struct cursor header = cursor_at(elf_image_content(image, next), 0);
@@ -33,7 +33,7 @@ struct span debug_file_section(struct debug_file *file, enum debug_section secti
 		snprintf(name, sizeof name, ".debug_%s%s", names[section],
 			 file->is_split ? ".dwo" : "");
 		struct elf_section *found = elf_image_section(file->image, name);
-		if (file->is_split && section == DEBUG_INFO)
+		if (found && file->is_split && section == DEBUG_INFO)
 			found = find_split_units(file->image, found);
 		file->sections[section] = elf_image_content(file->image, found);
 	}

@@ -124,7 +124,7 @@ def test_sorting_by_change_needs_a_comparison():
     assert run("stackreport", "--sort=change", stdin=DIFFERENCE).err == ""
 
 
-@pytest.mark.parametrize("flag", ["--threads", "--lines", "--no-inline"])
+@pytest.mark.parametrize("flag", ["--threads", "--lines", "--no-inline", "--instances"])
 def test_stackrecord_says_which_flags_its_file_does_not_keep(flag, tmp_path):
     done = run("stackrecord", flag, "-o", tmp_path / "x", "--", "true", status=None)
     assert f"does not keep {flag}" in done.err

@@ -240,3 +240,9 @@ def test_package_beside_a_debug_file(package, tmp_path):
     tool("strip", app)
     found = lookup(app, "--debug-dir", tmp_path / "symbols", addresses=code)
     assert "cook;Pan::stir" in found.chains and found.status == "complete"
+
+
+def test_the_mark_of_skipped_callers():
+    header, mark = "app 1 1.0: 1 cycles:\n", "\t0 [skipped] ([unknown])\n\n"
+    text = f"{header}\t1 inner (/app)\n\t2 outer (/app)\n{mark}{header}{mark}"
+    assert run("stackcollapse-perf", stdin=text).out == "app 1\nouter;inner 1\n"

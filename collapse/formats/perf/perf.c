@@ -136,6 +136,8 @@ static void end_sample(struct perf *perf)
 			.count = 1,
 			.node = line_stack_node(&perf->stack, profile, thread),
 		};
+		if (sample.node == PROFILE_ROOT) /* it had only FRAME_SKIPPED */
+			sample.node = thread;
 		if (profile->keep_breakdown || profile->keep_timeline)
 			sample.labels =
 				perf_breakdown_labels(&perf->breakdown, profile, header, thread);
