@@ -26,7 +26,7 @@ from remedy_kit import advises, cured, notes, remedies
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs x86-64")
-CUT = "cut short"
+DEEP = "deeper than the copy"
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 
 
@@ -124,9 +124,9 @@ def test_writes_that_ptrace_cuts_short():
 def test_deep_stacks_in_c(tmp_path):
     plain = said_of_the_kernels_copy(built(tmp_path), "wide", 40)
     rebuilt = built(tmp_path, "-fno-omit-frame-pointer")
-    cured("FRAME_POINTERS_C", CUT, plain, said_of_the_kernels_copy(rebuilt, "wide", 40))
+    cured("FRAME_POINTERS_C", DEEP, plain, said_of_the_kernels_copy(rebuilt, "wide", 40))
     too_deep = said_of_the_kernels_copy(rebuilt, "wide", 400)
-    (note,) = [note for note in notes(too_deep) if CUT in note]
+    (note,) = [note for note in notes(too_deep) if DEEP in note]
     assert "pointer" not in note and len(note) <= 100
 
 
@@ -134,7 +134,7 @@ def test_deep_stacks_in_c(tmp_path):
 def test_what_perf_recorded(tmp_path):
     program = built(tmp_path)
     dwarf = read(perf_recorded(tmp_path, program, "wide", 5, flags=["--call-graph=dwarf"]))
-    cured("OWN_RECORDER", CUT, dwarf, said(program, "wide", 5))
+    cured("OWN_RECORDER", DEEP, dwarf, said(program, "wide", 5))
     flat = read(perf_recorded(tmp_path, program, "wide", 1, flags=[]))
     dwarf = read(perf_recorded(tmp_path, program, "wide", 1, flags=["--call-graph=dwarf,32768"]))
     cured("CALL_GRAPH_DWARF", "no call stacks", flat, dwarf)
@@ -311,7 +311,7 @@ def test_rust(tmp_path):
     cured("DEBUG_INFO_RUST", "app has no debug info", plain, whole)
     program = cargo("debug = true", "-C force-frame-pointers=yes")
     after = said_of_the_kernels_copy(program, "deep", "deeper")
-    cured("FRAME_POINTERS_RUST", f"{CUT} in app", deep, after)
+    cured("FRAME_POINTERS_RUST", f"in app.*{DEEP}", deep, after)
 
 
 @pytest.mark.slow
