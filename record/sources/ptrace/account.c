@@ -132,7 +132,12 @@ static uint64_t settle_wait(struct account *account, struct thread_clock clock, 
 uint64_t account_wait(struct account *account, struct thread_clock clock, uint64_t now_ns,
 		      uint64_t gap_ns, bool waking_is_waiting)
 {
+	bool has_run = clock.slices != account->settled.slices;
 	uint64_t blocked_ns = settle_wait(account, clock, now_ns, waking_is_waiting);
+	if (!has_run) {
+		account->blocked.debt_ns -= (int64_t)blocked_ns;
+		return blocked_ns;
+	}
 	return pay(account, &account->blocked, least(gap_ns, blocked_ns + account->interval_ns));
 }
 
