@@ -1,12 +1,13 @@
 """--repeat, and ranges of time, on real recordings."""
 
 import json
+import os
 import re
 import subprocess
 import time
 
 import pytest
-from kit import BIN, compile_program, need, run, share, stacks
+from kit import BIN, EXAMPLES, compile_program, need, run, share, stacks
 from probes import need_perf_events
 
 
@@ -111,3 +112,15 @@ def test_mistakes():
     assert "needs a command" in run("stackrecord", "--repeat=2", "--pid=1", status=2).err
     assert "number of runs" in run("stackrecord", "--repeat=0", "--", "true", status=2).err
     assert "--last" in run("stackrecord", "--repeat=2", "--last=1s", "--", "true", status=2).err
+
+
+@pytest.mark.slow
+def test_the_example_for_ci_names_a_regression(phases, tmp_path):
+    for name, percent in [("old", 100), ("new", 600)]:
+        (tmp_path / name).write_text(f"#!/bin/sh\nexec {phases} 1 {percent}\n")
+        (tmp_path / name).chmod(0o755)
+    environment = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "LIMIT": "50%"}
+    command = [EXAMPLES / "ci-gate.sh", "./old", "./new"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 3 and "\n| half | " in done.stdout, done.stderr
+    assert report(tmp_path / "change.svg")["comparison"]["runs"] == 6
