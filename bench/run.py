@@ -19,6 +19,7 @@ PARTS = [
     "heap_attach",
     "scale",
     "push",
+    "gate",
     "causal",
 ]
 

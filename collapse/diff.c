@@ -245,7 +245,8 @@ static struct profile *compare(const struct runs *before, const struct runs *aft
 	comparison->drift = 1;
 	comparison->normalized = options->normalize;
 	comparison->scale = options->normalize ? ratio : 1;
-	nodes = align_nodes(profile, before->sum, options->alignment);
+	nodes = align_nodes(profile, before->sum, comparison->scale / before->count,
+			    options->alignment);
 	add_side(profile, SIDE_BEFORE, before, nodes, comparison->scale);
 	free(nodes);
 	profile->rooted_at_threads &= before->sum->rooted_at_threads;

@@ -2,8 +2,8 @@
 
 static const struct program_example examples[] = {
 	{"stackfilter host*.folded > fleet.folded", "merge profiles"},
-	{"stackfilter --own-code --merge-threads perf.data | flamegraph > app.svg",
-	 "draw a program without its runtime"},
+	{"stackfilter --own-code --merge-threads perf.data > own.folded",
+	 "fold a program's stacks without its runtime"},
 	{"stackfilter --reroot parse --fold-recursion app.folded", "look at one function"},
 	{"stackfilter --drop 'epoll_wait|futex' --hide '^serde' app.folded",
 	 "leave out waiting, and a library's frames"},

@@ -8,8 +8,9 @@
 /* Smaller frames come and go by chance. */
 #define LEAST_FOLLOWED_SHARE 0.005
 #define LEAST_NOTED_SHARE 0.02
-/* Frames whose shares differ by more are taken for different uses of a function. */
-#define MOST_SHARE_RATIO 4
+/* Weights that differ by more are taken for different uses of a function. */
+#define MOST_RATIO 3
+#define MOST_LOST_CALLERS 2
 /* Where roots are not known to be threads, one that holds this much is the program. */
 #define PROGRAM_SHARE 0.5
 
@@ -24,11 +25,19 @@ struct aligner {
 	bool *claimed;		 /* by later node: an earlier one has gone there */
 	ARRAY(node_id) arrivals; /* later nodes that may have come from elsewhere */
 	struct functions functions;
+	double scale;
+	/* By function: its weight in the frames that only one side has. */
+	double *departed, *arrived;
 };
 
 static double share_of(const struct tree *tree, node_id node)
 {
 	return weight_to_double(tree->total[node]) / weight_to_double(tree->total[PROFILE_ROOT]);
+}
+
+static double earlier_weight(const struct aligner *aligner, node_id old)
+{
+	return weight_to_double(aligner->earlier.total[old]) * aligner->scale;
 }
 
 /* NODE_NONE if it had no such child. */
@@ -136,32 +145,65 @@ static void place(struct aligner *aligner, node_id old, node_id new)
 		aligner->claimed[new] = true;
 }
 
-static void list_arrivals(struct aligner *aligner)
+static name_id function_of(const struct aligner *aligner, node_id new)
+{
+	return aligner->functions.of_frame[aligner->after->nodes.items[new].name];
+}
+
+static void list_moves(struct aligner *aligner)
 {
 	functions_init(&aligner->functions, aligner->after);
+	size_t count = names_count(aligner->functions.names);
+	aligner->departed = mem_zalloc(count, sizeof *aligner->departed);
+	aligner->arrived = mem_zalloc(count, sizeof *aligner->arrived);
+	double least = LEAST_FOLLOWED_SHARE * earlier_weight(aligner, PROFILE_ROOT) / MOST_RATIO;
 	for (size_t i = 1; i < aligner->later.count; i++) {
 		node_id node = aligner->later.preorder[i];
-		if (!aligner->claimed[node] &&
-		    share_of(&aligner->later, node) * MOST_SHARE_RATIO >= LEAST_FOLLOWED_SHARE)
+		double weight = weight_to_double(aligner->later.total[node]);
+		if (aligner->claimed[node])
+			continue;
+		aligner->arrived[function_of(aligner, node)] += weight;
+		if (weight >= least)
 			ARRAY_PUSH(&aligner->arrivals, node);
+	}
+	for (size_t i = 1; i < aligner->earlier.count; i++) {
+		node_id old = aligner->earlier.preorder[i];
+		if (aligner->nodes[old] == NODE_NONE)
+			aligner->departed[aligner->functions.of_frame[name_of(aligner, old)]] +=
+				earlier_weight(aligner, old);
 	}
 }
 
-/* The new frame of the same function that is nearest in size; or NODE_NONE. */
+/* A small frame deep inside code that is gone has gone with it. */
+static bool is_buried(const struct aligner *aligner, node_id old)
+{
+	const struct profile_node *nodes = aligner->before->nodes.items;
+	node_id top = old;
+	unsigned levels = 0;
+	for (; aligner->nodes[nodes[top].parent] >= aligner->later_count; levels++)
+		top = nodes[top].parent;
+	return levels > MOST_LOST_CALLERS &&
+	       earlier_weight(aligner, old) * MOST_RATIO < earlier_weight(aligner, top);
+}
+
+/* The new frame of the same function that is nearest in size; or NODE_NONE. A helper that both the
+ * old code and its replacement use has not moved, so the function as a whole must agree too. */
 static node_id elsewhere(const struct aligner *aligner, node_id old)
 {
-	double share = share_of(&aligner->earlier, old), nearest = log(MOST_SHARE_RATIO);
-	const name_id *functions = aligner->functions.of_frame;
+	name_id function = aligner->functions.of_frame[name_of(aligner, old)];
+	double nearest = log(MOST_RATIO);
 	node_id found = NODE_NONE;
-	if (share < LEAST_FOLLOWED_SHARE ||
-	    span_starts(profile_node_name(aligner->before, old), "["))
+	if (share_of(&aligner->earlier, old) < LEAST_FOLLOWED_SHARE ||
+	    span_starts(profile_node_name(aligner->before, old), "[") ||
+	    fabs(log(aligner->arrived[function] / aligner->departed[function])) > nearest ||
+	    is_buried(aligner, old))
 		return NODE_NONE;
 	for (size_t i = 0; i < aligner->arrivals.count; i++) {
 		node_id node = aligner->arrivals.items[i];
-		if (aligner->claimed[node] || functions[aligner->after->nodes.items[node].name] !=
-						      functions[name_of(aligner, old)])
+		if (aligner->claimed[node] || function_of(aligner, node) != function)
 			continue;
-		double distance = fabs(log(share_of(&aligner->later, node) / share));
+		double distance = fabs(log(weight_to_double(aligner->later.total[node]) /
+					   earlier_weight(aligner, old)));
 		if (distance < nearest) {
 			nearest = distance;
 			found = node;
@@ -190,17 +232,20 @@ static void place_the_rest(struct aligner *aligner, bool follows)
 			      : profile_child(aligner->after, parent, name_of(aligner, old)));
 	}
 	if (heaviest_moved != NODE_NONE && share_of(earlier, heaviest_moved) >= LEAST_NOTED_SHARE)
-		profile_note(aligner->after,
-			     "Functions whose caller changed, such as %.*s, are compared at their "
-			     "new place.",
-			     SPAN_ARG(profile_node_name(aligner->before, heaviest_moved)));
+		profile_note(
+			aligner->after,
+			"Functions whose caller changed, such as %.*s, are compared at their "
+			"new place.",
+			SPAN_ARG(names_text(aligner->functions.names,
+					    function_of(aligner, aligner->nodes[heaviest_moved]))));
 }
 
-node_id *align_nodes(struct profile *after, const struct profile *before, enum alignment alignment)
+node_id *align_nodes(struct profile *after, const struct profile *before, double scale,
+		     enum alignment alignment)
 {
 	if (alignment == ALIGN_EXACTLY)
 		return profile_import_nodes(after, before);
-	struct aligner aligner = {after, before, .later_count = after->nodes.count};
+	struct aligner aligner = {after, before, .later_count = after->nodes.count, .scale = scale};
 	tree_init(&aligner.earlier, before);
 	tree_init(&aligner.later, after);
 	aligner.names = profile_import_names(after, before);
@@ -214,11 +259,13 @@ node_id *align_nodes(struct profile *after, const struct profile *before, enum a
 		if (aligner.nodes[old] == NODE_NONE)
 			place(&aligner, old, in_place(&aligner, old));
 	}
-	list_arrivals(&aligner);
+	list_moves(&aligner);
 	place_the_rest(&aligner, alignment == ALIGN_FUNCTIONS);
 
 	functions_release(&aligner.functions);
 	free(aligner.arrivals.items);
+	free(aligner.departed);
+	free(aligner.arrived);
 	free(aligner.claimed);
 	free(aligner.names);
 	tree_release(&aligner.earlier);

@@ -12,5 +12,7 @@ enum alignment {
 };
 
 /* Gives the node in `after` of each node of `before`, and adds those that are missing. Notes what
- * was not placed by its names alone. The caller frees the array. */
-node_id *align_nodes(struct profile *after, const struct profile *before, enum alignment alignment);
+ * was not placed by its names alone. `scale` brings earlier weights to the later ones' terms. The
+ * caller frees the array. */
+node_id *align_nodes(struct profile *after, const struct profile *before, double scale,
+		     enum alignment alignment);

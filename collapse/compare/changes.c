@@ -96,8 +96,15 @@ static void gather_nodes(const void *context, const double *selves, double *tota
 
 struct change *changes_of_nodes(const struct profile *profile)
 {
-	return changes_of_items(profile, &profile->comparison, profile->nodes.count, gather_nodes,
-				profile);
+	struct change *changes = changes_of_items(profile, &profile->comparison,
+						  profile->nodes.count, gather_nodes, profile);
+	/* What a frame calls has come or gone with it. */
+	for (node_id node = 1; node < profile->nodes.count; node++) {
+		const struct change *caller = &changes[profile->nodes.items[node].parent];
+		changes[node].stands_out |=
+			caller->stands_out && (caller->before == 0 || caller->after == 0);
+	}
+	return changes;
 }
 
 static void gather_total(const void *context, const double *selves, double *total)

@@ -101,6 +101,25 @@ export class Noise {
   }
 
   /**
+   * The same for the nodes of a tree. What a frame calls has come or gone with it.
+   * @param {import('./tree.js').Tree} tree
+   * @param {(byStack: Float64Array) => Float64Array} gather
+   * @returns {(node: number) => Change}
+   */
+  ofFrames({ parent }, gather) {
+    const changeOf = this.changes(gather);
+    return (node) => {
+      const change = changeOf(node);
+      for (let at = node; at && !change.standsOut; at = parent[at]) {
+        const { before, after, standsOut } = changeOf(parent[at]);
+        if (before && after) break;
+        change.standsOut = standsOut;
+      }
+      return change;
+    };
+  }
+
+  /**
    * Of a side's mean.
    * @param {number} side
    * @param {number} mean

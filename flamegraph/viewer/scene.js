@@ -138,7 +138,7 @@ class GraphMaker {
     const isAside = role === 'callers' && !drawn[0] && Boolean(this.noise);
     const isEarlier = this.earlier !== isAside;
     const weight = isEarlier && before ? before : total;
-    const change = this.noise?.changes((it) => tree.sumUp(shape.gather(this.kept(it))));
+    const change = this.noise?.ofFrames(tree, (it) => tree.sumUp(shape.gather(this.kept(it))));
     const places = this.place(tree, weight, 0);
     return {
       role,

@@ -198,6 +198,13 @@ def test_a_function_is_followed_to_its_new_caller(simulator):
     ]
 
 
+def test_a_helper_of_both_the_old_and_the_new_code_is_not_followed(simulator):
+    before = simulator.file("m;sort;swap 100\nm;sort;sort;swap 800\nm;rest 300\n")
+    after = simulator.file("m;select;swap 100\nm;rest 300\n")
+    drawn = run("flamegraph", "--diff", before, after).stdout
+    assert run("stackcollapse", stdin=drawn).out == run("stackdiff", before, after).out
+
+
 def test_markdown_keeps_names_as_text(simulator):
     name = "a|b<i>`c`*[x](http://y)@z\x1b"
     sides = [[simulator.file(f"m;{name} {count}\nm;same 1000\n")] for count in (1000, 2000)]
