@@ -25,7 +25,7 @@ export class Activity {
    */
   constructor(profile, clock, width, tellsWaiting) {
     this.clock = clock;
-    const samples = Math.max(profile.sampleCount, clock.count);
+    const samples = profile.sampleCount || clock.count;
     const most = Math.max(FEWEST_BARS, Math.min(width / BAR_PIXELS, samples / SAMPLES_PER_BAR));
     const grain = clock.step || 1;
     /** How long a bar is: whole buckets. */
@@ -78,8 +78,9 @@ export class Activity {
     if (running[peak] <= usual * SPIKE_FACTOR) return [time - clock.span / 40, clock.span / 20];
     const least = usual + (running[peak] - usual) / 3;
     let [first, last] = [peak, peak];
-    while (running[first - 1] > least) first--;
-    while (running[last + 1] > least) last++;
+    // One low bar does not end it.
+    while (running[first - 1] > least || running[first - 2] > least) first--;
+    while (running[last + 1] > least || running[last + 2] > least) last++;
     return [first * step, Math.min((last + 1) * step, clock.span) - first * step];
   }
 

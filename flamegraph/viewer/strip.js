@@ -200,7 +200,8 @@ export class Strip {
     const rowOf = new Int32Array(counts.length).fill(-1);
     rows.forEach(({ thread }, row) => (rowOf[thread] = row));
     const each = activity.bars(rowOf, rows.length, marked);
-    const tallest = tallestOf(each);
+    // A thread cannot have more time than has passed.
+    const tallest = settings.tellsWaiting ? activity.step : tallestOf(each);
     rows.forEach(({ track }, row) =>
       track.paint(each[row], tallest, color, [width, THREAD_HEIGHT]),
     );
