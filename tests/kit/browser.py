@@ -26,7 +26,7 @@ OFFLINE_FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND",
 ]
 
-OFFLINE_PREFERENCES = {
+OFFLINE_PREFERENCES: dict[str, Any] = {
     "app.normandy.enabled": False,
     "app.update.disabledForTesting": True,
     "browser.region.network.url": "",
