@@ -5,6 +5,7 @@
 #include "collapse/formats/idle_flags.h"
 #include "core/base/bounds.h"
 #include "core/base/diag.h"
+#include "record/perfdata/perf_data.h"
 
 #include <unistd.h>
 
@@ -163,16 +164,37 @@ static bool merge_file(struct profile *into, const char *path,
 				 path);
 }
 
+/* A night's intervals are thousands of files, of which a range needs a few. The caller frees the
+ * result, which is NULL if all have to be read. */
+static struct time_extent *choose_files(char *const *paths, size_t count,
+					const struct time_range *range)
+{
+	if (count < 2 || !time_range_is_set(range))
+		return NULL;
+	struct time_extent *extents = mem_zalloc(count, sizeof *extents);
+	for (size_t i = 0; i < count; i++) {
+		if (!perf_data_peek_times(paths[i], &extents[i].start_ns, &extents[i].end_ns)) {
+			free(extents);
+			return NULL;
+		}
+	}
+	time_range_choose(range, extents, count);
+	return extents;
+}
+
 struct profile *collapse_files(char *const *paths, size_t count,
 			       const struct collapse_options *options, struct error *err)
 {
 	struct profile *profile = collapse_file(count ? paths[0] : "-", options, err);
+	struct time_extent *chosen = choose_files(paths, count, &options->range);
 	for (size_t i = 1; profile && i < count; i++) {
-		if (!merge_file(profile, paths[i], options, err)) {
+		if ((!chosen || chosen[i].is_needed) &&
+		    !merge_file(profile, paths[i], options, err)) {
 			profile_free(profile);
-			return NULL;
+			profile = NULL;
 		}
 	}
+	free(chosen);
 	if (profile && count > 1)
 		profile_settle(profile);
 	return profile && time_range_is_set(&options->range)

@@ -7,6 +7,8 @@
 #define SECOND 1000000000
 #define DAY_SECONDS 86400
 #define LONGEST_NS 0x1p60
+/* A file may hold a few samples that reached the recorder late. */
+#define EXTENT_SLACK_NS 250000000
 #define NEVER ((int64_t)1 << 61)
 /* A range that buckets move by more than this share of its length gets a note. */
 #define NOTED_SHIFT 0.01
@@ -153,6 +155,25 @@ static int64_t resolve(const struct coverage *covered, const struct time_point *
 	default:
 		return otherwise;
 	}
+}
+
+void time_range_choose(const struct time_range *range, struct time_extent *inputs, size_t count)
+{
+	struct time_extent *first = inputs, *last = inputs;
+	for (size_t i = 1; i < count; i++) {
+		first = inputs[i].start_ns < first->start_ns ? &inputs[i] : first;
+		last = inputs[i].end_ns > last->end_ns ? &inputs[i] : last;
+	}
+	struct coverage covered = {(int64_t)first->start_ns,
+				   (int64_t)(last->end_ns - first->start_ns)};
+	int64_t from = resolve(&covered, &range->from, 0, -NEVER);
+	int64_t to = resolve(&covered, &range->to, from > 0 && from <= covered.last_ns ? from : 0,
+			     NEVER);
+	for (size_t i = 0; i < count; i++)
+		inputs[i].is_needed =
+			(int64_t)(inputs[i].end_ns - first->start_ns) >= from - EXTENT_SLACK_NS &&
+			(int64_t)(inputs[i].start_ns - first->start_ns) <= to + EXTENT_SLACK_NS;
+	first->is_needed = last->is_needed = true;
 }
 
 /* As --from takes it. */

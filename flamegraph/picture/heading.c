@@ -1,9 +1,12 @@
 #include "flamegraph/picture/heading.h"
 
+#include "collapse/analysis/processes.h"
+
 #include <math.h>
 #include <stdio.h>
 
 /* A smaller share is not worth a place in the heading. */
+#define NAMED_PROCESSES 4
 #define LEAST_LEADING_SHARE 0.0005
 
 void heading_add_amount(struct buffer *out, const struct profile *profile,
@@ -58,6 +61,16 @@ void heading_add_measure(struct buffer *out, const struct profile *profile,
 bool heading_prefers_amounts(const struct profile *profile, const struct render_options *options)
 {
 	return profile->unit == UNIT_BYTES && !options->count_name;
+}
+
+static void add_processes(struct buffer *facts, const struct profile *profile)
+{
+	struct process_share shares[NAMED_PROCESSES];
+	size_t count = processes_heaviest(profile, shares, COUNT_OF(shares));
+	for (size_t i = 0; i < count; i++)
+		buffer_printf(i ? facts : next_fact(facts), "%s%.*s %.0f%%",
+			      i ? ", " : "heaviest processes: ", SPAN_ARG(shares[i].name),
+			      shares[i].percent);
 }
 
 static void add_facts(struct buffer *facts, const struct profile *profile,
@@ -280,6 +293,7 @@ void heading_init(struct heading *heading, const struct profile *profile,
 	struct buffer *facts = &heading->facts_text;
 	waits_init(&heading->waits, profile);
 	add_facts(facts, profile, &heading->waits, options);
+	add_processes(facts, profile);
 	if (profile->command && heading->title != profile->command)
 		buffer_add_string(next_fact(facts), profile->command);
 	heading->facts = buffer_string(facts);

@@ -33,6 +33,7 @@ struct event_queue {
 
 	/* Belongs to the thread that delivers, which therefore works without the lock. */
 	ARRAY(struct entry) sorted;
+	size_t lent_count;
 };
 
 struct event_queue *event_queue_new(void)
@@ -138,7 +139,7 @@ static int compare_entries(const void *left, const void *right)
 	return a->arrival < b->arrival ? -1 : a->arrival > b->arrival;
 }
 
-void event_queue_deliver(struct event_queue *queue, uint64_t until_ns, struct event_sink sink)
+void event_queue_lend(struct event_queue *queue, uint64_t until_ns, struct event_sink sink)
 {
 	pthread_mutex_lock(&queue->lock);
 	size_t fresh = queue->arrived.count;
@@ -150,18 +151,23 @@ void event_queue_deliver(struct event_queue *queue, uint64_t until_ns, struct ev
 	struct entry *entries = queue->sorted.items;
 	if (fresh)
 		mem_sort(entries, queue->sorted.count, sizeof *entries, compare_entries);
-	size_t done = 0, bytes = 0;
-	for (; done < queue->sorted.count && entries[done].time_ns <= until_ns; done++) {
-		event_emit(sink, entries[done].event);
-		bytes += entries[done].size;
-	}
+	while (queue->lent_count < queue->sorted.count &&
+	       entries[queue->lent_count].time_ns <= until_ns)
+		event_emit(sink, entries[queue->lent_count++].event);
+}
+
+void event_queue_reclaim(struct event_queue *queue)
+{
+	struct entry *entries = queue->sorted.items;
+	size_t done = queue->lent_count;
+	queue->lent_count = 0;
 	if (!done)
 		return;
 
 	pthread_mutex_lock(&queue->lock);
-	queue->bytes -= bytes;
 	for (size_t i = 0; i < done; i++) {
 		struct block *block = entries[i].block;
+		queue->bytes -= entries[i].size;
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freed with its last entry only. */
 		if (--block->waiting == 0 && block != queue->filling)
 			retire(queue, block);
@@ -169,6 +175,12 @@ void event_queue_deliver(struct event_queue *queue, uint64_t until_ns, struct ev
 	pthread_mutex_unlock(&queue->lock);
 	queue->sorted.count -= done;
 	memmove(entries, entries + done, queue->sorted.count * sizeof *entries);
+}
+
+void event_queue_deliver(struct event_queue *queue, uint64_t until_ns, struct event_sink sink)
+{
+	event_queue_lend(queue, until_ns, sink);
+	event_queue_reclaim(queue);
 }
 
 size_t event_queue_bytes(struct event_queue *queue)

@@ -18,5 +18,8 @@ struct event_sink event_queue_sink(struct event_queue *queue);
 /* Removes the events up to and including `until_ns` and hands them on, oldest first. Equal times
  * keep the order of arrival. */
 void event_queue_deliver(struct event_queue *queue, uint64_t until_ns, struct event_sink sink);
+/* The same in two steps, between which what the events point to stays. */
+void event_queue_lend(struct event_queue *queue, uint64_t until_ns, struct event_sink sink);
+void event_queue_reclaim(struct event_queue *queue);
 /* The memory that waiting events take. */
 size_t event_queue_bytes(struct event_queue *queue);

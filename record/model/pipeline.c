@@ -2,18 +2,23 @@
 
 #include "record/model/options.h"
 #include "record/model/period.h"
-#include "record/model/stack_builder.h"
+#include "record/model/unwind_pool.h"
 #include "record/model/waits.h"
 #include "symbols/generated/jit.h"
 #include "symbols/generated/jit_source.h"
 
 /* While a file is read, modules without a user are freed after so many exits. */
 #define EXITS_PER_SWEEP 1024
+/* Fewer samples are not worth a thread. */
+#define SAMPLES_BEFORE_POOL 512
 #define HUGE_PAGE_BYTES (2u << 20)
 
 struct pipeline {
 	struct recording *recording;
 	struct stack_builder *builder;
+	struct unwind_pool *pool;
+	bool may_borrow;
+	size_t borrowable_count;
 	struct tasks tasks;
 	struct waits waits; /* has the window */
 	size_t exit_count;
@@ -38,6 +43,7 @@ void pipeline_free(struct pipeline *pipeline)
 {
 	if (!pipeline)
 		return;
+	unwind_pool_free(pipeline->pool);
 	tasks_release(&pipeline->tasks);
 	stack_builder_free(pipeline->builder);
 	free(pipeline);
@@ -121,10 +127,57 @@ static void on_wake(struct pipeline *pipeline, const struct event *event)
 		waits_wake(&pipeline->waits, woken, event, pipeline_stack_of(pipeline, event));
 }
 
+static void take_unwound(void *context, const struct unwind_job *job, struct recording_stack stack,
+			 struct stack_hole hole)
+{
+	struct pipeline *pipeline = context;
+	const struct event *event = &job->event;
+	if (hole.end)
+		pipeline_tell_hole(pipeline, (pid_t)event->tid, hole.start, hole.end);
+	stack.thread = job->thread;
+	stack.cpu = event->sample.cpu;
+	stack.layout = job->layout;
+	recording_add_sample(
+		pipeline->recording,
+		(struct recording_sample){event->time_ns, event->sample.weight,
+					  recording_stack(pipeline->recording, stack)});
+}
+
+/* Waits and execs make one sample of a thread depend on the one before. */
+static bool unwind_later(struct pipeline *pipeline, struct task *task, const struct event *event)
+{
+	struct recording *recording = pipeline->recording;
+	const struct event_sample *sample = &event->sample;
+	if (!pipeline->may_borrow || sample->state != SAMPLE_RUNNING || !sample->register_mask ||
+	    sample->is_32_bit || task->process->in_exec || recording->options->wall ||
+	    recording->options->off_cpu || !in_window(pipeline, event->time_ns))
+		return false;
+	if (++pipeline->borrowable_count == SAMPLES_BEFORE_POOL)
+		pipeline->pool =
+			unwind_pool_new(recording, pipeline->builder, take_unwound, pipeline);
+	if (pipeline->pool)
+		unwind_pool_add(pipeline->pool,
+				&(struct unwind_job){*event, task->process->layout,
+						     tasks_thread(task, recording)});
+	return pipeline->pool;
+}
+
+void pipeline_lend(struct pipeline *pipeline, bool may_borrow)
+{
+	pipeline->may_borrow = may_borrow;
+}
+
+void pipeline_settle(struct pipeline *pipeline)
+{
+	unwind_pool_settle(pipeline->pool);
+}
+
 static void on_sample(struct pipeline *pipeline, const struct event *event)
 {
 	const struct event_sample *sample = &event->sample;
 	struct task *task = task_of(pipeline, event);
+	if (unwind_later(pipeline, task, event))
+		return;
 	if (sample->state == SAMPLE_WAIT_BEGINS) {
 		waits_begin_at(&pipeline->waits, task, event, stack_of(pipeline, task, event));
 		return;
@@ -269,14 +322,17 @@ static void on_comm(struct pipeline *pipeline, const struct event *event)
 	}
 }
 
-static void forget_module(void *builder, struct module *module)
+static void forget_module(void *context, struct module *module)
 {
-	stack_builder_forget(builder, module);
+	struct pipeline *pipeline = context;
+	stack_builder_forget(pipeline->builder, module);
+	unwind_pool_forget(pipeline->pool, module);
 }
 
 static void free_unused_modules(struct pipeline *pipeline)
 {
-	catalogue_sweep(pipeline->recording->catalogue, forget_module, pipeline->builder);
+	pipeline_settle(pipeline);
+	catalogue_sweep(pipeline->recording->catalogue, forget_module, pipeline);
 }
 
 static void on_exit_event(struct pipeline *pipeline, const struct event *event)
@@ -399,6 +455,7 @@ static void renumber(struct pipeline *pipeline, const struct recording *period)
 
 struct recording *pipeline_cut(struct pipeline *pipeline, uint64_t end_ns, bool keep_indexes)
 {
+	pipeline_settle(pipeline);
 	for (size_t i = 0; i < pipeline->tasks.all.count; i++)
 		waits_split(&pipeline->waits, pipeline->tasks.all.items[i], end_ns);
 	struct recording *period =
@@ -411,6 +468,7 @@ struct recording *pipeline_cut(struct pipeline *pipeline, uint64_t end_ns, bool 
 
 void pipeline_finish(struct pipeline *pipeline, uint64_t end_ns)
 {
+	pipeline_settle(pipeline);
 	for (size_t i = 0; i < pipeline->tasks.all.count; i++)
 		waits_settle(&pipeline->waits, pipeline->tasks.all.items[i], end_ns);
 	waits_note(&pipeline->waits);

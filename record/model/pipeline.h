@@ -38,6 +38,10 @@ void pipeline_filter(struct pipeline *pipeline,
 		     bool (*lets_pass)(void *context, const struct event *event), void *context);
 
 void pipeline_push(struct pipeline *pipeline, const struct event *event);
+/* Says whether what the next samples point to lasts until pipeline_settle(), so that they may be
+ * unwound on other threads. They are counted by the time that it returns. */
+void pipeline_lend(struct pipeline *pipeline, bool may_borrow);
+void pipeline_settle(struct pipeline *pipeline);
 /* A sink that calls pipeline_push(). */
 struct event_sink pipeline_sink(struct pipeline *pipeline);
 /* Unwinds a sample without counting it, for a source that learns weights later and then calls

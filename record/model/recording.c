@@ -20,6 +20,8 @@ struct recording_family {
 /* Frames are keyed exactly. The rest are keyed by a hash, or by the next number that is free. */
 struct recording_index {
 	struct intmap addresses, frames, threads, stacks;
+	/* By frame. Most have one callee, which then needs no place in the map. */
+	ARRAY(uint32_t) first_callees;
 	struct names *labels;
 };
 
@@ -129,6 +131,7 @@ void recording_free(struct recording *recording)
 	intmap_release(&recording->index->frames);
 	intmap_release(&recording->index->threads);
 	intmap_release(&recording->index->stacks);
+	free(recording->index->first_callees.items);
 	names_free(recording->index->labels);
 	free(recording->index);
 	names_free(recording->strings);
@@ -221,12 +224,23 @@ uint32_t recording_address(struct recording *recording, struct recording_address
 
 uint32_t recording_frame(struct recording *recording, uint32_t caller, uint32_t address)
 {
-	struct intmap *map = &recording->index->frames;
-	uint32_t index = intmap_get(map, pair(caller, address));
-	if (index == INTMAP_NONE) {
-		index = enter(map, pair(caller, address), recording->frames.count);
-		ARRAY_PUSH(&recording->frames, (struct recording_frame){caller, address});
-	}
+	struct recording_index *known = recording->index;
+	uint32_t *first = caller == RECORDING_NONE ? NULL : &known->first_callees.items[caller];
+	bool is_first = first && *first == RECORDING_NONE;
+	if (first && !is_first && recording->frames.items[*first].address == address)
+		return *first;
+	uint32_t index = is_first ? INTMAP_NONE : intmap_get(&known->frames, pair(caller, address));
+	if (index != INTMAP_NONE)
+		return index;
+	if (recording->frames.count >= RECORDING_NONE)
+		mem_exhausted();
+	index = (uint32_t)recording->frames.count;
+	if (is_first)
+		*first = index;
+	else
+		intmap_put(&known->frames, pair(caller, address), index);
+	ARRAY_PUSH(&recording->frames, (struct recording_frame){caller, address});
+	ARRAY_PUSH(&known->first_callees, RECORDING_NONE);
 	return index;
 }
 

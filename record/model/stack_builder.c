@@ -262,18 +262,18 @@ static void add_unwound(struct stack_builder *builder, struct process *process,
 	stack->inferred_in = result.inferred_in;
 }
 
-static uint32_t intern_frames(struct stack_builder *builder)
+uint32_t stack_builder_file(struct stack_builder *builder, struct stack_addresses addresses)
 {
-	size_t count = builder->addresses.count, depth = 0;
+	size_t count = addresses.count, depth = 0;
 	struct known_frame *known = ARRAY_RESERVE(&builder->previous, count);
 	for (; depth < count && depth < builder->previous.count; depth++) {
-		const struct recording_address *next = &builder->addresses.items[count - 1 - depth];
+		const struct recording_address *next = &addresses.items[count - 1 - depth];
 		if (memcmp(next, &known[depth].address, sizeof *next) != 0)
 			break;
 	}
 	uint32_t frame = depth ? known[depth - 1].frame : RECORDING_NONE;
 	for (; depth < count; depth++) {
-		struct recording_address address = builder->addresses.items[count - 1 - depth];
+		struct recording_address address = addresses.items[count - 1 - depth];
 		frame = recording_frame(builder->recording, frame,
 					recording_address(builder->recording, address));
 		known[depth] = (struct known_frame){address, frame};
@@ -282,8 +282,9 @@ static uint32_t intern_frames(struct stack_builder *builder)
 	return frame;
 }
 
-struct recording_stack stack_builder_walk(struct stack_builder *builder, struct process *process,
-					  const struct event *event)
+struct recording_stack stack_builder_unwind(struct stack_builder *builder, struct process *process,
+					    const struct event *event,
+					    struct stack_addresses *found)
 {
 	const struct event_sample *sample = &event->sample;
 	builder->time_ns = event->time_ns;
@@ -308,7 +309,16 @@ struct recording_stack stack_builder_walk(struct stack_builder *builder, struct 
 		stack.end = add_user_chain(builder, user);
 	if (sample->truncated && stack.end == UNWIND_ROOT)
 		stack.end = sample->truncated;
-	stack.leaf = intern_frames(builder);
+	*found = (struct stack_addresses){builder->addresses.items, builder->addresses.count};
+	return stack;
+}
+
+struct recording_stack stack_builder_walk(struct stack_builder *builder, struct process *process,
+					  const struct event *event)
+{
+	struct stack_addresses found;
+	struct recording_stack stack = stack_builder_unwind(builder, process, event, &found);
+	stack.leaf = stack_builder_file(builder, found);
 	return stack;
 }
 

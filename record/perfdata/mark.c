@@ -1,10 +1,15 @@
 #include "record/perfdata/mark.h"
 
 #include "record/model/quality.h"
+#include "record/perfdata/perf_data.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define MAX_NOTES 1000
+#define PEEKED_BYTES 8192
 
 static const char *const unit_words[] = {
 	[UNIT_SAMPLES] = "samples",
@@ -113,4 +118,30 @@ uint64_t perf_data_mark_number(struct span strings, const char *key)
 			return number;
 	}
 	return 0;
+}
+
+bool perf_data_peek_times(const char *path, uint64_t *start_unix_ns, uint64_t *end_unix_ns)
+{
+	struct {
+		struct perf_data_header header;
+		struct perf_data_mark mark;
+		char strings[PEEKED_BYTES];
+	} head = {0};
+	struct stat status;
+	/* To look into a FIFO would take from it. */
+	int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode)
+			 ? open(path, O_RDONLY | O_CLOEXEC)
+			 : -1;
+	if (fd < 0)
+		return false;
+	bool is_ours = read(fd, &head, sizeof head) > 0 &&
+		       memcmp(head.mark.magic, PERF_DATA_MARK_MAGIC, sizeof head.mark.magic) == 0;
+	close(fd);
+	struct span strings =
+		span_take((struct span){head.strings, sizeof head.strings}, head.mark.size);
+	uint64_t unix_ns = perf_data_mark_number(strings, "unix_ns");
+	*start_unix_ns = unix_ns - perf_data_mark_number(strings, "clock_ns") +
+			 perf_data_mark_number(strings, "start_ns");
+	*end_unix_ns = *start_unix_ns + perf_data_mark_number(strings, "duration_ns");
+	return is_ours && unix_ns && *end_unix_ns > *start_unix_ns && *end_unix_ns < INT64_MAX;
 }

@@ -10,6 +10,10 @@
 /* Whether these are the first bytes of a perf.data file, even one that we have to refuse. */
 bool perf_data_recognise(struct span head);
 
+/* From when to when a finished file of ours was recorded, in nanoseconds since 1970. It reads only
+ * the start of the file. False for any other. */
+bool perf_data_peek_times(const char *path, uint64_t *start_unix_ns, uint64_t *end_unix_ns);
+
 /* All zeros counts the first event, by its periods. */
 struct perf_data_choice {
 	const char *event; /* as --event-filter takes it */

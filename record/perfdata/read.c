@@ -163,6 +163,11 @@ static void deliver(void *context, const struct event *due)
 		return;
 	if (event.kind == EVENT_MMAP)
 		complete_mmap(reading, &event);
+	/* A sample that lies in the mapped file stays there. */
+	struct span file = reading->file.bytes;
+	pipeline_lend(reading->pipeline,
+		      event.kind == EVENT_SAMPLE &&
+			      (uintptr_t)event.sample.stack.ptr - (uintptr_t)file.ptr < file.len);
 	if (event.kind != EVENT_SAMPLE || complete_sample(reading, &event))
 		pipeline_push(reading->pipeline, &event);
 }

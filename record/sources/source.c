@@ -11,6 +11,8 @@
 #define MAX_LISTED_PIDS 20
 #define DEFAULT_FREQUENCY 997
 #define LOWEST_FREQUENCY 19
+/* One thread takes some milliseconds over so much. */
+#define BACKLOG_BYTES (16u << 20)
 #define MAX_QUEUE_BYTES (512u << 20)
 
 /* So that a busy machine gives about 6,000 samples a second at most. */
@@ -69,6 +71,16 @@ void source_enqueue(struct event_queue *queue, const struct event *event)
 						       event->time_ns, .lost_count = 1});
 	else
 		event_queue_add(queue, event);
+}
+
+void source_deliver(const struct source_context *context, struct event_queue *queue,
+		    uint64_t until_ns, struct event_sink sink)
+{
+	pipeline_lend(context->pipeline, event_queue_bytes(queue) > BACKLOG_BYTES);
+	event_queue_lend(queue, until_ns, sink);
+	pipeline_lend(context->pipeline, false);
+	pipeline_settle(context->pipeline);
+	event_queue_reclaim(queue);
 }
 
 struct timespec source_timespec(uint64_t length_ns)

@@ -73,6 +73,10 @@ bool source_has_spare_fds(void);
 bool source_is_interrupted(const struct source_context *context);
 /* Adds the event to the queue, or if unwinding is far behind, counts a sample as lost. */
 void source_enqueue(struct event_queue *queue, const struct event *event);
+/* Delivers the queue to a sink that leads to the pipeline and copies no sample's memory. If much
+ * has piled up, several threads unwind it. */
+void source_deliver(const struct source_context *context, struct event_queue *queue,
+		    uint64_t until_ns, struct event_sink sink);
 struct timespec source_timespec(uint64_t length_ns);
 /* The descendants of the processes; none for a command or with --no-children. */
 void source_descendants(const struct source_context *context, struct pid_list *found);

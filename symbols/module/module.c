@@ -289,11 +289,31 @@ static void add_own_frames(struct module *module, uint64_t elf_vaddr, struct sym
 		function->symbol_start = range.start;
 }
 
+/* The symbols of a kernel or a distribution's library take longer to read than a file of ours, and
+ * cannot add to the names and lines that it carries. */
+static bool carried_suffices(struct module *module, uint64_t elf_vaddr)
+{
+	const struct symbol_options *options = module->options;
+	bool is_kernel = module->kind == MODULE_KERNEL;
+	if (is_kernel ? options->kallsyms != NULL
+		      : !module_is_packaged(module) || options->debug_dirs.count || options->symfs)
+		return false;
+	struct carried_key key = key_of(module, elf_vaddr);
+	struct carried_place place;
+	return carried_find(module->carried, module->identity, key.offset, key.from_ns, &place) &&
+	       detail_of(place.frames, place.count) > !is_kernel;
+}
+
 void module_frames(struct module *module, uint64_t elf_vaddr, struct symbol_frames *frames)
 {
 	module_lock_names(module);
 	frames->count = 0;
-	add_own_frames(module, elf_vaddr, frames);
+	bool suffices = carried_suffices(module, elf_vaddr);
+	module->from_carried.needed_files |= !suffices;
+	if (suffices)
+		ARRAY_PUSH(frames, (struct symbol_frame){0});
+	else
+		add_own_frames(module, elf_vaddr, frames);
 	consult_carried(module, elf_vaddr, frames);
 	if (module->options->no_inline)
 		drop_inlined_frames(frames);
@@ -364,8 +384,11 @@ static struct assessment assess(struct module *module, struct buffer *out)
 	module_lock_names(module);
 	size_t start = out->len;
 	module->need = NEED_NOTHING;
+	bool is_all_carried = module->from_carried.used && !module->from_carried.needed_files;
 	enum module_status status =
-		assess_carried(module, module->methods->assess(module, out), out, start);
+		is_all_carried
+			? MODULE_COMPLETE
+			: assess_carried(module, module->methods->assess(module, out), out, start);
 	struct assessment assessment = {status, module->need, module->is_doubtful};
 	pthread_mutex_unlock(&module->names_lock);
 	buffer_release(&unused);

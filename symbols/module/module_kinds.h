@@ -56,7 +56,7 @@ struct module {
 	enum module_need need; /* likewise */
 	/* What became of the look-ups so far, where the recording carries names. */
 	struct {
-		bool used, missed, had_lines, had_gaps;
+		bool used, missed, had_lines, had_gaps, needed_files;
 	} from_carried;
 	struct names *strings;
 	struct intmap readable_names; /* from the address of a stored name to its id in `strings` */

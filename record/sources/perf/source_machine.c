@@ -328,7 +328,7 @@ static void collect(void *state)
 	if (machine->cgroup_path)
 		follow_cgroup(machine);
 	drain(machine);
-	event_queue_deliver(machine->queue, settled_ns, census_sink(machine->census));
+	source_deliver(machine->context, machine->queue, settled_ns, census_sink(machine->census));
 	census_tidy(machine->census, settled_ns);
 }
 
@@ -339,7 +339,7 @@ static bool finish(void *state, struct error *err)
 	close_counters(machine);
 	stop_draining(machine);
 	drain(machine);
-	event_queue_deliver(machine->queue, UINT64_MAX, census_sink(machine->census));
+	source_deliver(machine->context, machine->queue, UINT64_MAX, census_sink(machine->census));
 	if (machine->throttled)
 		recording_note(machine->context->recording,
 			       "The kernel paused sampling at times, because it took too long. "
