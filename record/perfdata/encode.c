@@ -1,6 +1,7 @@
 #include "record/perfdata/encode.h"
 
 #include "core/base/intmap.h"
+#include "record/model/placing.h"
 #include "record/perfdata/perf_decode.h"
 
 #include <inttypes.h>
@@ -11,8 +12,6 @@
 #define ROUND_BYTES (192u << 10)
 /* Later periods may find addresses above those that are known when the kernel is described. */
 #define MIN_KERNEL_BYTES (128u << 20)
-/* Above it, the place of generated code has its generation. */
-#define JIT_ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
 #define MAX_NAME_LEN (PATH_MAX - 1)
 
 struct sample_record {
@@ -217,18 +216,10 @@ static bool is_in_kernel(const struct recording_address *address)
 static void add_mapping(struct perf_data_encoder *encoder, const struct mapping *mapping,
 			const struct sample_record *sample)
 {
-	struct event event = {EVENT_MMAP, sample->pid, sample->pid, sample->time_ns,
-			      .mmap = {mapping->start, mapping->end,
-				       mapping->start - mapping->file_bias,
-				       .inode = mapping->inode}};
-	bool is_generated = module_kind(mapping->module) == MODULE_JIT;
-	char *path = mem_format("%s%s", is_generated ? "//anon" : module_path(mapping->module),
-				mapping->is_deleted ? " (deleted)" : "");
-	event.mmap.path = span_of(path);
-	if (!is_generated)
-		event_mmap_set_build_id(&event.mmap, module_build_id(mapping->module));
-	add_mmap(encoder, &event);
-	free(path);
+	struct buffer path = {0};
+	add_mmap(encoder, &(struct event){EVENT_MMAP, sample->pid, sample->pid, sample->time_ns,
+					  .mmap = placing_describe(mapping, &path)});
+	buffer_release(&path);
 }
 
 static uint64_t runtime_addr_of(struct perf_data_encoder *encoder,
@@ -236,19 +227,14 @@ static uint64_t runtime_addr_of(struct perf_data_encoder *encoder,
 				struct address_space *space, struct told_process *told,
 				const struct sample_record *sample)
 {
-	if (!address->module || is_in_kernel(address))
-		return address->elf_vaddr;
-	struct unwind_place place = {address->module, address->elf_vaddr};
-	if (module_kind(place.module) == MODULE_JIT)
-		place.elf_vaddr &= JIT_ADDRESS_MASK;
-	const struct mapping *mapping = address_space_find(space, place);
-	if (!mapping)
-		return place.elf_vaddr;
-	if (!address_space_has(&told->space, mapping)) {
+	const struct mapping *mapping;
+	uint64_t runtime_addr = placing_runtime_addr(
+		space, (struct unwind_place){address->module, address->elf_vaddr}, &mapping);
+	if (mapping && !address_space_has(&told->space, mapping)) {
 		address_space_map(&told->space, *mapping);
 		add_mapping(encoder, mapping, sample);
 	}
-	return place.elf_vaddr + mapping->bias;
+	return runtime_addr;
 }
 
 /* Fills `chain`, and adds the mappings that it needs. False if it is too deep for a record. */

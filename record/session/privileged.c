@@ -5,6 +5,7 @@
 #include "record/perfdata/encode.h"
 #include "record/session/session.h"
 #include "record/sources/root/opener.h"
+#include "record/sources/root/relay.h"
 #include "symbols/search/handover.h"
 
 #include <errno.h>
@@ -53,6 +54,18 @@ static void collect(struct helper *helper)
 	wire_flush(&helper->out);
 }
 
+static void relay(struct helper *helper)
+{
+	struct recording *period =
+		pipeline_cut(helper->session.context.pipeline, self_now_ns(), true);
+	relay_period(period, opener_sink(&helper->opener));
+	send_description(helper);
+	wire_send_words(&helper->out, WIRE_RELAYED,
+			&(uint64_t){period->sample_count - period->samples.count}, 1);
+	wire_flush(&helper->out);
+	recording_free(period);
+}
+
 static bool record_until_told(struct helper *helper, struct error *err)
 {
 	struct source_context *context = &helper->session.context;
@@ -72,7 +85,13 @@ static bool record_until_told(struct helper *helper, struct error *err)
 		if (message.kind == WIRE_HOLE)
 			pipeline_tell_hole(context->pipeline, (pid_t)wire_word(message, 0),
 					   wire_word(message, 1), wire_word(message, 2));
+		if (message.kind == WIRE_SNAPSHOT && helper->session.kind->snapshot) {
+			context->snapshot_is_routine = wire_word(message, 0);
+			helper->session.kind->snapshot(helper->session.source);
+			relay(helper);
+		}
 		if (message.kind == WIRE_END) {
+			context->interrupted = wire_word(message, 1);
 			context->end_ns = wire_word(message, 0);
 			return helper->session.kind->finish(helper->session.source, err);
 		}
@@ -109,10 +128,17 @@ static bool serve(struct helper *helper, struct span bytes, struct record_option
 	for (size_t i = 0; i < options->pids.count; i++)
 		ARRAY_PUSH(&session->context.pids, options->pids.items[i]);
 	session->context.launched = request.launched;
-	pipeline_forward(session->context.pipeline, opener_sink(&helper->opener));
-	send_kernel(helper);
+	if (options->heap) {
+		session->context.recording->keep_layouts =
+			session->context.recording->keep_samples = true;
+	} else {
+		pipeline_forward(session->context.pipeline, opener_sink(&helper->opener));
+		send_kernel(helper);
+	}
 	if (!session_attach(session, err) || !record_until_told(helper, err))
 		return false;
+	if (options->heap)
+		relay(helper);
 	opener_look(&helper->opener, true);
 	send_description(helper);
 	return true;

@@ -4,6 +4,7 @@
 #include "record/model/remedies.h"
 #include "record/process/procfs.h"
 #include "record/sources/async/async_view.h"
+#include "record/sources/root/wire.h"
 #include "record/sources/timer/sampler_choice.h"
 
 #include <sys/eventfd.h>
@@ -22,9 +23,11 @@
 static const struct source_kind *choose_source(const struct record_options *options,
 					       struct error *err)
 {
+	bool needs_helper = options->sudo_flags && geteuid() != 0;
+	/* A command's heap is ours to look into. */
 	if (options->heap)
-		return &source_heap;
-	if (options->sudo_flags && geteuid() != 0)
+		return needs_helper && options->pids.count ? &source_root_heap : &source_heap;
+	if (needs_helper)
 		return &source_root;
 	return record_is_of_machine(options) ? &source_machine : sampler_choose(options, err);
 }
@@ -108,6 +111,12 @@ static void cut(struct session *session, uint64_t end_ns, enum period_end reason
 	if (source_is_interrupted(context) && context->recording->is_state &&
 	    reason != PERIOD_IS_LAST)
 		return;
+	/* The last state that is known stands. */
+	if (context->has_broken_down && context->recording->is_state) {
+		if (reason != PERIOD_IS_LAST)
+			return;
+		context->recording->is_state = false;
+	}
 	/* The clock of the day may be set, and goes on while the machine sleeps. */
 	context->recording->clock = read_clocks();
 	bool takes_all = session->kind->snapshot || reason == PERIOD_IS_LAST;

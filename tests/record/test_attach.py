@@ -307,7 +307,8 @@ def sudo(unprivileged):
         with server.accept()[0] as caller:
             words, fds, _, _ = socket.recv_fds(caller, 4096, 2)
             calls.append(words.decode().split("\0"))
-            subprocess.run(helper, stdin=fds[0], stdout=fds[1])
+            unprivileged.helpers = [subprocess.Popen(helper, stdin=fds[0], stdout=fds[1])]
+            unprivileged.helpers[0].wait()
             for fd in fds:
                 os.close(fd)
 
@@ -353,6 +354,33 @@ def test_root_records_descendants_but_not_its_caller(sudo):
     prefix = [*sudo.how["prefix"], "sh", "-c", script, "sh"]
     done = record(None, **{**sudo.how, "prefix": prefix})
     assert {stack.split(";")[0] for stack in done.stacks} == {"sh", "sleep"}
+
+
+@as_root
+def test_root_follows_the_heap_of_another_users_process(sudo):
+    with subprocess.Popen([workload("leak"), "0"], stdout=subprocess.DEVNULL) as process:
+        try:
+            args = ["--heap", "--pid", process.pid, "--duration", "1500ms"]
+            assert "--root" in record(None, *args, status=1, **sudo.how).err
+            done = record(None, "--root", *args, **sudo.how)
+            assert process.poll() is None
+        finally:
+            process.kill()
+    assert share(done.stacks, "main") > 99 and " live" in done.err
+
+
+@as_root
+def test_a_killed_privileged_part_is_reported_and_costs_only_what_follows(sudo):
+    command = [*sudo.how["prefix"], sudo.how["bin_dir"] / "stackrecord", "--root", "-o", "a.data"]
+    with target("phases") as process:
+        how = {"cwd": sudo.folder, "env": sudo.how["env"], "stderr": subprocess.PIPE}
+        recorder = subprocess.Popen([*command, "--pid", str(process.pid)], **how)
+        partial = sudo.folder / "a.data.partial"
+        wait_until(lambda: "second_phase" in run("stackcollapse", partial, status=None).out)
+        sudo.helpers[0].kill()
+        said = recorder.communicate(timeout=120)[1].decode()
+    assert recorder.returncode == 1 and "privileged part of --root was killed" in said
+    assert share(stacks(run("stackcollapse", sudo.folder / "a.data").out), "second_phase") > 99
 
 
 @as_root

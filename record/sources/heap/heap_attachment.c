@@ -112,20 +112,8 @@ static const char *name_of(struct heap_attachment *attachment, pid_t pid)
 	return buffer_string(&attachment->text);
 }
 
-/* The helper of --root only sends samples on, so it cannot stand in for us here. */
-static void advise_sudo(struct error *why)
-{
-	const char *usual = thread_capture_way_to_privilege(), *at = strstr(why->message, usual);
-	if (at && geteuid())
-		error_format(why, 0,
-			     "%.*sRun the whole command with sudo, since --root does not cover "
-			     "--heap.%s",
-			     (int)(at - why->message), why->message, at + strlen(usual));
-}
-
 static void note_refusal(struct heap_attachment *attachment, const char *name, struct error *why)
 {
-	advise_sudo(why);
 	recording_warn(attachment->context->recording, "The allocations of %s are left out: %s%s",
 		       name, why->message, span_ends(span_of(why->message), ".") ? "" : ".");
 }
@@ -193,7 +181,6 @@ bool heap_attachment_begin(struct heap_attachment *attachment, struct error *err
 		pid_t pid = context->pids.items[i];
 		if (is_followed(attachment, pid) || enter(attachment, pid, err))
 			continue;
-		advise_sudo(err);
 		return error_set(err, "cannot follow the allocations of %s (pid %d): %s",
 				 name_of(attachment, pid), pid, err->message);
 	}

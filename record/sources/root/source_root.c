@@ -159,6 +159,12 @@ static void take_event(struct root_source *source, struct wire_message message)
 	struct event *event = (struct event *)message.body.ptr;
 	if (!event_unpack(event, message.body.len))
 		return;
+	/* The helper's recording began a moment before ours, and the heap is wanted whole. */
+	const struct source_context *context = source->context;
+	if (context->options->heap && event->time_ns < context->start_ns)
+		event->time_ns = context->start_ns;
+	if (context->options->heap && context->end_ns && event->time_ns > context->end_ns)
+		event->time_ns = context->end_ns;
 	if (event->kind == EVENT_MMAP) {
 		event->mmap.has_fd = message.fd >= 0;
 		event->mmap.fd = message.fd;
@@ -210,6 +216,9 @@ static enum wire_kind take_message(struct root_source *source, struct wire *wire
 	case WIRE_SETTLED:
 		context->settled_ns = wire_word(message, 0);
 		source->hole_count = 0;
+		break;
+	case WIRE_RELAYED:
+		context->recording->sample_count += wire_word(message, 0);
 		break;
 	case WIRE_FAILURE:
 		error_format(&source->failure, 0, "%.*s", SPAN_ARG(message.body));
@@ -302,7 +311,8 @@ static bool finish(void *state, struct error *err)
 {
 	(void)err;
 	struct root_source *source = state;
-	wire_send_words(&source->to_helper, WIRE_END, &source->context->end_ns, 1);
+	wire_send_words(&source->to_helper, WIRE_END,
+			(uint64_t[]){source->context->end_ns, source->context->interrupted}, 2);
 	wire_flush(&source->to_helper);
 	while (!source->has_ended)
 		take_message(source, &source->from_helper, -1);
@@ -311,3 +321,17 @@ static bool finish(void *state, struct error *err)
 }
 
 const struct source_kind source_root = {open_source, attach, collect, finish, close_source};
+
+static void snapshot(void *state)
+{
+	struct root_source *source = state;
+	wire_send_words(&source->to_helper, WIRE_SNAPSHOT,
+			&(uint64_t){source->context->snapshot_is_routine}, 1);
+	wire_flush(&source->to_helper);
+	while (!source->has_ended && take_message(source, &source->from_helper, -1) != WIRE_RELAYED)
+		continue;
+	notice_breakdown(source);
+}
+
+const struct source_kind source_root_heap = {open_source, attach,	collect,
+					     finish,	  close_source, snapshot};

@@ -191,9 +191,10 @@ struct shared_option {
 
 /* All that a source may look at. */
 static const struct shared_option shared_options[] = {
-	VALUE(all_cpus),  STRING(cpus),	 STRING(cgroup),  VALUE(no_children),
-	VALUE(frequency), STRING(event), VALUE(delay_ns), VALUE(off_cpu),
-	VALUE(wall),	  VALUE(wakers), VALUE(sampler),
+	VALUE(heap),	 VALUE(heap_sample_bytes), VALUE(all_cpus),  STRING(cpus),
+	STRING(cgroup),	 VALUE(no_children),	   VALUE(frequency), STRING(event),
+	VALUE(delay_ns), VALUE(off_cpu),	   VALUE(wall),	     VALUE(wakers),
+	VALUE(sampler),
 };
 
 static void put(struct buffer *out, uint64_t value)

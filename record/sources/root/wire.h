@@ -6,6 +6,8 @@
  *	helper, on a socket:		HELLO READY  EVENT... SETTLED ...   DONE (or FAILURE at any
  *time)
  *
+ * Only for --heap does it read ELF files, to find the allocator and to unwind: see relay.h.
+ *
  * sudo passes on no other descriptor, so the helper connects to a socket that the request names. It
  * ends when its stdin does. Both are of one version on one machine, and none of this is stored. */
 #pragma once
@@ -14,15 +16,19 @@
 
 #include <sys/un.h>
 
+/* source_root for a source that takes snapshots. */
+extern const struct source_kind source_root_heap;
+
 #define ROOT_HELPER_FLAG "--record-for-caller"
 
 enum wire_kind {
 	WIRE_NOTHING, /* no whole message has arrived yet */
 	WIRE_CLOSED,
 	WIRE_REQUEST,
-	WIRE_HOLE,  /* three words, for pipeline_tell_hole() */
-	WIRE_END,   /* the time */
-	WIRE_HELLO, /* the request's secret */
+	WIRE_HOLE,     /* three words, for pipeline_tell_hole() */
+	WIRE_SNAPSHOT, /* whether it is routine; answered with events and WIRE_RELAYED */
+	WIRE_END,      /* the time, and whether a signal was the cause */
+	WIRE_HELLO,    /* the request's secret */
 	WIRE_READY,
 	WIRE_DESCRIPTION, /* the unit, the event and the like */
 	WIRE_NOTE,
@@ -30,6 +36,7 @@ enum wire_kind {
 	WIRE_EVENT,    /* packed; an mmap event may come with a descriptor of its file */
 	WIRE_JIT_FILE, /* a pid and whether it is a jitdump, with a descriptor of its names */
 	WIRE_SETTLED,  /* the time up to which all has been sent */
+	WIRE_RELAYED,  /* how many more samples the events stand for than they are */
 	WIRE_DONE,
 	WIRE_FAILURE,
 };
