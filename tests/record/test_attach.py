@@ -350,7 +350,7 @@ def test_root_runs_the_command_as_the_user(sudo):
 
 @as_root
 def test_root_records_descendants_but_not_its_caller(sudo):
-    script = 'sleep 1 & "$@" --root --wall --duration 300ms --pid $$; wait'
+    script = 'sleep 600 & "$@" --root --wall --duration 300ms --pid $$; kill $!'
     prefix = [*sudo.how["prefix"], "sh", "-c", script, "sh"]
     done = record(None, **{**sudo.how, "prefix": prefix})
     assert {stack.split(";")[0] for stack in done.stacks} == {"sh", "sleep"}
