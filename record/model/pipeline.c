@@ -377,10 +377,20 @@ static void on_fork(struct pipeline *pipeline, const struct event *event)
 	}
 }
 
+/* A filter may push events of its own, which nobody has lent. */
+static bool passes_filter(struct pipeline *pipeline, const struct event *event)
+{
+	bool may_borrow = pipeline->may_borrow;
+	pipeline->may_borrow = false;
+	bool passes = pipeline->lets_pass(pipeline->filter_context, event);
+	pipeline->may_borrow = may_borrow;
+	return passes;
+}
+
 void pipeline_push(struct pipeline *pipeline, const struct event *event)
 {
 	struct recording *recording = pipeline->recording;
-	if (pipeline->lets_pass && !pipeline->lets_pass(pipeline->filter_context, event))
+	if (pipeline->lets_pass && !passes_filter(pipeline, event))
 		return;
 	if (pipeline->forward.take) {
 		event_emit(pipeline->forward, event);

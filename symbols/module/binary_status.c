@@ -13,15 +13,6 @@ static bool is_rust(struct elf_image *image)
 	       (!comment && constants && span_contains(constants->stored, "/rustc/"));
 }
 
-bool module_is_packaged(const struct module *module)
-{
-	struct span path = span_of(module->path);
-	if (span_starts(path, "/usr/"))
-		return !span_starts(path, "/usr/local/") && !span_starts(path, "/usr/src/");
-	return span_starts(path, "/lib") || span_starts(path, "/bin/") ||
-	       span_starts(path, "/sbin/");
-}
-
 static bool is_of_rust_toolchain(const struct module *module)
 {
 	return span_contains(span_of(module->path), "/.rustup/toolchains/");

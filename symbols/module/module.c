@@ -67,6 +67,15 @@ const char *module_path(const struct module *module)
 	return module->path;
 }
 
+bool module_is_packaged(const struct module *module)
+{
+	struct span path = span_of(module->path);
+	if (span_starts(path, "/usr/"))
+		return !span_starts(path, "/usr/local/") && !span_starts(path, "/usr/src/");
+	return span_starts(path, "/lib") || span_starts(path, "/bin/") ||
+	       span_starts(path, "/sbin/");
+}
+
 const struct build_id *module_build_id(const struct module *module)
 {
 	return &module->build_id;

@@ -56,7 +56,8 @@ def test_three_programs_are_found_with_whole_stacks_on_16_processors():
 
 def test_the_picture_ranks_processes_and_labels_its_samples(machine):
     done = machine.sh(
-        "flamegraph -a -F 99 --save all.data -- later work 500 && grep -c 'processes: ' flamegraph.svg"
+        "flamegraph -a -F 99 --save all.data -- later work 500"
+        " && grep -c 'processes: ' flamegraph.svg"
         " && stackexport --format pprof all.data | zcat | strings"
     )
     assert re.search(r"heaviest processes:\n(.*\n){0,4} *\d+\.\d% +later\n", done.err)

@@ -519,7 +519,8 @@ static void collect(void *state)
 	check_still_open(source);
 	uint64_t settled_ns = self_now_ns() - SETTLING_NS;
 	drain(source);
-	event_queue_deliver(source->queue, settled_ns, (struct event_sink){pass_on, source});
+	source_deliver(source->context, source->queue, settled_ns,
+		       (struct event_sink){pass_on, source});
 }
 
 /* A ring tells of a loss only with its next record, and after the last loss none may come. */
@@ -551,7 +552,8 @@ static bool finish(void *state, struct error *err)
 	stop_draining(source);
 	drain(source);
 	read_totals(source);
-	event_queue_deliver(source->queue, UINT64_MAX, (struct event_sink){pass_on, source});
+	source_deliver(source->context, source->queue, UINT64_MAX,
+		       (struct event_sink){pass_on, source});
 	if (source->throttled)
 		remedy_note(source->context->recording, REMEDY_LOWER_RATE,
 			    "The kernel paused sampling at times, because it took too long.");
