@@ -47,20 +47,6 @@ def count(library): return library.distinct(2000) + sum(n % 7 for n in range(200
 library = ctypes.CDLL(sys.argv[1])
 while time.process_time() < 2: count(library)
 """
-SORTER = r"""#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-static int compare(const void *a, const void *b) { return strcmp(*(char **)a, *(char **)b); }
-int main(void) {
-    static char *words[20000];
-    while (clock() < 2 * CLOCKS_PER_SEC) {
-        for (int i = 0; i < 20000; i++) snprintf(words[i] = malloc(32), 32, "%g", rand() / 7.0);
-        qsort(words, 20000, sizeof *words, compare);
-        for (int i = 0; i < 20000; i++) free(words[i]);
-    }
-}
-"""
 
 
 def written(path: Path, text: str) -> Path:
@@ -100,9 +86,8 @@ def syn(folder: Path) -> Command:
 
 
 def musl(folder: Path) -> Command:
-    source = written(folder / "sorter.c", SORTER)
-    run_once(["musl-gcc", "-O2", "-static", source, "-o", folder / "sorter"])
-    return [folder / "sorter"]
+    run_once(["musl-gcc", "-O2", "-static", PROGRAMS / "sorter.c", "-o", folder / "sorter"])
+    return [folder / "sorter", "2000"]
 
 
 def python(folder: Path) -> Command:

@@ -341,6 +341,16 @@ static bool step_in_generated_code(struct walk *walk)
 	return true;
 }
 
+static bool step_by_traced_rule(struct walk *walk)
+{
+	struct registers before = walk->registers;
+	if (step_by_rule(walk, &walk->site->rule) == STEPPED &&
+	    may_be_return_address(walk, walk->registers.value[walk->arch->pc]))
+		return true;
+	walk->registers = before;
+	return false;
+}
+
 static enum unwind_end step(struct walk *walk)
 {
 	enum site_kind kind = walk->site->kind;
@@ -352,7 +362,9 @@ static enum unwind_end step(struct walk *walk)
 		return has_return_address_on_top(walk) ? step_by_rule(walk, &walk->site->rule)
 						       : UNWIND_ROOT;
 	enum unwind_end end = kind == SITE_LIKELY_RULE ? step_by_rule(walk, &walk->site->rule)
-						       : step_without_clue(walk);
+			      : kind == SITE_TRACED_RULE && step_by_traced_rule(walk)
+				      ? STEPPED
+				      : step_without_clue(walk);
 	if (end == STEPPED)
 		note_inference(walk);
 	return end;

@@ -1,5 +1,7 @@
 #include "record/unwind/unwind_rules.h"
 
+#include "record/unwind/x86_way_out.h"
+
 #define WORD ((int32_t)sizeof(uint64_t))
 /* glibc's loader has no tables for its entry, which also calls the constructors. */
 #define ENTRY_CODE_BYTES 96
@@ -150,6 +152,9 @@ static void infer_from_prologue(const struct arch *arch, struct unwind_place pla
 	site->rule = rule_after_call(arch, state == FP_PUSHED ? WORD : 0);
 	if (interrupted && (state == FP_NOT_SET || state == FP_PUSHED))
 		site->kind = SITE_LIKELY_RULE;
+	if (site->kind == SITE_UNKNOWN && arch == &arch_x86_64 &&
+	    x86_way_out(place.module, place.elf_vaddr + !interrupted, &site->rule))
+		site->kind = SITE_TRACED_RULE;
 }
 
 static bool is_go_function(struct unwind_place place, const char *name)

@@ -12,6 +12,7 @@ enum site_kind {
 	SITE_LIKELY_RULE,   /* from the function's prologue */
 	SITE_FRAME_POINTER, /* generated code, or a function whose prologue sets one */
 	SITE_CLONE,	    /* the rule holds in the parent; the new thread has no caller */
+	SITE_TRACED_RULE,   /* from the way to a `ret`; as SITE_UNKNOWN if it leads to no caller */
 	SITE_UNKNOWN,
 };
 

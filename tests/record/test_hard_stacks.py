@@ -82,10 +82,39 @@ def test_callers_are_inferred_from_symbols_and_it_is_said(tmp_path):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="frame pointers are always kept here")
-def test_nothing_to_go_by_is_said(tmp_path):
+def test_stripped_code_without_tables_is_followed_to_its_returns(tmp_path):
     done = record(build(tmp_path, *NO_TABLES, "-s"), "recurse", 5, options=FAST)
+    assert matching(done.stacks, r"^(?!\[truncated).*__libc_start_main[^;]*;[^;]*;\[a]") > 90
+    assert "was inferred without unwind tables" in done.err
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="frame pointers are always kept here")
+def test_nothing_to_go_by_is_said(tmp_path):
+    source = tmp_path / "endless.c"
+    source.write_text("int main(void) { volatile char room[64]; for (;;) room[0] = 1; }\n")
+    binary = compile_program(source, tmp_path / "a", *NO_TABLES, "-s", "-mno-red-zone")
+    done = record("sh", "-c", 'ulimit -t 1; "$0"; exit 0', binary)
     assert matching(done.stacks, r"^\[truncated\];") > 90
     assert "neither unwind tables nor frame pointers" in done.err
+
+
+def test_tail_calls_and_large_frames_in_static_musl(tmp_path):
+    binary = compile_program("sorter.c", tmp_path / "a", "-static", compiler="musl-gcc")
+    weights = whole_stacks(binary, 300)
+    assert matching(weights, ";main;(__)?qsort_r;trinkle;") > 10
+    assert matching(weights, ";main;snprintf;vsnprintf;vfprintf;printf_core;fmt_fp") > 2
+
+
+@pytest.mark.parametrize("library", ["libc.so.6", "libm.so.6"])
+def test_lengths_of_x86_instructions_agree_with_objdump(library):
+    path = tool("x86_64-linux-gnu-gcc", f"-print-file-name={library}").strip()
+    listing = tool("x86_64-linux-gnu-objdump", "-d", "-j.text", "--insn-width=15", path)
+    # objdump joins `fwait` with what follows.
+    codes = set(re.findall(r"(?m)^ +\w+:\t(?!9b )((?:\w\w )+)\s*\t(?!\(bad)", listing))
+    text = "".join(code.replace(" ", "") + "\n" for code in codes)
+    lengths = run("driver_record_lengths", stdin=text, bin_dir=DRIVERS).out.split()
+    wrong = [code for code, length in zip(codes, lengths) if len(code) != 3 * int(length)]
+    assert len(lengths) == len(codes) > 10000 and wrong == []
 
 
 def test_thread(program):
