@@ -16,6 +16,8 @@
 #define MAX_OWED_TICKS 16
 /* Copying so much takes a noticeable part of a tick. */
 #define COSTLY_BYTES (128u << 10)
+#define WORK_PER_COPY 6
+#define AVERAGED_COPIES 8
 #define HAS_RESTORER 0x04000000
 
 /* As the kernel has it. */
@@ -143,6 +145,27 @@ static bool is_ours_to_take(struct ticker *ticker, uintptr_t sp)
 	return false;
 }
 
+static void send_sample(struct ticker *ticker, uint64_t weight_ns, const ucontext_t *context)
+{
+	uintptr_t sp = copy_registers(context, NULL);
+	writer_send_wanted_mappings();
+	struct message message;
+	struct timer_sample *sample =
+		message_begin(&message, TIMER_SAMPLE, weight_ns, sizeof *sample, MESSAGE_SAMPLE);
+	if (!sample)
+		return;
+	sample->record.tid = ticker->tid;
+	RAW(SYS_prctl, PR_GET_NAME, sample->thread_name);
+	copy_registers(context, &sample->stack);
+	own_stack_copy(&ticker->stack, sp, CHANNEL_MAX_STACK_BYTES, &message, &sample->stack);
+	message_send(&message);
+	ticker->has_sent = true;
+	if (!has_new_samples && !settings->shallow_bytes)
+		has_new_samples = true;
+}
+
+/* Ticks count our own time as the program's, and a very deep stack takes more than a tick to copy.
+ * So the time of deep stacks is saved up, less our own, until it is worth another copy. */
 static void take_sample(struct ticker *ticker, uint64_t expiry_count, const ucontext_t *context)
 {
 	uintptr_t sp = copy_registers(context, NULL);
@@ -150,27 +173,19 @@ static void take_sample(struct ticker *ticker, uint64_t expiry_count, const ucon
 	ticker->stack.signal_top = ticker->stack.signal_low + context->uc_stack.ss_size;
 	if (!is_ours_to_take(ticker, sp))
 		return;
-	writer_send_wanted_mappings();
-	struct message message;
-	struct timer_sample *sample =
-		message_begin(&message, TIMER_SAMPLE, weight_of(ticker, expiry_count),
-			      sizeof *sample, MESSAGE_SAMPLE);
-	if (!sample)
+	uint64_t weight_ns = weight_of(ticker, expiry_count);
+	if (ticker->stack.top - sp < COSTLY_BYTES) {
+		send_sample(ticker, weight_ns, context);
 		return;
-	sample->record.tid = ticker->tid;
-	RAW(SYS_prctl, PR_GET_NAME, sample->thread_name);
-	copy_registers(context, &sample->stack);
-	uint64_t start_ns = ticker->stack.top - sp > COSTLY_BYTES ? exact_cpu_ns() : 0;
-	own_stack_copy(&ticker->stack, sp, CHANNEL_MAX_STACK_BYTES, &message, &sample->stack);
-	/* The next tick will count our time as the program's, and most likely at this very depth.
-	 */
-	if (start_ns)
-		sample->record.value -= (uint64_t)clamped((int64_t)(exact_cpu_ns() - start_ns), 0,
-							  (int64_t)sample->record.value / 2);
-	message_send(&message);
-	ticker->has_sent = true;
-	if (!has_new_samples && !settings->shallow_bytes)
-		has_new_samples = true;
+	}
+	ticker->saved_ns += (int64_t)weight_ns;
+	if (ticker->saved_ns <= WORK_PER_COPY * ticker->usual_copy_ns)
+		return;
+	uint64_t start_ns = exact_cpu_ns();
+	send_sample(ticker, (uint64_t)ticker->saved_ns, context);
+	int64_t copy_ns = (int64_t)(exact_cpu_ns() - start_ns);
+	ticker->saved_ns = -copy_ns;
+	ticker->usual_copy_ns += (copy_ns - ticker->usual_copy_ns) / AVERAGED_COPIES;
 }
 
 static long set_action(const struct action *action, struct action *before)
@@ -257,6 +272,7 @@ void ticker_begin(struct ticker *ticker)
 {
 	ticker->tid = (uint32_t)RAW(SYS_gettid);
 	ticker->has_sent = false;
+	ticker->saved_ns = ticker->usual_copy_ns = 0;
 	own_ticker = ticker;
 	struct sigevent how = {.sigev_value.sival_int = OUR_MARK,
 			       .sigev_signo = timer_signal,

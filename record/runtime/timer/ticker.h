@@ -13,6 +13,7 @@ struct ticker {
 	bool has_sent;
 	bool is_young; /* set it for a new thread, if the settings have a tick */
 	uint64_t young_weight_ns;
+	int64_t saved_ns, usual_copy_ns;
 	struct own_stack stack;
 	struct timer_reach reach;
 };
