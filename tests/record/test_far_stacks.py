@@ -7,6 +7,7 @@ import perf_data_kit as made
 import pytest
 from kit import compile_program, public_folder, run, share
 from record_kit import attach, finish, let_run, ms_in, record, target, workload
+from remedy_kit import cured
 from symbol_kit import functions, matching, tool
 
 WHOLE = {
@@ -43,6 +44,14 @@ def test_an_attached_process(kind):
     weights, said = finish(recorder)
     assert whole_share(weights, kind) > 40 and ms_in(weights, "spin") < 1400, said
     assert ("ptrace" in said) == (kind != "moved")
+
+
+def test_a_static_command_is_stopped_for_its_deep_stacks_unless_perf_is_chosen():
+    program = compile_program("far_stacks.c", public_folder() / "far_static", "-static")
+    both = record("events", "--", program, "deep", 1000)
+    alone = record("events", "--sampler", "perf", "--", program, "deep", 100)
+    assert whole_share(both.stacks, "deep") > 40
+    cured("SAMPLER_PERF", "read with ptrace", both.err, alone.err)
 
 
 def test_perf_alone_cuts_them_and_loads_nothing():

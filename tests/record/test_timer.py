@@ -17,10 +17,13 @@ from record_kit import (
     ms_in,
     record,
     start_recorder,
+    status_field,
     wait_until,
     workload,
 )
+from remedy_kit import cured
 
+SAMPLES_ROOM_KIB = 32 << 10
 HABITS = [
     "handles_all",
     "blocks_all",
@@ -114,6 +117,8 @@ def test_the_summary_gives_the_rate_and_a_higher_one_is_explained():
     assert sum(fold(done.stdout, "--samples").values()) == pytest.approx(rate / 2, rel=0.3)
     achieved = int(re.search(r" at ([\d,]+) Hz", done.err)[1].replace(",", ""))
     assert achieved == pytest.approx(rate, rel=0.2)
+    traced = record("timer", "-F", 5000, "--sampler", "ptrace", "--", workload("split"), 0.1)
+    cured("SAMPLER_PTRACE", "The rate is", done.err, traced.err)
 
 
 def test_a_static_command_is_sampled_by_ptrace():
@@ -136,7 +141,8 @@ def test_a_child_that_cannot_be_sampled_at_all_is_named():
     done = record(
         "timer", "--", "sh", "-c", script, touchy("cc", "-static"), touchy(), prefix=prefix
     )
-    assert "Some programs are left out (touchy-cc-static)" in done.err
+    after = record("events", "--", "sh", "-c", script, touchy("cc", "-static"), touchy())
+    cured("ROOT", r"Some programs are left out \(touchy-cc-static\)", done.err, after.err)
 
 
 def test_a_library_that_is_closed_again_keeps_its_names():
@@ -159,7 +165,9 @@ def test_the_command_goes_on_whatever_becomes_of_the_recorder(number):
     try:
         let_run(child, 50)
         recorder.send_signal(number)
-        let_run(child, 600)
+        if number == signal.SIGSTOP:
+            wait_until(lambda: int(status_field(child, "RssShmem")) >= SAMPLES_ROOM_KIB)
+        let_run(child, 300)
         if number == signal.SIGKILL:
             wait_until(lambda: "signal:" not in open(f"/proc/{child}/timers").read())
     finally:

@@ -5,6 +5,7 @@
  * says whose each moment is, and both samplers' samples are put to it. Each keeps an unbiased
  * measure of its own part of the time, so nothing counts twice and the shares do not change. */
 #include "core/base/self.h"
+#include "record/model/remedies.h"
 #include "record/process/procfs.h"
 #include "record/runtime/timer/timer_channel.h"
 #include "record/sources/channel/roster.h"
@@ -186,11 +187,9 @@ static void adopt(struct deep_source *source, struct held_process *process)
 	process->from_ns = 0;
 	process->until_ns = UINT64_MAX;
 	if (process->is_adopted)
-		recording_note(
-			source->context->recording,
-			"Stacks deeper than 60 KiB were read with ptrace, which stops threads "
-			"for a moment and shows no kernel frames. `--sampler perf` cuts them "
-			"instead.");
+		remedy_note(source->context->recording, REMEDY_SAMPLER_PERF,
+			    "Stacks deeper than 60 KiB were read with ptrace, which stops threads "
+			    "for a moment and shows no kernel frames.");
 }
 
 static void let_shallow_go(struct deep_source *source)

@@ -1,6 +1,7 @@
 /* Samples a command from within, on each thread's CPU-time timer. It needs no privilege, stops no
  * thread and interrupts no call. The processes that it cannot enter are handed to ptrace. */
 #include "core/base/self.h"
+#include "record/model/remedies.h"
 #include "record/process/descendants.h"
 #include "record/process/procfs.h"
 #include "record/sources/perf/perf_plan.h"
@@ -74,11 +75,9 @@ static void *open_source(struct source_context *context, struct error *err)
 				       ? "Perf events need more locked memory: raise `ulimit -l`."
 				       : why_no_events.message);
 	if (wanted > most)
-		recording_note(
-			recording,
-			"The rate is %u Hz, since CPU timers fire only at this kernel's tick. "
-			"`--sampler ptrace` samples faster, but slows the program.",
-			most);
+		remedy_note(recording, REMEDY_SAMPLER_PTRACE,
+			    "The rate is %u Hz, since CPU timers fire only at this kernel's tick.",
+			    most);
 
 	struct timer_source *source = mem_zalloc(1, sizeof *source);
 	source->context = context;
@@ -210,13 +209,13 @@ static void note_gaps(struct timer_source *source)
 	const struct source_context *context = source->context;
 	if (context->options->no_children)
 		return;
+	enum remedy remedy = geteuid() ? REMEDY_ROOT : REMEDY_PERF_EVENTS;
 	struct buffer names = {0};
 	if (roster_list_absent(timer_feed_roster(source->feed), was_adopted, source, &names))
-		recording_note(context->recording,
-			       "Some programs are left out (%s): they are static, setuid or in a "
-			       "sandbox, and were too brief or not ours to trace. Add --root to "
-			       "include them.",
-			       buffer_string(&names));
+		remedy_note(context->recording, remedy,
+			    "Some programs are left out (%s): they are static, setuid or in a "
+			    "sandbox, and were too brief or not ours to trace.",
+			    buffer_string(&names));
 	uint64_t used_ns = command_cpu_ns(context->pids.items[0]);
 	uint64_t sampled_ns = timer_feed_sampled_ns(source->feed);
 	double missed = 100 * (1 - (double)sampled_ns / (double)(used_ns + 1));
@@ -225,12 +224,11 @@ static void note_gaps(struct timer_source *source)
 	/* Samples that were lost have a note of their own, and so has ptrace's part. */
 	if (!names.len && !source->ever_adopted.count && !context->recording->lost_count &&
 	    missed >= NOTABLE_PERCENT && (double)used_ns > (double)sampled_ns + by_chance_ns)
-		recording_note(context->recording,
-			       "%.0f%% of the command's CPU time is in no sample. CPU timers miss "
-			       "the exit of a process, threads that are not made by "
-			       "pthread_create(), and on a busy machine, part of any work that is "
-			       "shorter than a tick. Add --root to include it.",
-			       missed);
+		remedy_note(context->recording, remedy,
+			    "%.0f%% of the command's CPU time is in no sample. CPU timers miss the "
+			    "exit of a process, threads that are not made by pthread_create(), and "
+			    "on a busy machine, part of any work that is shorter than a tick.",
+			    missed);
 	buffer_release(&names);
 }
 

@@ -1,6 +1,7 @@
 #include "record/sources/timer/timer_feed.h"
 
 #include "core/base/self.h"
+#include "record/model/remedies.h"
 #include "record/process/procfs.h"
 #include "record/runtime/timer/timer_channel.h"
 #include "record/sources/timer/timer_fit.h"
@@ -305,10 +306,10 @@ void timer_feed_note_faults(const struct timer_feed *feed)
 	struct recording *recording = feed->context->recording;
 	uint32_t refused_count = settings_of(feed)->refused_count;
 	if (refused_count)
-		recording_note(recording,
-			       "%u of the threads could not have a timer. Raise `ulimit -i`, or "
-			       "add `--sampler ptrace`.",
-			       refused_count);
+		remedy_note(recording, REMEDY_SAMPLER_PTRACE,
+			    "%u of the threads could not have a timer, for want of memory or of "
+			    "`ulimit -i`.",
+			    refused_count);
 	if (channel_reader_is_damaged(feed->reader))
 		recording_note(recording, "The program overwrote the profiler's memory, so what it "
 					  "did after that is missing.");
