@@ -75,7 +75,7 @@ def test_idle_threads_do_not_starve_the_busy_one():
 
 
 def test_time_in_children_too_short_to_catch_is_owned_up_to():
-    _, said, _, _ = record_shares("children", 20, "-F", 20)
+    _, said, _, _ = record_shares("children", 40)
     assert re.search(r"ptrace missed \d+% of the .* of CPU time that the kernel counted", said)
 
 

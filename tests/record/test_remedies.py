@@ -66,8 +66,8 @@ def test_every_row_has_a_test():
 
 
 def test_few_samples():
-    brief = said(workload("target"), "work", 40, flags=["--duration=50ms"], status=None)
-    cured("RECORD_LONGER", "few samples", brief, said(workload("target"), "twins", 200))
+    brief, longer = (said(workload("target"), "twins", ms, flags=["-F200"]) for ms in (150, 400))
+    cured("RECORD_LONGER", "few samples", brief, longer)
     sleepy = ["sh", "-c", f"{workload('target')} twins 10; sleep 0.5"]
     cured("RECORD_WAITS", "few samples", said(*sleepy), said(*sleepy, flags=["--wall"]))
 

@@ -2,11 +2,23 @@
 
 import os
 import re
+import signal
 
 import pytest
 from kit import need, run, share, stacks
 from probes import need_idle_processors, need_kernel_stacks
-from record_kit import each_way, how, ms_in, record, status_field, target, wait_until, workload
+from record_kit import (
+    attach,
+    each_way,
+    finish,
+    how,
+    ms_in,
+    record,
+    status_field,
+    target,
+    wait_until,
+    workload,
+)
 
 STEPS = ["back_off", "look_up_in_cache", "compute_reply"]
 
@@ -78,9 +90,15 @@ def test_short_waits_are_not_handed_to_long_ones(way):
 
 
 def test_waits_that_nobody_saw_are_drawn_as_such_even_beside_idle_threads():
-    done = record("user", "--off-cpu", "-F", 1, "--", workload("shares"), "waits", 1000, 50)
-    assert re.search(r"Up to \d+% of a thread's waiting .* --root", done.err)
-    assert ms_in(done.stacks, "[stack not seen]") > 100
+    with target("waits", 500, 50, way="user", program=workload("shares")) as process:
+        recorder = attach("user", process.pid, "--off-cpu")
+        recorder.send_signal(signal.SIGSTOP)
+        wait_until(lambda: status_field(recorder.pid, "State") == "T")
+        process.communicate()
+        recorder.send_signal(signal.SIGCONT)
+        weights, said = finish(recorder)
+    assert re.search(r"Up to \d+% of a thread's waiting .* --root", said)
+    assert ms_in(weights, "[stack not seen]") > 250 and ms_in(weights, "second_wait") == 0
 
 
 @each_way
