@@ -13,6 +13,7 @@ PARTS = [
     "demangle",
     "recording",
     "timers",
+    "unprivileged",
     "whole_stacks",
     "perf_data",
     "heap",
@@ -38,6 +39,7 @@ def main() -> int:
         "text": options.captures,
         "recording": command,
         "timers": command,
+        "unprivileged": command,
         "heap": command,
         "perf_data": [options.program] if options.program else [],
     }

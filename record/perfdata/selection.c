@@ -1,5 +1,6 @@
 #include "record/perfdata/selection.h"
 
+#include "record/model/remedies.h"
 #include "record/perfdata/event_names.h"
 
 #define MAX_NAMES_LISTED 20
@@ -106,10 +107,8 @@ void perf_data_selection_describe(const struct perf_data_selection *selection,
 	struct buffer others = {0};
 	list_others(selection, &others);
 	if (others.len && !selection->filter)
-		recording_note(
-			recording,
-			"Only %s is counted. Left out: %s. --event-filter chooses the event.",
-			recording->event, buffer_string(&others));
+		remedy_note(recording, REMEDY_EVENT_FILTER, "Only %s is counted. Left out: %s.",
+			    recording->event, buffer_string(&others));
 	if ((attr->sample_type & PERF_SAMPLE_READ) && (attr->read_format & PERF_FORMAT_GROUP))
 		recording_note(
 			recording,

@@ -140,6 +140,12 @@ def test_what_perf_recorded(tmp_path):
     cured("CALL_GRAPH_DWARF", "no call stacks", flat, dwarf)
 
 
+def test_several_events(tmp_path):
+    flags = ["-e", "page-faults:u", "-g"]
+    data = perf_recorded(tmp_path, workload("target"), "twins", 30, flags=flags)
+    cured("EVENT_FILTER", "Left out", read(data), read(data, "--event-filter=page-faults"))
+
+
 def test_an_alternate_stack_is_not_taken_for_untouched_pages(tmp_path):
     (tmp_path / "handler.c").write_text(
         "#include <signal.h>\n#include <time.h>\nstatic char room[60000];\n"
