@@ -14,15 +14,18 @@ struct verdict {
 	enum format_match match;
 };
 
-/* A NUL alone may be damage to a text, if whole lines come before it. */
+/* A NUL alone may be damage to a text, and so may a run of them after whole lines. */
 static bool is_binary(struct span head)
 {
 	size_t nul = span_find_char(head, '\0');
-	bool has_control = false;
-	struct span after = span_take(span_drop(head, nul), BINARY_LOOK_BYTES);
+	if (nul == SPAN_NONE)
+		return false;
+	char lowest = nul < span_find_char(head, '\n') ? '\0' : '\1';
+	struct span after = span_take(span_drop(head, nul + 1), BINARY_LOOK_BYTES);
 	for (size_t i = 0; i < after.len; i++)
-		has_control |= after.ptr[i] > '\0' && after.ptr[i] < '\t';
-	return nul != SPAN_NONE && (has_control || nul < span_find_char(head, '\n'));
+		if (after.ptr[i] >= lowest && after.ptr[i] < '\t')
+			return true;
+	return false;
 }
 
 /* Text that lies within a binary file, or within JSON, says nothing of what the file is. */
@@ -30,8 +33,10 @@ static enum format_match match_of(const struct format *format, struct span head)
 {
 	if (format->may_be_binary)
 		return format->detect(head);
-	enum format_match match = format->detect(span_take(head, span_find_char(head, '\0')));
-	bool doubtful = is_binary(head) || (!format->is_json && json_input_is_all(head));
+	bool binary = is_binary(head);
+	enum format_match match =
+		format->detect(binary ? span_take(head, span_find_char(head, '\0')) : head);
+	bool doubtful = binary || (!format->is_json && json_input_is_all(head));
 	return match == MATCH_WEAK && doubtful ? MATCH_NO : match;
 }
 

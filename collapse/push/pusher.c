@@ -138,8 +138,13 @@ static void name_service(struct pusher *pusher, const struct profile *profile)
 	}
 	struct span command = span_of(profile->command);
 	name = span_base_name(span_cut_word(&command));
-	if (pusher->record && pusher->record->command)
-		name = span_base_name(span_of(pusher->record->command[0]));
+	const struct record_options *record = pusher->record;
+	if (record && record->cgroup)
+		name = span_base_name(span_of(record->cgroup));
+	else if (record && record_is_of_machine(record))
+		name = SPAN("machine");
+	else if (record && record->command)
+		name = span_base_name(span_of(record->command[0]));
 	for (size_t i = 0; i < name.len; i++) {
 		char c = name.ptr[i];
 		bool allowed = char_is_letter(c) || char_is_digit(c) || c == '.' || c == '-';
@@ -209,8 +214,10 @@ bool pusher_add(struct pusher *pusher, struct profile *profile, struct error *er
 		return error_set(err, "a comparison cannot be pushed; push its two sides");
 	origin_infer(profile);
 	/* Pyroscope tells the kind of a profile by this name. */
-	if (profile->unit == UNIT_BYTES && !span_ends(span_of(profile->event), "_space"))
-		profile->event = profile_keep_string(profile, "inuse_space");
+	struct span event = span_of(profile->event);
+	if (profile->unit == UNIT_BYTES && !span_ends(event, "_space"))
+		profile->event = profile_keep_string(
+			profile, span_is(event, "heap-total") ? "alloc_space" : "inuse_space");
 	struct export_part part = {.labels = &pusher->body_labels,
 				   .max_samples = PART_SAMPLES,
 				   .max_bytes = PART_BYTES};

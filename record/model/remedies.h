@@ -3,6 +3,8 @@
 
 #include "record/model/recording.h"
 
+#include <sys/types.h>
+
 enum remedy {
 	REMEDY_NONE, /* the user can do nothing, so the note must fit on a line */
 #define REMEDY(name, advice) REMEDY_##name,

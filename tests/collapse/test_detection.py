@@ -49,6 +49,13 @@ def test_junk_before_a_sample_is_skipped_or_refused(name):
             assert done.returncode == 1 or stacks(done.out) == clean, kind
 
 
+@pytest.mark.parametrize("name", ["bcc", "folded", "jstack", "stap"])
+def test_a_stray_nul_does_not_make_text_binary(name):
+    clean = run("stackcollapse", stdin=SAMPLES[name]).out
+    for text in b"a\0b\n" + SAMPLES[name], SAMPLES[name] + bytes(100):
+        assert run("stackcollapse", stdin=text).out == clean
+
+
 def test_the_projects_own_files_are_not_profiles():
     files = [*ROOT.glob("*.*"), *ROOT.glob("cmake/*"), *ROOT.glob("collapse/formats/*.c")]
     files += [*ROOT.glob("flamegraph/viewer/*.css"), "/proc/self/status", "/proc/cpuinfo"]

@@ -57,7 +57,7 @@ static uint64_t asleep_since_ns(pid_t tid, struct buffer *scratch)
 	CPU_ZERO(&its);
 	CPU_SET(processor, &its);
 	if (sched_setaffinity(0, sizeof its, &its) == 0)
-		now_ms = last_ran_ms(gettid(), scratch);
+		now_ms = last_ran_ms((pid_t)syscall(SYS_gettid), scratch);
 	uint64_t now_ns = self_now_ns();
 	sched_setaffinity(0, sizeof ours, &ours);
 	return now_ms > then_ms ? now_ns - (now_ms - then_ms - 1) * NS_PER_MS : 0;
