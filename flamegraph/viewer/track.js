@@ -32,6 +32,10 @@ export class Track {
     this.element.addEventListener('pointermove', (event) => this.move(event));
     this.element.addEventListener('pointerup', (event) => this.end(event));
     this.element.addEventListener('pointercancel', () => (this.press = null));
+    // After a quick swipe the browser would glide on unseen, and take the next tap to mean "stop".
+    this.element.addEventListener('touchmove', (event) => {
+      if (this.press?.dragging && event.cancelable) event.preventDefault();
+    });
   }
 
   /** @param {number} clientX */
