@@ -28,7 +28,8 @@ def time_of_day(seconds):
 
 def spike_share(path, said):
     start, end = map(float, said.split())
-    flags = ["--from", time_of_day(start), "--to", time_of_day(end)]
+    # An SVG keeps time to the millisecond.
+    flags = ["--from", time_of_day(start + 0.001), "--to", time_of_day(end - 0.001)]
     return share(stacks(run("stackcollapse", *flags, path).out), "spike")
 
 
