@@ -42,7 +42,8 @@ def output(*command: str | Path) -> str:
 @contextmanager
 def running(*command: str | Path, log: Path | None = None) -> Iterator[Process]:
     with open(log or os.devnull, "w") as file:
-        out, errors = (file, file) if log else (subprocess.PIPE, None)
+        out = file.fileno() if log else subprocess.PIPE
+        errors = file.fileno() if log else None
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=out, stderr=errors, text=True, cwd="/"
         ) as process:

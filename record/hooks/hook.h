@@ -32,6 +32,7 @@ struct hook {
 	/* Where in `code` the instruction at each byte of the patch has gone; 0 if none began
 	 * there. */
 	uint8_t moved_to[HOOK_MAX_PATCH_BYTES];
+	uint8_t zeros[4]; /* instead of padding, since hooks are compared as bytes */
 };
 
 struct hook_request {

@@ -1,8 +1,12 @@
 //! A HashMap that grows beside heavy short-lived allocation. Prints the bytes that it holds.
-//! With `--cfg own_allocator`, none of them come from malloc.
+//! With `--cfg own_allocator`, none of them come from malloc, nor with `--cfg allocator_crate` if that
+//! crate is this file built in the first way.
 #![allow(unexpected_cfgs)]
 use std::collections::HashMap;
 use std::hint::black_box;
+
+#[cfg(allocator_crate)]
+extern crate allocator;
 
 #[cfg(own_allocator)]
 mod bump {
@@ -44,7 +48,7 @@ fn main() {
     let mut cache = HashMap::new();
     for key in 0..300_000 {
         remember(&mut cache, key);
-        if !cfg!(own_allocator) {
+        if !cfg!(any(own_allocator, allocator_crate)) {
             scratch(key);
         }
     }

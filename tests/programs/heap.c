@@ -242,8 +242,8 @@ static void hand_over_to_child(void)
 
 /* For each byte on stdin, answers with a line: "+" keeps 20 MiB more, "c" has a child keep 10, "p"
  * goes through phases(), and "!" allocates far more than the channel holds. After "f" a child
- * serves, "e" starts the program again without an answer, and "t" waits, and "w" writes 1 MiB at
- * once. Frees the last 20 on Ctrl-C. */
+ * serves, "e" starts the program again without an answer, and "l" runs a plugin, "t" waits, and "w"
+ * writes 1 MiB at once. Frees the last 20 on Ctrl-C. */
 static void serve(void)
 {
 	sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
@@ -258,6 +258,8 @@ static void serve(void)
 			hand_over_to_child();
 		if (command == 'e')
 			execv(arguments[0], arguments);
+		if (command == 'l')
+			((void *(*)(void))dlsym(dlopen(arguments[2], RTLD_NOW), "plugin_run"))();
 		if (command == 't')
 			wait_for_timer();
 		if (command == 'w')

@@ -20,6 +20,7 @@ from kit import (
     weight_under,
 )
 from pytest import approx
+from remedy_kit import cured
 
 
 @pytest.fixture(scope="module")
@@ -214,9 +215,12 @@ def test_the_program_outlives_a_killed_recorder(heap):
         ask(recorder, "!c+")
 
 
-def test_all_freed_points_to_the_peak(heap):
+def test_all_freed_points_to_the_peak(heap, tmp_path):
     done = run("flamegraph", "--heap", "--", heap, "serve", stdin="+", status=None)
     assert "The heap peaked at 20.0 MiB" in done.err and "--heap=peak" in done.err
+    plugin = compile_program("heap_plugin.c", tmp_path / "plugin.so", "-shared", "-fPIC")
+    live, peak = (record(heap, "deepbind", plugin, flags=[f]) for f in ("--heap", "--heap=peak"))
+    cured("OTHER_HEAP_VIEWS", "most was freed", live.err, peak.err)
 
 
 def test_a_folder_with_spaces_and_colons(heap, tmp_path):

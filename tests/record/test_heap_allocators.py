@@ -8,6 +8,7 @@ from heap_kit import MIB, answer, ask, attached, mib_by_leaf, read, record, runn
 from kit import BUILD, EXAMPLES, PROGRAMS, compile_program, need, run, share, weight_under
 from probes import need_to_trace_siblings
 from pytest import approx
+from remedy_kit import cured
 
 SHARED = {
     "glibc": None,
@@ -32,6 +33,11 @@ def library(name):
 
 def linked_with(allocator):
     return ["-Wl,--no-as-needed", library(SHARED[allocator])] if SHARED[allocator] else []
+
+
+def summary(said):
+    """Without the warnings, which are given at once and again as notes."""
+    return re.sub(r"(?m)^flamegraph: warning: .*\n", "", said)
 
 
 def check_new(weights):
@@ -114,8 +120,8 @@ def test_jemalloc_under_its_crates_names_and_without_any(tmp_path):
     done = record(linked, stdin="100000\n", flags=["--heap", "--sample-bytes", "4K"])
     assert weight_under(done.weights, "leaky_daemon::send_reply") == approx(int(done.out), rel=0.15)
     subprocess.run(["strip", linked], check=True)
-    done = run("flamegraph", "--heap", "--", linked, stdin="10\n", status=None)
-    assert "has jemalloc linked in, but not its symbols" in done.err
+    stripped = run("flamegraph", "--heap", "--", linked, stdin="10\n", status=None)
+    cured("KEEP_SYMBOLS", "jemalloc is linked in", summary(stripped.err), done.err)
 
 
 @pytest.mark.parametrize("kind", [[], ["-shared", "-fPIC"]])
@@ -131,9 +137,10 @@ def test_a_malloc_of_the_programs_own(kind, tmp_path):
 
 @pytest.mark.slow
 def test_an_allocator_written_in_rust(tmp_path):
-    need("rustc")
-    subprocess.run(["rustc", "--cfg", "own_allocator", PROGRAMS / "growing_map.rs"], check=True)
-    done = record(tmp_path / "growing_map")
+    flags = ["--cfg=own_allocator", "--crate-type=rlib", "--crate-name=allocator", "-Adead_code"]
+    crate = compile_program("growing_map.rs", tmp_path / "liballocator.rlib", *flags)
+    flags = ["--cfg=allocator_crate", "--extern", f"allocator={crate}"]
+    done = record(compile_program("growing_map.rs", tmp_path / "growing_map", *flags))
     assert weight_under(done.weights, "growing_map::remember") == approx(int(done.out), rel=0.1)
     assert "#[global_allocator] that is written in Rust" in done.err
 
@@ -145,10 +152,17 @@ def test_a_plugin_that_binds_to_its_own_libraries(tmp_path):
 
 
 def test_an_allocator_that_is_loaded_late_is_named(tmp_path):
-    own = ["-shared", "-fPIC", "-fno-builtin", PROGRAMS / "heap_own_malloc.c"]
+    own = ["-shared", "-fPIC", "-Wl,-Bsymbolic", "-fno-builtin", PROGRAMS / "heap_own_malloc.c"]
     plugin = compile_program("heap_plugin.c", tmp_path / "plugin.so", *own)
     program = compile_program("heap.c", tmp_path / "heap")
-    assert "plugin.so was loaded late" in record(program, "plugins", plugin).err
+    before = summary(record(program, "plugins", plugin).err)
+    need_to_trace_siblings()
+    with running(program, "serve", plugin) as server:
+        ask(server, "l")
+        with attached(server.pid) as recorder:
+            ask(server, "l")
+    cured("ATTACH_ONCE_LOADED", "plugin.so was loaded late", before, recorder.err)
+    assert mib_by_leaf(recorder.weights) == {"hold": 1}
 
 
 def test_what_a_librarys_constructor_allocates(tmp_path):
@@ -179,6 +193,11 @@ def test_a_stripped_static_program_is_explained(tmp_path):
     program = compile_program(EXAMPLES / "leak.c", tmp_path / "leak", "-static", "-s")
     done = run("flamegraph", "--heap", "--", program, 10, status=1)
     assert "symbols were stripped" in done.err and "served 10" in done.out
+
+
+def test_a_command_that_sets_a_seccomp_filter_is_shown_as_it_was(tmp_path):
+    done = record(compile_program("heap.c", tmp_path / "heap"), "filter", stdin="++")
+    assert mib_by_leaf(done.weights) == {"in_child": 10} and "seccomp filter" in done.err
 
 
 def test_memory_from_elsewhere_is_explained(tmp_path):

@@ -19,8 +19,9 @@ from heap_kit import (
     wait_for,
     wait_until,
 )
-from kit import BIN, compile_program, need, public_folder, run
+from kit import BIN, EXAMPLES, compile_program, need, public_folder, run, share
 from probes import need_to_trace_siblings
+from record_kit import let_run
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +79,18 @@ def test_views_show_only_what_is_new_and_the_process_is_left_as_it_was(heap, vie
         assert (code_of(server.pid), os.listdir(f"/proc/{server.pid}/fd")) == before
         ask(server, "+c")
     assert mib_by_leaf(recorder.weights) == expected
+
+
+@pytest.mark.slow
+def test_the_example_daemon(tmp_path):
+    with subprocess.Popen([compile_program(EXAMPLES / "daemon.rs", tmp_path / "daemon")]) as daemon:
+        try:
+            let_run(daemon.pid, 20)
+            with attached(daemon.pid) as recorder:
+                let_run(daemon.pid, 60)
+        finally:
+            daemon.kill()
+    assert share(recorder.weights, "daemon::track_request") > 50
 
 
 def test_snapshots(heap):

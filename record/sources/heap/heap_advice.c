@@ -1,6 +1,6 @@
 #include "record/sources/heap/heap_advice.h"
 
-#include "record/model/recording.h"
+#include "record/model/remedies.h"
 #include "record/process/procfs.h"
 
 #define KIB 1024u
@@ -13,10 +13,7 @@
 #define NOTABLE_PEAK_BYTES (1u << 20)
 #define NOTABLE_PEAK_FACTOR 4
 
-#define ALLOCATOR_ADVICE                                                                        \
-	"--heap does not see memory from mmap, a garbage-collected heap, or an allocator that " \
-	"has "                                                                                  \
-	"other names than those of malloc, jemalloc, tcmalloc and mimalloc."
+#define BLIND_SPOTS "--heap cannot see mmap, a collected heap or an allocator with unusual names."
 
 static const char *describe(struct recording *recording, uint64_t bytes)
 {
@@ -43,7 +40,7 @@ void heap_advise_on_process(struct recording *recording, const struct heap_accou
 						  ORDINARY_RESIDENT_FACTOR * account->most_bytes)
 		recording_note(
 			recording,
-			"Most of the %smemory of %.*s did not come from malloc. " ALLOCATOR_ADVICE,
+			"Most of the %smemory of %.*s did not come from malloc. " BLIND_SPOTS,
 			earlier_bytes ? "new " : "", SPAN_ARG(procfs_field(status, "Name")));
 }
 
@@ -67,20 +64,27 @@ void heap_advise_unhooked(struct recording *recording, struct span function, str
 void heap_advise_rust_allocator(struct recording *recording)
 {
 	recording_note(recording,
-		       "The program has a #[global_allocator] that is written in Rust. Calls of it "
-		       "that the "
-		       "compiler has inlined are not seen, so freed memory may pass for a leak. "
-		       "None is inlined if "
-		       "the #[global_allocator] stands in a library crate and LTO is off.");
+		       "The program has a #[global_allocator] that is written in Rust. Calls that "
+		       "the compiler has inlined are not seen, so freed memory may pass for a "
+		       "leak. None is inlined if the allocator is declared in a library crate and "
+		       "LTO is off.");
+}
+
+/* Nobody should learn only after days that an allocator was not seen. */
+static void warn(struct recording *recording, enum remedy remedy, struct span name,
+		 const char *fault)
+{
+	struct buffer note = {0};
+	buffer_printf(&note, "%.*s %s", SPAN_ARG(name), fault);
+	remedy_append(&note, remedy, 0);
+	recording_warn(recording, "%s", buffer_string(&note));
+	buffer_release(&note);
 }
 
 static void advise_nameless(struct recording *recording, const char *allocator)
 {
-	recording_warn(recording,
-		       "The program has %s linked in, but not its symbols, so what it allocates "
-		       "from that is "
-		       "missing. Do not strip it: with Cargo, set `strip = \"debuginfo\"` at most.",
-		       allocator);
+	warn(recording, REMEDY_KEEP_SYMBOLS, span_of(allocator),
+	     "is linked in without its symbols, so its allocations are missing.");
 }
 
 void heap_advise_on_graft(struct recording *recording, const struct graft *graft)
@@ -110,12 +114,8 @@ void heap_advise_on_mappings(struct recording *recording, struct intmap *seen, p
 		if (survey.nameless_allocator)
 			advise_nameless(recording, survey.nameless_allocator);
 		else if (survey.binaries.count && age == HEAP_MAPPINGS_LATER)
-			recording_warn(recording,
-				       "%.*s was loaded late and has an allocator of its own, "
-				       "whose allocations are "
-				       "missing. `--heap --pid` sees them, if it is started once "
-				       "the library is loaded.",
-				       SPAN_ARG(name));
+			warn(recording, REMEDY_ATTACH_ONCE_LOADED, name,
+			     "was loaded late with an allocator, whose allocations are missing.");
 		allocator_survey_release(&survey);
 	}
 }
@@ -124,20 +124,16 @@ void heap_advise_on_result(struct recording *recording, const struct heap_ledger
 {
 	uint64_t total = heap_ledger_total_bytes(ledger), peak = heap_ledger_peak_bytes(ledger);
 	if (total < NEXT_TO_NOTHING_BYTES && !recording->notes.count)
-		recording_note(
-			recording,
-			"Only %s came from malloc%s. If you expected more: " ALLOCATOR_ADVICE,
-			describe(recording, total),
-			recording->options->pids.count
-				? " while we watched, and older blocks are not shown"
-				: "");
+		recording_note(recording, "Only %s came from malloc%s.  " BLIND_SPOTS,
+			       describe(recording, total),
+			       recording->options->pids.count
+				       ? " while we watched, and older blocks are not shown"
+				       : "");
 	bool mostly_freed =
 		peak >= NOTABLE_PEAK_BYTES && peak / NOTABLE_PEAK_FACTOR > recording->total_weight;
 	if (recording->options->heap == HEAP_LIVE && peak &&
 	    (mostly_freed || !recording->total_weight))
-		recording_note(
-			recording,
-			"The heap peaked at %s, but %s was freed by the end. --heap=peak shows "
-			"who held it, and --heap=total all that was allocated.",
-			describe(recording, peak), recording->total_weight ? "most" : "all");
+		remedy_note(recording, REMEDY_OTHER_HEAP_VIEWS,
+			    "The heap peaked at %s, but %s was freed by the end.",
+			    describe(recording, peak), recording->total_weight ? "most" : "all");
 }
