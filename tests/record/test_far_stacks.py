@@ -32,7 +32,8 @@ def whole_share(weights, kind):
 def test_a_command(way, kind):
     done = record(way, "--", workload("far_stacks"), kind, 300)
     assert whole_share(done.stacks, kind) > 85, done.err
-    assert 150 < ms_in(done.stacks, "spin") < 450
+    # The program's clock also counts the copying, which the samples leave out.
+    assert 100 < ms_in(done.stacks, "spin") < 450
 
 
 @pytest.mark.parametrize("kind", ["deep_thread", "huge_frame", "segments", "moved"])

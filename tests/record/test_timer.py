@@ -8,6 +8,7 @@ from functools import cache
 
 import pytest
 from kit import PROGRAMS, compile_program, need, public_folder, run, share, stacks
+from probes import need_idle_processors
 from record_kit import (
     as_user,
     finish,
@@ -105,6 +106,7 @@ def test_none_of_our_frames_is_shown():
 @pytest.mark.parametrize("kind", ["crowd", "relay", "bursts"])
 def test_short_work_gets_its_share(kind):
     """750 samples or more have a standard error under 2 points."""
+    need_idle_processors(2)
     done = record("timer", "--", workload("two_parts"), kind, 3000)
     first, second = ms_in(done.stacks, "first_part"), ms_in(done.stacks, "second_part")
     truth = float(re.search(r"first_part ([\d.]+)", done.err)[1])

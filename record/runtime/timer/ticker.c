@@ -185,7 +185,8 @@ static void take_sample(struct ticker *ticker, uint64_t expiry_count, const ucon
 	send_sample(ticker, (uint64_t)ticker->saved_ns, context);
 	int64_t copy_ns = (int64_t)(exact_cpu_ns() - start_ns);
 	ticker->saved_ns = -copy_ns;
-	ticker->usual_copy_ns += (copy_ns - ticker->usual_copy_ns) / AVERAGED_COPIES;
+	ticker->usual_copy_ns +=
+		(copy_ns - ticker->usual_copy_ns) / (ticker->usual_copy_ns ? AVERAGED_COPIES : 1);
 }
 
 static long set_action(const struct action *action, struct action *before)
