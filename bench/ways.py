@@ -43,7 +43,7 @@ class Workshop:
 
     def stacks(self, way: str) -> Counter[str]:
         """Of the last recording in that way."""
-        command = [ours("stackcollapse"), "-q", self.folder / f"{way}.svg"]
+        command: Command = [ours("stackcollapse"), "-q", self.folder / f"{way}.svg"]
         lines = subprocess.check_output(command, text=True, errors="replace").splitlines()
         return Counter({line.rsplit(" ", 1)[0]: int(line.rsplit(" ", 1)[1]) for line in lines})
 
