@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import ROOT, heading, ours, row, run_once, scratch
+from harness import ROOT, Command, heading, ours, row, run_once, scratch
 
 BATCH = 500
 
@@ -28,7 +28,7 @@ class Churn:
         self.target = subprocess.Popen([program, "churn", str(BATCH)], stdin=pipe, stdout=pipe)
         self.log = folder / "log"
         with open(self.log, "w") as log:
-            command = [ours("stackrecord"), "--pid", str(self.target.pid), *flags]
+            command: Command = [ours("stackrecord"), "--pid", str(self.target.pid), *flags]
             self.recorder = subprocess.Popen(command, stderr=log)
         while not self.log.read_text():
             time.sleep(0.05)

@@ -19,6 +19,8 @@ PARTS = [
     "heap",
     "heap_attach",
     "scale",
+    "machine",
+    "churn",
     "push",
     "gate",
     "causal",

@@ -15,6 +15,7 @@ struct recording *perf_data_load(struct input *input, const struct collapse_opti
 {
 	*naming = (struct record_options){
 		.naming = options->naming,
+		.listen = record_print_news,
 		.keep_timeline = options->keep_timeline,
 		.keep_samples = time_range_is_set(&options->range),
 	};
