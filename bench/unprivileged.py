@@ -85,7 +85,7 @@ def cost(bench: Bench, program: Command, rounds: int) -> None:
 def shares(bench: Bench, seconds: float) -> None:
     heading("Known shares, by ptrace unless it says otherwise")
     program = bench.build("shares")
-    for what, mode, idle, with_events, flags in [
+    cases: list[tuple[str, str, int, bool, list[str]]] = [
         ("long stretches", "steady", 0, False, []),
         ("the same beside 3,000 idle threads", "steady", 3000, False, []),
         ("0.1 ms bursts between sleeps", "bursts", 0, False, []),
@@ -93,7 +93,8 @@ def shares(bench: Bench, seconds: float) -> None:
         ("writing and syncing a file", "calls", 0, False, []),
         ("0.4 ms waits among 2 ms ones", "waits", 5, False, ["--off-cpu"]),
         ("the same with perf events", "waits", 5, True, ["--off-cpu"]),
-    ]:
+    ]
+    for what, mode, idle, with_events, flags in cases:
         command = [*USER, program, mode, str(seconds * 1000), str(idle)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
             assert process.stdout and process.stdout.readline()

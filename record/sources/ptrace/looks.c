@@ -3,7 +3,6 @@
 #include "core/base/self.h"
 
 #include <errno.h>
-#include <time.h>
 
 /* A thread that has not run at so many looks is idle. Each tick looks at a few of those in turn, so
  * that thousands of them do not slow the sampling of the rest. */
@@ -151,10 +150,8 @@ static bool sample_wait(struct looks *looks, struct watched_thread *thread, uint
  */
 static struct ledger *ledger_of_newcomers(struct watched_process *process)
 {
-	clockid_t id;
-	struct timespec time;
-	if (clock_getcpuclockid(process->pid, &id) == 0 && clock_gettime(id, &time) == 0) {
-		uint64_t clock_ns = (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+	uint64_t clock_ns = watch_process_clock(process);
+	if (clock_ns) {
 		process->newcomers.debt_ns += (int64_t)gain(process->clock_ns, clock_ns);
 		process->clock_ns = clock_ns;
 	}
@@ -403,12 +400,25 @@ static void take_leave(struct looks *looks, struct watched_thread *thread, uint6
 	emit_unplaced(looks, thread, now_ns, true);
 }
 
+/* While all threads are idle, any CPU time means that one has woken, and there is no busy one that
+ * would suffer from a look at them all. */
+static size_t idle_looks_due(struct looks *looks, bool all_are_idle)
+{
+	uint64_t before_ns = looks->idle_clock_ns;
+	looks->idle_clock_ns =
+		all_are_idle ? watch_crowds_clock(&looks->watch, IDLE_LOOKS_PER_TICK) : 0;
+	return before_ns && looks->idle_clock_ns > before_ns ? SIZE_MAX : IDLE_LOOKS_PER_TICK;
+}
+
 void looks_tick(struct looks *looks, uint64_t now_ns)
 {
 	struct watch *watch = &looks->watch;
 	size_t count = watch->threads.count, first = looks->next_idle, looked = 0, idle_looks = 0;
+	size_t due = IDLE_LOOKS_PER_TICK;
 	/* The busy go first, and the newest among them, which may not live long. */
-	for (size_t step = 0; step < 2 * count && idle_looks < IDLE_LOOKS_PER_TICK; step++) {
+	for (size_t step = 0; step < 2 * count && idle_looks < due; step++) {
+		if (step == count)
+			due = idle_looks_due(looks, !looked);
 		bool wants_idle = step >= count;
 		size_t at = wants_idle ? (first + step) % count : count - 1 - step;
 		struct watched_thread *thread = watch->threads.items[at];

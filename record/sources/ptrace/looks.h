@@ -43,6 +43,7 @@ struct looks {
 	struct thread_capture capture;
 	struct switched_stacks switched;
 	size_t next_idle;
+	uint64_t idle_clock_ns; /* at the last tick, if all were idle then */
 };
 
 void looks_tick(struct looks *looks, uint64_t now_ns);

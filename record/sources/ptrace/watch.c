@@ -88,6 +88,24 @@ uint64_t watch_cpu_ns(struct watch *watch)
 	return watch->follows_children && family_ns > own_ns ? family_ns : own_ns;
 }
 
+uint64_t watch_process_clock(const struct watched_process *process)
+{
+	clockid_t id;
+	struct timespec time;
+	if (clock_getcpuclockid(process->pid, &id) != 0 || clock_gettime(id, &time) != 0)
+		return 0;
+	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+uint64_t watch_crowds_clock(const struct watch *watch, size_t thread_count)
+{
+	uint64_t sum_ns = 0;
+	for (size_t i = 0; i < watch->processes.count; i++)
+		if (watch->processes.items[i]->thread_count > thread_count)
+			sum_ns += watch_process_clock(watch->processes.items[i]);
+	return sum_ns;
+}
+
 /* Finding threads and processes */
 
 static void add_thread(struct watch *watch, struct watched_process *process, pid_t tid,

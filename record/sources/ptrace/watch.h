@@ -85,6 +85,10 @@ void watch_release(struct watch *watch);
 
 /* The CPU time that the kernel has counted since the first call, in short-lived children too. */
 uint64_t watch_cpu_ns(struct watch *watch);
+/* The exact CPU time of one process; 0 if it is unknown. */
+uint64_t watch_process_clock(const struct watched_process *process);
+/* The sum of those, over the processes that have more threads than this. */
+uint64_t watch_crowds_clock(const struct watch *watch, size_t thread_count);
 /* Whether a debugger has started with this process in its arguments, and may want it. */
 bool watch_awaits_debugger(const struct watched_process *process, uint64_t now_ns);
 
