@@ -188,8 +188,8 @@ bool address_dump_flush(struct address_dump *dump, struct reader *reader, struct
 			     input_name(reader->input));
 	for (size_t i = 0; ok && i < dump->stacks.count; i++)
 		ok = add_stack(dump, &namer, dump->stacks.items[i], err);
-	binaries_finish(namer.binaries);
 	address_space_release(&namer.space);
+	binaries_finish(namer.binaries);
 	frame_runs_release(&namer.runs);
 	dump->stacks.count = dump->addresses.count = dump->open_first = dump->maps.len = 0;
 	dump->in_maps = false;

@@ -10,7 +10,8 @@ struct binaries;
 
 /* The names go into `runs`. NULL if the options name a file or folder that does not exist. */
 struct binaries *binaries_new(struct frame_runs *runs, struct error *err);
-/* Leaves notes in the profile about the binaries that gave no names, or doubtful ones. */
+/* Leaves notes in the profile about the binaries that gave no names, or doubtful ones. It frees
+ * the modules, so release any address space that holds them first. */
 void binaries_finish(struct binaries *binaries);
 
 /* `build_id` is hexadecimal. It may be empty, and `inode` 0. NULL if the path is no file's. */

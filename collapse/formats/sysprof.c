@@ -325,10 +325,10 @@ static bool read_sysprof(struct reader *reader, struct error *err)
 	bool ok = input_read_all(reader->input, &bytes, err) &&
 		  (sysprof.binaries = binaries_new(&sysprof.runs, err)) &&
 		  read_capture(&sysprof, buffer_span(&bytes));
-	binaries_finish(sysprof.binaries);
 	sysprof_symbols_free(sysprof.symbols);
 	for (size_t i = 0; i < sysprof.processes.count; i++)
 		address_space_release(&sysprof.processes.items[i].space);
+	binaries_finish(sysprof.binaries);
 	free(sysprof.processes.items);
 	free(sysprof.frames.items);
 	intmap_release(&sysprof.by_pid);
