@@ -53,11 +53,11 @@ def test_attaching_under_a_filter_that_root_can_read(machine):
     assert weight_under(done.stacks, "main") == sum(done.stacks.values())
 
 
-def test_under_yama_the_advice_is_sudo(machine):
+def test_under_yama_the_advice_is_root(machine):
     with machine.setting("kernel.yama.ptrace_scope", 1):
         steps = "serve heap serve; ask +; ! stackrecord --heap --pid $server; ask +"
         said = machine.sh(KIT + steps, user=True).err
-    assert "Run the whole command with sudo" in said and "Add --root" not in said
+    assert "ptrace_scope is 1" in said and "Add --root" in said
 
 
 def test_a_filter_that_would_kill_it_is_named(machine):

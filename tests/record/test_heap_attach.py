@@ -21,7 +21,7 @@ from heap_kit import (
 )
 from kit import BIN, EXAMPLES, compile_program, need, public_folder, run, share
 from probes import need_to_trace_siblings
-from record_kit import let_run
+from record_kit import status_field
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +56,11 @@ def children_of(pid):
     return [*map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
 
 
+def let_pause(pid, count):
+    goal = int(status_field(pid, "voluntary_ctxt_switches")) + count
+    wait_until(lambda: int(status_field(pid, "voluntary_ctxt_switches")) >= goal, "it never pauses")
+
+
 def refusal(pid, **how):
     return run("flamegraph", "--heap", "--duration", "5s", "--pid", pid, status=1, **how).err
 
@@ -85,9 +90,9 @@ def test_views_show_only_what_is_new_and_the_process_is_left_as_it_was(heap, vie
 def test_the_example_daemon(tmp_path):
     with subprocess.Popen([compile_program(EXAMPLES / "daemon.rs", tmp_path / "daemon")]) as daemon:
         try:
-            let_run(daemon.pid, 20)
+            let_pause(daemon.pid, 10)
             with attached(daemon.pid) as recorder:
-                let_run(daemon.pid, 60)
+                let_pause(daemon.pid, 300)
         finally:
             daemon.kill()
     assert share(recorder.weights, "daemon::track_request") > 50

@@ -124,7 +124,7 @@ void heap_advise_on_result(struct recording *recording, const struct heap_ledger
 {
 	uint64_t total = heap_ledger_total_bytes(ledger), peak = heap_ledger_peak_bytes(ledger);
 	if (total < NEXT_TO_NOTHING_BYTES && !recording->notes.count)
-		recording_note(recording, "Only %s came from malloc%s.  " BLIND_SPOTS,
+		recording_note(recording, "Only %s came from malloc%s. " BLIND_SPOTS,
 			       describe(recording, total),
 			       recording->options->pids.count
 				       ? " while we watched, and older blocks are not shown"
