@@ -69,6 +69,7 @@ static void churn(void)
 {
 	say("ready");
 	for (char line[8]; fgets(line, sizeof line, stdin); say("done")) {
+		ticking(40);
 		for (long i = 0; i < number; i++) {
 			if (vfork() == 0) { /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
 				execl(arguments[0], arguments[0], "brief", "0", (char *)NULL);

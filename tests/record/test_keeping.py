@@ -294,7 +294,7 @@ def test_short_processes_leave_memory_and_descriptors_flat(tmp_path):
         later_kib, later_descriptors = measure()
         stop(recorder)
     assert later_descriptors <= descriptors and later_kib - kib < 6000
-    assert share(read(tmp_path / "a.data"), "short_life") > 1
+    assert weight_under(read(tmp_path / "a.data"), "ticking") > 100e6
 
 
 @pytest.mark.slow

@@ -26,8 +26,8 @@
 #define SETTLING_NS 10000000u
 /* A program that starts threads without pause is left to inheritance after this many rounds. */
 #define MAX_ATTACH_ROUNDS 8
-/* One that keeps calling exec meanwhile gets this many more. */
-#define MAX_EXEC_ROUNDS 100
+/* One that keeps calling exec meanwhile gets as many again, up to this many times. */
+#define MAX_EXECS 100
 /* Each search for descendants after the first finds those born while we attached to the others. */
 #define DESCENDANT_ROUNDS 3
 
@@ -316,22 +316,28 @@ struct attachment {
 	struct pid_list *tids;
 	int watch_fd;
 	size_t fresh_count; /* in this round */
+	bool has_lost_first;
 };
 
 /* Returns 0 or errno. */
 static int attach_thread(struct perf_source *source, struct attachment *attachment, pid_t tid)
 {
 	bool is_first = tid == attachment->pid;
-	if (is_first && attachment->watch_fd < 0)
-		attachment->watch_fd = watch_first_thread(source, tid);
-	int failure = open_counters(source, tid);
+	int failure = 0;
+	if (is_first && attachment->watch_fd < 0 &&
+	    (attachment->watch_fd = watch_first_thread(source, tid)) < 0 && errno == ESRCH)
+		failure = ESRCH;
+	if (!failure)
+		failure = open_counters(source, tid);
 	if (!failure && (!is_first || !pid_list_has(attachment->tids, tid)))
 		ARRAY_PUSH(attachment->tids, tid);
-	/* A first thread that has exited stays in the list, until another takes its place. */
-	if (!failure || !is_first || has_hung_up(attachment->watch_fd)) {
+	/* A first thread that has exited stays in the list until another takes its place, and so is
+	 * tried again. */
+	if (failure && is_first)
+		attachment->has_lost_first = true;
+	else
 		intmap_put(&source->attached, (uint64_t)tid, 0);
-		attachment->fresh_count++;
-	}
+	attachment->fresh_count++;
 	return failure == ESRCH || failure == ENOENT ? 0 : failure;
 }
 
@@ -345,7 +351,7 @@ static int attach_threads(struct perf_source *source, pid_t pid, struct pid_list
 	struct pid_list tids = {0};
 	int failure = 0, exec_count = 0;
 	for (int round = 0;
-	     attachment.fresh_count && !failure && round < MAX_ATTACH_ROUNDS + exec_count;
+	     attachment.fresh_count && !failure && round < MAX_ATTACH_ROUNDS * (1 + exec_count);
 	     round++) {
 		attachment.fresh_count = 0;
 		if (!procfs_threads(pid, &tids) && errno != ENOENT && errno != ESRCH)
@@ -354,7 +360,7 @@ static int attach_threads(struct perf_source *source, pid_t pid, struct pid_list
 			close(attachment.watch_fd);
 			attachment.watch_fd = -1;
 			intmap_remove(&source->attached, (uint64_t)pid);
-			exec_count += exec_count < MAX_EXEC_ROUNDS;
+			exec_count += exec_count < MAX_EXECS;
 		}
 		for (size_t i = 0; !failure && i < tids.count; i++) {
 			if (intmap_get(&source->attached, (uint64_t)tids.items[i]) != INTMAP_NONE)
@@ -363,7 +369,7 @@ static int attach_threads(struct perf_source *source, pid_t pid, struct pid_list
 			failure = attach_thread(source, &attachment, tids.items[i]);
 		}
 	}
-	if (exec_count)
+	if (exec_count || attachment.has_lost_first)
 		*covered_ns = self_now_ns();
 	intmap_put(&source->attached, (uint64_t)pid, 0);
 	if (attachment.watch_fd >= 0)
