@@ -5,6 +5,7 @@
 #include "core/base/self.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -18,6 +19,7 @@
 struct held_file {
 	uint64_t key, since_ns;
 	int fd;
+	bool is_contained;
 };
 
 struct held_files {
@@ -68,11 +70,10 @@ static int take(struct held_files *files, size_t index)
 	return fd;
 }
 
-void held_files_add(struct held_files *files, const struct event_mmap *map)
+/* Frees the path. */
+static void hold(struct held_files *files, const struct event_mmap *map, char *path,
+		 bool is_contained)
 {
-	if (!may_vanish(map) || files->most < 2)
-		return;
-	char *path = mem_format("%.*s", SPAN_ARG(map->path));
 	/* Anything might have that path in our mount namespace, and O_PATH does not open it. */
 	int fd = open(path, O_PATH | O_CLOEXEC);
 	free(path);
@@ -83,25 +84,49 @@ void held_files_add(struct held_files *files, const struct event_mmap *map)
 	while (files->held.count && (files->held.count == files->most ||
 				     files->held.items[0].since_ns + MAX_HOLD_NS < now_ns))
 		close(take(files, 0));
-	ARRAY_PUSH(&files->held, (struct held_file){key_of(map), now_ns, fd});
+	ARRAY_PUSH(&files->held, (struct held_file){key_of(map), now_ns, fd, is_contained});
 	pthread_mutex_unlock(&files->lock);
 }
 
+void held_files_add(struct held_files *files, const struct event_mmap *map)
+{
+	if (may_vanish(map) && files->most >= 2)
+		hold(files, map, mem_format("%.*s", SPAN_ARG(map->path)), false);
+}
+
+void held_files_add_contained(struct held_files *files, uint32_t pid, const struct event_mmap *map)
+{
+	if (!span_starts(map->path, "/") || event_mmap_is_anonymous(map) || files->most < 2)
+		return;
+	struct stat ours, theirs;
+	char *root = mem_format("/proc/%u/root", pid);
+	if (stat("/", &ours) == 0 && stat(root, &theirs) == 0 &&
+	    (ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino))
+		hold(files, map,
+		     mem_format("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, map->start,
+				map->end),
+		     true);
+	free(root);
+}
+
 /* Open for reading; or -1. */
-static int take_if_deleted(struct held_files *files, const struct event_mmap *map)
+static int take_if_out_of_reach(struct held_files *files, const struct event_mmap *map)
 {
 	uint64_t key = key_of(map);
 	int held = -1, fd = -1;
+	bool is_contained = false;
 	pthread_mutex_lock(&files->lock);
-	for (size_t i = 0; held < 0 && i < files->held.count; i++)
+	for (size_t i = 0; held < 0 && i < files->held.count; i++) {
+		is_contained = files->held.items[i].is_contained;
 		if (files->held.items[i].key == key)
 			held = take(files, i);
+	}
 	pthread_mutex_unlock(&files->lock);
 	if (held < 0)
 		return -1;
 	struct stat status;
-	if (fstat(held, &status) == 0 && S_ISREG(status.st_mode) && !status.st_nlink &&
-	    (!map->inode || map->inode == status.st_ino)) {
+	if (fstat(held, &status) == 0 && S_ISREG(status.st_mode) &&
+	    (is_contained || !status.st_nlink) && (!map->inode || map->inode == status.st_ino)) {
 		char *path = mem_format("/proc/self/fd/%d", held);
 		fd = open(path, O_RDONLY | O_CLOEXEC);
 		free(path);
@@ -112,9 +137,7 @@ static int take_if_deleted(struct held_files *files, const struct event_mmap *ma
 
 void held_files_pass_on(struct held_files *files, const struct event *event, struct event_sink sink)
 {
-	int fd = event->kind == EVENT_MMAP && may_vanish(&event->mmap)
-			 ? take_if_deleted(files, &event->mmap)
-			 : -1;
+	int fd = event->kind == EVENT_MMAP ? take_if_out_of_reach(files, &event->mmap) : -1;
 	if (fd < 0) {
 		event_emit(sink, event);
 		return;

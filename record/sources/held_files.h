@@ -11,6 +11,10 @@ struct held_files *held_files_new(void);
 void held_files_free(struct held_files *files);
 
 void held_files_add(struct held_files *files, const struct event_mmap *map);
-/* Emits any event, and a mapping with its file if that has been deleted meanwhile. */
+/* For a process with a root of its own, as in a container, whose files go out of reach when it
+ * exits. It needs privilege, and does nothing for any other process. */
+void held_files_add_contained(struct held_files *files, uint32_t pid, const struct event_mmap *map);
+/* Emits any event, and a mapping with its file if that has been deleted meanwhile or was
+ * contained. */
 void held_files_pass_on(struct held_files *files, const struct event *event,
 			struct event_sink sink);

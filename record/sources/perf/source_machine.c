@@ -5,6 +5,7 @@
 #include "record/perfdata/perf_decode.h"
 #include "record/process/cgroup.h"
 #include "record/process/procfs.h"
+#include "record/sources/held_files.h"
 #include "record/sources/perf/census.h"
 #include "record/sources/perf/perf_plan.h"
 #include "record/sources/perf/perf_rings.h"
@@ -42,6 +43,7 @@ struct machine {
 	struct perf_rings rings;
 	struct event_queue *queue;
 	struct census *census;
+	struct held_files *files;
 	ARRAY(int) counters;
 	/* The kernel's entries for interrupts, hard and soft. */
 	struct address_range interrupt_code[2];
@@ -99,9 +101,18 @@ static void take_record(void *context, struct span record)
 	struct event event;
 	memcpy(&header, record.ptr, sizeof header);
 	machine->throttled |= header.type == PERF_RECORD_THROTTLE;
-	if (perf_decode(&machine->plan.main, record, &event) == PERF_DECODED_EVENT &&
-	    (event.kind != EVENT_SAMPLE || !is_idle(machine, &event)))
-		source_enqueue(machine->queue, &event);
+	if (perf_decode(&machine->plan.main, record, &event) != PERF_DECODED_EVENT ||
+	    (event.kind == EVENT_SAMPLE && is_idle(machine, &event)))
+		return;
+	if (event.kind == EVENT_MMAP)
+		held_files_add_contained(machine->files, event.pid, &event.mmap);
+	source_enqueue(machine->queue, &event);
+}
+
+static void pass_on(void *context, const struct event *event)
+{
+	struct machine *machine = context;
+	held_files_pass_on(machine->files, event, census_sink(machine->census));
 }
 
 static void drain(struct machine *machine)
@@ -216,6 +227,7 @@ static void close_source(void *state)
 	perf_plan_release(&machine->plan);
 	event_queue_free(machine->queue);
 	census_free(machine->census);
+	held_files_free(machine->files);
 	pthread_mutex_destroy(&machine->lock);
 	free(machine);
 }
@@ -274,6 +286,7 @@ static void *open_source(struct source_context *context, struct error *err)
 	machine->context = context;
 	machine->queue = event_queue_new();
 	machine->census = census_new(pipeline_sink(context->pipeline));
+	machine->files = held_files_new();
 	machine->stop_fd = -1;
 	pthread_mutex_init(&machine->lock, NULL);
 	if (check_privilege(options, err) &&
@@ -328,7 +341,8 @@ static void collect(void *state)
 	if (machine->cgroup_path)
 		follow_cgroup(machine);
 	drain(machine);
-	source_deliver(machine->context, machine->queue, settled_ns, census_sink(machine->census));
+	source_deliver(machine->context, machine->queue, settled_ns,
+		       (struct event_sink){pass_on, machine});
 	census_tidy(machine->census, settled_ns);
 }
 
@@ -339,7 +353,8 @@ static bool finish(void *state, struct error *err)
 	close_counters(machine);
 	stop_draining(machine);
 	drain(machine);
-	source_deliver(machine->context, machine->queue, UINT64_MAX, census_sink(machine->census));
+	source_deliver(machine->context, machine->queue, UINT64_MAX,
+		       (struct event_sink){pass_on, machine});
 	if (machine->throttled)
 		recording_note(machine->context->recording,
 			       "The kernel paused sampling at times, because it took too long. "
