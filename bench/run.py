@@ -18,6 +18,7 @@ PARTS = [
     "perf_data",
     "heap",
     "heap_attach",
+    "async_tasks",
     "scale",
     "machine",
     "churn",

@@ -118,6 +118,8 @@ int main(int argc, char **argv)
 		.groups = groups,
 		.examples = examples,
 		.takes_command = true,
+		.common_options = "bin example bench package features output open wall async heap "
+				  "repeat own-code",
 	};
 	struct arguments arguments = options_parse(&program, argc, argv);
 	if (arguments.operand_count)

@@ -65,6 +65,8 @@ int main(int argc, char **argv)
 				{0},
 			},
 		.takes_command = true,
+		.common_options = "output open pid duration wall async heap root repeat diff "
+				  "own-code from to",
 	};
 	struct arguments arguments = options_parse(&program, argc, argv);
 	command.inputs = arguments.operands;

@@ -89,15 +89,33 @@ static void add_option_help(struct buffer *out, const struct option_entry *entry
 	buffer_release(&text);
 }
 
-void option_write_help(struct buffer *out, const struct option_index *index)
+static void add_usage(struct buffer *out, const struct program *program)
 {
-	const struct program *program = index->program;
 	buffer_printf(out, "%s - %s\n\n", program->name, program->summary);
 	const char *label = "Usage:";
 	for (struct span rest = span_of(program->usage); rest.len; label = "") {
 		struct span form = span_cut(&rest, '\n');
 		buffer_printf(out, "%-6s %s %.*s\n", label, program->name, SPAN_ARG(form));
 	}
+}
+
+void option_write_short_help(struct buffer *out, const struct option_index *index)
+{
+	const struct program *program = index->program;
+	add_usage(out, program);
+	buffer_add_char(out, '\n');
+	for (struct span rest = span_of(program->common_options); rest.len;) {
+		const struct option_entry *entry = option_index_find(index, span_cut_word(&rest));
+		if (entry)
+			add_option_help(out, entry);
+	}
+	buffer_printf(out, "\n`%s --help` has examples, and all the options.\n", program->name);
+}
+
+void option_write_help(struct buffer *out, const struct option_index *index)
+{
+	const struct program *program = index->program;
+	add_usage(out, program);
 	for (struct span rest = span_of(program->description); rest.len;) {
 		buffer_add_char(out, '\n');
 		add_wrapped(out, cut_paragraph(&rest), 0);

@@ -42,6 +42,7 @@ void option_add_choices(struct buffer *out, const struct option_spec *spec);
 
 /* In core/options/option_help.c and core/options/option_completion.c. */
 void option_write_help(struct buffer *out, const struct option_index *index);
+void option_write_short_help(struct buffer *out, const struct option_index *index);
 void option_write_man_page(struct buffer *out, const struct option_index *index);
 void option_write_bash(struct buffer *out, const struct option_index *index);
 void option_write_zsh(struct buffer *out, const struct option_index *index);

@@ -11,7 +11,7 @@
 #include <stdio.h>
 
 struct standard_settings {
-	bool help, version, quiet, verbose, man;
+	bool help, usage, version, quiet, verbose, man;
 	int shell;
 };
 
@@ -21,7 +21,8 @@ static const char *const shells[] = {"bash", "zsh", "fish", NULL};
 static const struct option_spec standard_options[] = {
 	{"quiet", 'q', OPTION_FLAG, FIELD(quiet), NULL, "print errors only"},
 	{"verbose", 'v', OPTION_FLAG, FIELD(verbose), NULL, "print more about what is done"},
-	{"help", 'h', OPTION_FLAG, FIELD(help), NULL, "print this help"},
+	{"usage", 'h', OPTION_FLAG, FIELD(usage), NULL, "print the most common options"},
+	{"help", 0, OPTION_FLAG, FIELD(help), NULL, "print all options"},
 	{"version", 'V', OPTION_FLAG, FIELD(version), NULL, "print the version"},
 	{"completions", 0, OPTION_CHOICE, FIELD(shell), "SHELL", "print completions for a shell",
 	 shells},
@@ -210,14 +211,16 @@ static void answer(const struct option_index *index, const struct standard_setti
 {
 	static void (*const completers[])(struct buffer *, const struct option_index *) = {
 		option_write_bash, option_write_zsh, option_write_fish};
-	if (!asked->help && !asked->version && !asked->man && asked->shell < 0)
+	if (!asked->help && !asked->usage && !asked->version && !asked->man && asked->shell < 0)
 		return;
 	struct error err;
 	struct output *output = output_open(NULL, 0, &err);
 	if (!output)
 		_Exit(diag_fail(&err));
 	struct buffer *out = output_buffer(output);
-	if (asked->help)
+	if (asked->usage && !asked->help && index->program->common_options)
+		option_write_short_help(out, index);
+	else if (asked->help || asked->usage)
 		option_write_help(out, index);
 	else if (asked->version)
 		buffer_printf(out, "%s (flamekit) %s\n", index->program->name, self_version());

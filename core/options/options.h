@@ -77,6 +77,8 @@ struct program {
 	const struct option_group *groups;	/* ends with a row of zeros */
 	const struct program_example *examples; /* ends with a row of zeros */
 	bool takes_command;			/* what follows `--` is a command, not operands */
+	/* Optional: the options that most people need, separated by spaces. -h lists just these. */
+	const char *common_options;
 };
 
 struct arguments {

@@ -214,6 +214,7 @@ def test_what_starts_the_program_is_no_phase_of_it(habits):
     assert int(runtime["cpu"]) < 70e6
 
 
+@pytest.mark.alone
 def test_short_threads_get_their_share():
     """Branches of 100 and 60 units, the second in a new thread each round."""
     program = compile_program("causal_shapes.c", "./shapes", "-g", *INCLUDE)
@@ -384,6 +385,7 @@ def test_the_header_is_clean_and_idle_alone(compiler, define):
     subprocess.run([compile_program(source, "./points", *flags, compiler=compiler)], check=True)
 
 
+@pytest.mark.alone
 def test_the_examples(crate):
     rust = compile_program(EXAMPLES / "causal.rs", "./example", "-g", *crate)
     done = profile_until(having("causal::answer"), "-d", "1500ms", "--", rust)

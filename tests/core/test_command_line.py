@@ -90,3 +90,14 @@ def test_a_mistake_names_its_cause(flags, cause):
 def test_quiet_leaves_only_errors():
     assert run("stackcollapse", "-q", stdin="a;b 1\nstray\n").err == ""
     assert "missing" in run("stackcollapse", "-q", "missing", status=1).err
+
+
+@pytest.mark.parametrize("program", ["flamegraph", "cargo-flamegraph"])
+def test_short_help_fits_a_screen(program):
+    short = run(program, "-h").out
+    assert len(short.splitlines()) <= 40 and f"{program} --help" in short
+    assert {"output", "wall", "async", "heap", "repeat", "own-code"} <= long_flags(short)
+
+
+def test_short_help_is_the_whole_help_elsewhere():
+    assert run("stackdiff", "-h").out == run("stackdiff", "--help").out

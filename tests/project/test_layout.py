@@ -55,6 +55,18 @@ def test_no_files_call_each_other_in_a_circle():
     graphlib.TopologicalSorter(calls).prepare()
 
 
+def test_the_lower_libraries_print_no_messages():
+    sources = [
+        *ROOT.glob("demangle/*.c"),
+        *ROOT.glob("symbols/**/*.c"),
+        *ROOT.glob("record/*/**/*.c"),
+    ]
+    printing = re.compile(r"\b(diag_(error|warn|info|detail|fail)|perror)\(|\bstderr\)|\(stderr,")
+    libraries = [path for path in sources if not path.name.endswith("_main.c")]
+    assert len(libraries) > 100
+    assert [path.name for path in libraries if printing.search(path.read_text())] == []
+
+
 def test_file_names_tell_files_apart():
     for folder in FOLDERS:
         names = Counter(path.name for path in (ROOT / folder).rglob("*.c"))
