@@ -234,8 +234,10 @@ static struct profile *compare(const struct runs *before, const struct runs *aft
 	struct profile *profile = profile_new_like(after->sum);
 	profile->keep_breakdown = true;
 	profile->run_count = 0;
-	profile->sample_count /= after->count;
-	profile->duration_ns /= after->count;
+	if (after->count > 1) {
+		profile->sample_count /= after->count;
+		profile->duration_ns /= after->count;
+	}
 	node_id *nodes = profile_import_nodes(profile, after->sum);
 	add_side(profile, SIDE_AFTER, after, nodes, 1);
 	free(nodes);

@@ -116,8 +116,8 @@ static int64_t on_day(const struct coverage *covered, const struct time_point *p
 	day.tm_min = seconds / 60 % 60;
 	day.tm_sec = seconds % 60;
 	day.tm_isdst = -1;
-	double from_start = (double)((point->utc ? timegm(&day) : mktime(&day)) -
-				     covered->start_unix_ns / SECOND);
+	int64_t start_second = covered->start_unix_ns / SECOND;
+	double from_start = (double)((point->utc ? timegm(&day) : mktime(&day)) - start_second);
 	if (from_start * SECOND > LONGEST_NS || from_start * SECOND < -LONGEST_NS)
 		return from_start > 0 ? NEVER : -NEVER;
 	return (int64_t)from_start * SECOND + point->ns % SECOND - covered->start_unix_ns % SECOND;
