@@ -122,7 +122,7 @@ int main(int argc, char **argv)
 		.description =
 			"Samples all threads and child processes, and unwinds their stacks while "
 			"they run. It needs neither perf nor frame pointers nor root, and where "
-			"perf events are denied it samples with ptrace.\n\n"
+			"perf events are denied it uses CPU timers or ptrace.\n\n"
 			"The result is a perf.data file, which flamegraph, stackcollapse and perf "
 			"all open; an existing one is kept as FILE.old. With `-o -`, or when "
 			"stdout "

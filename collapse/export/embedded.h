@@ -1,4 +1,4 @@
-/* The whole profile as it is stored inside our SVGs. docs/reading-a-graph.md has the format.
+/* The whole profile as it is stored inside our SVGs. docs/stored-profile.md has the format.
  *
  * The root <svg> of such a file has the attribute EMBEDDED_MARK within its first kilobyte. The
  * data is the text of its EMBEDDED_ELEMENT elements, joined in document order. They have no

@@ -109,7 +109,7 @@ static const struct format *settle_asked(const char *name, const struct format *
 					 enum format_match match, struct verdict found,
 					 struct buffer *doubt, struct error *err)
 {
-	if (found.match == MATCH_SURE && match == MATCH_NO) {
+	if (found.format && found.match == MATCH_SURE && match == MATCH_NO) {
 		error_format(err, 0,
 			     "%s: wrong format: this is %s, not %s. `stackcollapse` and "
 			     "`flamegraph` read it as it is.",

@@ -72,14 +72,18 @@ static bool record_until_told(struct helper *helper, struct error *err)
 	send_description(helper);
 	wire_send(&helper->out, WIRE_READY, SPAN(""), -1);
 	wire_flush(&helper->out);
+	/* Holes come in bursts. Were one read in each round, both sides could end up waiting to
+	 * write. */
+	bool in_burst = false;
 	for (uint64_t due_ns = self_now_ns() + COLLECT_NS;;) {
 		uint64_t now_ns = self_now_ns();
-		if (now_ns >= due_ns) {
+		if (now_ns >= due_ns && !in_burst) {
 			collect(helper);
 			due_ns = now_ns + COLLECT_NS;
 		}
-		struct wire_message message =
-			wire_receive(&helper->in, (int)((due_ns - now_ns) / 1000000 + 1));
+		struct wire_message message = wire_receive(
+			&helper->in, now_ns < due_ns ? (int)((due_ns - now_ns) / 1000000 + 1) : 0);
+		in_burst = message.kind == WIRE_HOLE;
 		if (message.kind == WIRE_CLOSED || helper->out.has_failed)
 			return error_set(err, "the caller has gone");
 		if (message.kind == WIRE_HOLE)

@@ -127,7 +127,7 @@ static void announce(const struct keeper *keeper, const char *base_path, const c
 			keeper->sum->event);
 	record_tell(keeper->options, NEWS_INFO, "wrote %s: %s", path, buffer_string(&amount));
 	buffer_release(&amount);
-	series_prune(base_path, keeper->options->retain);
+	series_prune(base_path, keeper->last_number + 1, keeper->options->retain);
 }
 
 static bool write_saving(struct keeper *keeper, struct saving *saving, bool is_copy)

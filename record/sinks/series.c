@@ -1,12 +1,13 @@
 #include "record/sinks/series.h"
 
 #include <dirent.h>
-#include <limits.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #define MIN_DIGITS 3
+/* Anything higher is a date or the like, in a name that the user gave. */
+#define MAX_NUMBER 9999999
 
 struct name_parts {
 	struct span folder, stem, extension;
@@ -53,7 +54,7 @@ static unsigned number_in(struct span name, struct name_parts parts)
 		return 0;
 	struct span digits = span_take(name, span_find_char(name, '.'));
 	name = span_drop(name, digits.len);
-	return digits.len >= MIN_DIGITS && span_to_u64(digits, &number) && number < INT_MAX &&
+	return digits.len >= MIN_DIGITS && span_to_u64(digits, &number) && number <= MAX_NUMBER &&
 			       eat_span(&name, parts.extension) && !name.len
 		       ? (unsigned)number
 		       : 0;
@@ -98,7 +99,7 @@ static bool is_beyond(struct retention held, struct retention limits)
 	       (limits.bytes && held.bytes > limits.bytes);
 }
 
-void series_prune(const char *base_path, struct retention limits)
+void series_prune(const char *base_path, unsigned newest, struct retention limits)
 {
 	if (!limits.count && !limits.age_ns && !limits.bytes)
 		return;
@@ -107,6 +108,8 @@ void series_prune(const char *base_path, struct retention limits)
 	struct timespec now;
 	clock_gettime(CLOCK_REALTIME, &now);
 	for (size_t i = 0; i < numbers.count; i++) {
+		if (numbers.items[i] > newest)
+			continue;
 		char *path = series_path(base_path, numbers.items[i]);
 		struct stat status;
 		bool is_new = !i || numbers.items[i] != numbers.items[i - 1];

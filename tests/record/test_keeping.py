@@ -340,3 +340,15 @@ def test_unwinding_on_several_threads_gives_what_one_does(tmp_path):
     folded = run("stackcollapse", "--samples", data).out
     assert folded == run("stackcollapse", "--samples", data, prefix=one).out
     assert weight_under(stacks(folded), "main") > 1000
+
+
+def test_retain_spares_the_newest_snapshot_and_files_with_a_date(tmp_path):
+    others = {"a.041.data", "a.042.data", "a.20260101.data"}
+    for name in others:
+        (tmp_path / name).touch()
+    flags = ["--heap", "--interval", "100ms", "--retain", 1, "--duration", "700ms", "-o", "a.data"]
+    run("stackrecord", *flags, "--", workload("leak"), 0, cwd=tmp_path)
+    left = {path.name for path in tmp_path.glob("a.*.data")}
+    assert others < left and len(left - others) == 1
+    run("stackrecord", *flags[1:], "--", workload("split"), cwd=tmp_path)
+    assert (tmp_path / "a.20260101.data").exists()

@@ -234,3 +234,8 @@ def test_everyday_programs_do_the_same_under_each_sampler(name):
     for way in ["events", "timer", "ptrace"]:
         done = as_alone(way, *command, cwd=folder, env=settings)
         assert done.stdout and done.stacks
+
+
+def test_work_before_an_unannounced_exec_counts_once():
+    done = record("timer", "--", workload("raw_exec"))
+    assert 200 < sum(done.stacks.values()) / 1e6 < 600

@@ -7,6 +7,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <threads.h>
@@ -15,6 +16,7 @@
 
 #define MAX_THREADS 65536u
 /* For the C library's frames, and a sanitizer's, above a thread's first function. */
+#define GUARD_BYTES (64u << 10) /* a whole page on any processor */
 #define OUTER_FRAMES_BYTES 2048u
 
 #define MAX_STACK_SIZE (1u << 30)
@@ -40,6 +42,16 @@ static bool is_sampling(void)
 	return seats && follow_is_active() && writer_is_open();
 }
 
+/* A handler of the program's that overruns it must fault, and not write into a neighbour. */
+static void *new_signal_stack(void)
+{
+	char *memory = raw_allocate(GUARD_BYTES + SIGNAL_STACK_BYTES);
+	if (!memory)
+		return NULL;
+	RAW(SYS_mprotect, memory, GUARD_BYTES, PROT_NONE);
+	return memory + GUARD_BYTES;
+}
+
 /* `lowest_free` is only a hint. */
 static struct seat *take_seat(void)
 {
@@ -52,7 +64,7 @@ static struct seat *take_seat(void)
 			if (atomic_compare_exchange_weak(&seat_count, &count, i + 1))
 				break;
 		if (!seat->signal_stack)
-			seat->signal_stack = raw_allocate(SIGNAL_STACK_BYTES);
+			seat->signal_stack = new_signal_stack();
 		if (seat->signal_stack)
 			return seat;
 		seat->is_taken = false;
@@ -207,6 +219,11 @@ static void *run_thread(void *given)
 {
 	struct seat *seat = given;
 	uintptr_t frame = (uintptr_t)__builtin_frame_address(0), top = frame + OUTER_FRAMES_BYTES;
+	/* The thread's descriptor lies above its frames. musl's mapping ends soon after it, and
+	 * what follows may be unmapped at any time. */
+	uintptr_t self = (uintptr_t)NEXT(pthread_self)();
+	if (self > frame && self < top)
+		top = self & ~(uintptr_t)(sizeof top - 1);
 	if (is_sampling())
 		begin_thread(seat, raw_is_readable(top - sizeof top)
 					   ? top

@@ -19,7 +19,8 @@
 struct timer_process {
 	uint32_t pid;
 	bool is_sampled, is_gone, has_new_samples;
-	uint64_t paused_clock_ns;
+	uint64_t paused_clock_ns; /* UINT64_MAX if it is not known */
+	struct pid_list tids;	  /* of its other threads that have a name */
 	struct known_mappings mappings;
 	uint64_t described_ns; /* the mappings that we know were all there were until then */
 	uint64_t code_kib, next_reading_ns;
@@ -67,6 +68,7 @@ static void release_process(struct timer_process *process)
 {
 	known_mappings_release(&process->mappings);
 	buffer_release(&process->maps);
+	free(process->tids.items);
 }
 
 void timer_feed_close(struct timer_feed *feed)
@@ -101,14 +103,35 @@ static void end_thread(struct timer_feed *feed, uint32_t pid, uint32_t tid, uint
 	add_event(feed, (struct event){EVENT_EXIT, pid, tid, time_ns, .parent = {pid, pid}});
 }
 
+/* Threads that an exit or an exec takes with it do not say that they end. */
+static void end_other_threads(struct timer_feed *feed, struct timer_process *process,
+			      uint64_t time_ns)
+{
+	while (process->tids.count)
+		end_thread(feed, process->pid, (uint32_t)process->tids.items[--process->tids.count],
+			   time_ns);
+}
+
+static void on_thread_ended(struct timer_feed *feed, struct timer_process *process,
+			    const struct channel_record *record)
+{
+	for (size_t i = 0; i < process->tids.count; i++)
+		if (process->tids.items[i] == (pid_t)record->tid)
+			process->tids.items[i] = process->tids.items[--process->tids.count];
+	end_thread(feed, record->pid, record->tid, record->time_ns);
+}
+
 /* Records */
 
-static void name_thread(struct timer_feed *feed, const struct channel_record *record,
-			struct span name)
+static void name_thread(struct timer_feed *feed, struct timer_process *process,
+			const struct channel_record *record, struct span name)
 {
 	uint32_t hash = (uint32_t)hash_bytes(name) / 2;
 	if (intmap_get(&feed->name_hashes, record->tid) == hash)
 		return;
+	if (record->tid != record->pid &&
+	    intmap_get(&feed->name_hashes, record->tid) == INTMAP_NONE)
+		ARRAY_PUSH(&process->tids, (pid_t)record->tid);
 	intmap_put(&feed->name_hashes, record->tid, hash);
 	add_event(feed, (struct event){EVENT_COMM, record->pid, record->tid, record->time_ns,
 				       .comm = {name}});
@@ -119,10 +142,15 @@ static void on_start(struct timer_feed *feed, const struct channel_record *recor
 	uint32_t pid = record->pid, parent = (uint32_t)record->value;
 	struct timer_process *process = find_process(feed, pid);
 	struct timer_process fresh = {pid, .described_ns = record->time_ns};
+	if (process)
+		end_other_threads(feed, process, record->time_ns);
 	if (process && parent)
 		end_thread(feed, pid, pid, record->time_ns);
 	if (process) {
-		fresh.paused_clock_ns = parent ? 0 : process->paused_clock_ns;
+		/* An exec by system call is not announced, and the thread's clock goes on. */
+		if (!parent)
+			fresh.paused_clock_ns =
+				process->is_sampled ? UINT64_MAX : process->paused_clock_ns;
 		release_process(process);
 		*process = fresh;
 	} else {
@@ -169,7 +197,7 @@ static void on_sample(struct timer_feed *feed, struct timer_process *process,
 	struct event_sample sample = {.weight = taken->record.value};
 	if (!channel_record_stack(&taken->record, &taken->stack, &sample))
 		return;
-	name_thread(feed, &taken->record,
+	name_thread(feed, process, &taken->record,
 		    (struct span){taken->thread_name,
 				  strnlen(taken->thread_name, sizeof taken->thread_name)});
 	add_sample(feed, &taken->record, sample);
@@ -181,7 +209,7 @@ static void on_resumed(struct timer_feed *feed, struct timer_process *process,
 		       const struct channel_record *record)
 {
 	process->is_sampled = true;
-	name_thread(feed, record, channel_record_text(record));
+	name_thread(feed, process, record, channel_record_text(record));
 	if (record->value > process->paused_clock_ns)
 		add_sample(
 			feed, record,
@@ -208,7 +236,7 @@ static void on_record(struct timer_feed *feed, const struct channel_record *reco
 		process->paused_clock_ns = record->value;
 		process->maps.len = 0;
 	} else if (record->kind == TIMER_THREAD_ENDED && record->tid != record->pid) {
-		end_thread(feed, record->pid, record->tid, record->time_ns);
+		on_thread_ended(feed, process, record);
 	}
 }
 
@@ -240,6 +268,7 @@ static void read_maps(struct timer_feed *feed, struct timer_process *process)
 
 static void retire(struct timer_feed *feed, struct timer_process *process, uint64_t time_ns)
 {
+	end_other_threads(feed, process, time_ns);
 	end_thread(feed, process->pid, process->pid, time_ns);
 	roster_forget(feed->roster, process->pid);
 	intmap_remove(&feed->by_pid, process->pid);
