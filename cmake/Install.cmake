@@ -23,7 +23,7 @@ install(DIRECTORY docs TYPE DOC)
 install(FILES collapse/analysis/origin.rules DESTINATION ${CMAKE_INSTALL_DOCDIR}/collapse/analysis)
 # Sources only: trying an example leaves programs and recordings beside it.
 install(DIRECTORY examples TYPE DOC USE_SOURCE_PERMISSIONS
-  FILES_MATCHING REGEX "\\.(c|cpp|md|rs|sh|toml)$" PATTERN target EXCLUDE)
+  FILES_MATCHING REGEX "\\.(c|cpp|md|rs|service|sh|toml)$" PATTERN target EXCLUDE)
 
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_PACKAGE_CONTACT "flamekit maintainers")

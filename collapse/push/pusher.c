@@ -50,7 +50,7 @@ static bool read_secret(const struct push_options *options, struct buffer *secre
 	bool is_one_line = text.len || !options->auth_path;
 	for (size_t i = 0; i < text.len; i++)
 		is_one_line &= (unsigned char)text.ptr[i] >= ' ';
-	if (text.len)
+	if (secret->data)
 		memmove(secret->data, text.ptr, text.len);
 	secret->len = text.len;
 	return ok && (is_one_line ||

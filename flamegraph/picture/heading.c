@@ -293,7 +293,9 @@ void heading_init(struct heading *heading, const struct profile *profile,
 	struct buffer *facts = &heading->facts_text;
 	waits_init(&heading->waits, profile);
 	add_facts(facts, profile, &heading->waits, options);
-	add_processes(facts, profile);
+	/* Where waiting counts, the process with the most idle threads would lead. */
+	if (!heading->waits.measured)
+		add_processes(facts, profile);
 	if (profile->command && heading->title != profile->command)
 		buffer_add_string(next_fact(facts), profile->command);
 	heading->facts = buffer_string(facts);

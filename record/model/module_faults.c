@@ -227,6 +227,8 @@ static void find_cuts(struct report *report, const struct tally *tally)
 			cause = "the binary is not at hand";
 		else if (end == UNWIND_NO_CFI && !module)
 			cause = "its mapping was not seen";
+		else if (end == UNWIND_COPY_SHORT && report->recording->options->heap)
+			cause = "--heap copies 256 KiB of a stack";
 		add_fault(report, FAULT_CUT, module, tally->cut[end], cause, remedy);
 	}
 }

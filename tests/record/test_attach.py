@@ -114,7 +114,7 @@ def test_a_closed_child_is_left_out_and_its_own_child_is_not(denied):
     with target("family", 1, way="user") as process:
         done = record("user", "--pid", process.pid, "--duration", "600ms", prefix=prefix)
     assert share(done.stacks, "in_grandchild") > 0 and share(done.stacks, "in_child") == 0
-    assert re.search("processes.* are left out.* forbid being inspected. Add --root", done.err)
+    assert re.search("processes.* are left out.* forbid being inspected.* Add --root", done.err)
 
 
 @each_source

@@ -234,7 +234,7 @@ def test_a_folder_with_spaces_and_colons(heap, tmp_path):
     [
         (["--heap", "--wall", "--", "true"], "cannot be combined"),
         (["--heap=most", "--", "true"], "live, peak and total"),
-        (["--interval", "1s", "--", "true"], "is for --heap"),
+        (["--sample-bytes", "1K", "--", "true"], "is for --heap"),
         (["--heap", "--sample-bytes", "0", "--", "true"], "not a size"),
     ],
 )

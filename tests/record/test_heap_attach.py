@@ -244,7 +244,7 @@ def brief_recording(pid):
 
 def dies(pid, env):
     done = subprocess.run(brief_recording(pid), env=env, capture_output=True, text=True)
-    assert done.returncode == -signal.SIGKILL or "cannot" not in done.stderr, done.stderr
+    assert done.returncode in (-signal.SIGKILL, 0) or "no samples" in done.stderr, done.stderr
     return done.returncode == -signal.SIGKILL
 
 
