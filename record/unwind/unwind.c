@@ -114,7 +114,7 @@ static bool may_be_return_address(const struct walk *walk, uint64_t word)
 	/* The vDSO calls nothing outside itself, but its calls leave addresses on many a stack. */
 	bool may_call = !frame.place.module || module_kind(frame.place.module) != MODULE_VDSO ||
 			frame.place.module == walk->frame.place.module;
-	return !before.len || (may_call && arch->ends_in_call(before)) ||
+	return (may_call && (!before.len || arch->ends_in_call(before))) ||
 	       arch->is_signal_return(module_code(frame.place.module, frame.place.elf_vaddr + 1));
 }
 

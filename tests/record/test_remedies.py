@@ -177,13 +177,7 @@ def test_no_unwind_tables(tmp_path):
 
 @on_x86
 def test_a_waiting_program_that_has_tables_is_not_said_to_lack_them():
-    source = public_folder() / "grown.c"
-    source.write_text(
-        "#include <unistd.h>\n"
-        "int main(int count, char **words) { char room[count * 200]; usleep(300000);"
-        " return read(0, room, sizeof room) > 0; }\n"
-    )
-    program = built(public_folder(), "-g", source=source, name="grown")
+    program = built(public_folder(), "-g", source="grown.c", name="grown")
     text = said(program, way="user", flags=["--off-cpu"])
     assert "a caller in grown was inferred" in text and "tables" not in text
     if os.geteuid() == 0:

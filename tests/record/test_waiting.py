@@ -128,3 +128,10 @@ def test_a_thread_that_was_already_blocked_has_its_kernel_frames():
     assert [
         s for s in done.stacks if re.search(r"waits_for_input;.*read;.*pipe_read.*;\[blocked]$", s)
     ]
+
+
+@pytest.mark.parametrize("padding", range(0, 192, 24))
+def test_a_stale_address_in_the_vdso_is_not_taken_for_a_caller(padding):
+    done = record("user", "--off-cpu", "--", workload("grown"), env={"PAD": "x" * padding})
+    assert not any("[vdso];main" in stack for stack in done.stacks)
+    assert share(done.stacks, "main") > 0
