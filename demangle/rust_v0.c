@@ -453,7 +453,8 @@ static void type(struct parser *p)
 		type_path(p);
 	} else if (tag >= 'a' && tag <= 'z' && basic[tag - 'a']) {
 		p->steps++;
-		print(p, basic[next(p) - 'a']);
+		next(p);
+		print(p, basic[tag - 'a']);
 	} else if (enter(p)) {
 		compound_type(p, next(p));
 		p->depth--;

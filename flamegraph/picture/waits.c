@@ -29,7 +29,7 @@ static uint32_t tid_of(const struct profile *profile, const struct cell *cell)
 static void count_cell(struct tally *tally, const struct profile *profile, const struct cell *cell)
 {
 	uint32_t tid = tid_of(profile, cell), index = intmap_get(&tally->thread_index, tid);
-	if (index == INTMAP_NONE) {
+	if (index >= tally->threads.count) {
 		index = (uint32_t)tally->threads.count;
 		intmap_put(&tally->thread_index, tid, index);
 		ARRAY_PUSH(&tally->threads, (struct thread_time){tid});
