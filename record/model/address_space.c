@@ -126,7 +126,9 @@ struct layout {
 
 struct layout *layout_new(void)
 {
-	return layout_ref(mem_zalloc(1, sizeof(struct layout)));
+	struct layout *layout = mem_zalloc(1, sizeof *layout);
+	layout->user_count = 1;
+	return layout;
 }
 
 struct layout *layout_ref(struct layout *layout)

@@ -271,13 +271,11 @@ static void find_lacking_names(struct report *report, const struct tally *tally)
 	if (is_leaf) {
 		kind = FAULT_UNNAMED_LEAF;
 		weight = tally->unnamed_leaf;
-	} else if (!is_notable) {
-		return;
-	} else if (matters && status >= MODULE_STRIPPED &&
+	} else if (is_notable && matters && status >= MODULE_STRIPPED &&
 		   percent(report, tally->unnamed_anywhere) >= NOTABLE_PERCENT) {
 		kind = FAULT_UNNAMED_CALLER;
 		weight = tally->unnamed_anywhere;
-	} else if (!(matters && lacks_detail) && !module_is_doubtful(module)) {
+	} else if (!is_notable || (!(matters && lacks_detail) && !module_is_doubtful(module))) {
 		return;
 	}
 	report->text.len = 0;

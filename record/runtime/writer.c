@@ -227,8 +227,10 @@ static uint64_t find_identity(void)
 	uint64_t fresh = (uint64_t)number << 32 | pid;
 	if (!atomic_compare_exchange_strong(&identity->number_and_pid, &known, fresh))
 		return known;
-	if (!send_start(number, pid))
-		return identity->number_and_pid = 0;
+	if (!send_start(number, pid)) {
+		identity->number_and_pid = 0;
+		return 0;
+	}
 	last_number = number;
 	mapping_changes++;
 	return fresh;

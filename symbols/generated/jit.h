@@ -10,7 +10,7 @@
 /* The place that an address was at that time. Times should come roughly in order. */
 uint64_t jit_place(struct module *module, uint64_t runtime_addr, uint64_t time_ns);
 /* The address of a place. */
-uint64_t jit_runtime_addr(uint64_t elf_vaddr);
+uint64_t jit_runtime_addr(uint64_t place);
 
 /* The process has mapped this jitdump; see jit_source_is_dump(). */
 void jit_add_dump(struct module *module, const char *path);

@@ -80,7 +80,7 @@ void follow_check_library(void)
 	if (!shorter)
 		return;
 	memcpy(shorter, PRELOAD, sizeof PRELOAD - 1);
-	memcpy(shorter + sizeof PRELOAD - 1, others, strlen(others));
+	memcpy(shorter + sizeof PRELOAD - 1, others, strlen(others) + 1);
 	environ[raw_find_setting(environ, PRELOAD)] = shorter;
 }
 
@@ -190,7 +190,7 @@ static int start_with_us(const struct launch *launch)
 		const char *tail = wants_us ? given[at] + sizeof PRELOAD - 1 : others;
 		size_t length = strlen(head);
 		char *joined = __builtin_alloca(length + strlen(tail) + 2);
-		memcpy(joined, head, length);
+		memcpy(joined, head, length + 1);
 		joined[length] = ':';
 		memcpy(joined + length + wants_us, tail, strlen(tail) + 1);
 		changed[at] = joined;
@@ -265,6 +265,7 @@ EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 	return execute((struct launch){BY_DESCRIPTOR, NULL, argv, envp, fd});
 }
 
+/* NOLINTBEGIN(clang-analyzer-valist.Uninitialized): freestanding, it overlooks va_start. */
 static int execute_listed(struct launch launch, bool has_environment, const char *first,
 			  va_list rest)
 {
@@ -282,7 +283,9 @@ static int execute_listed(struct launch launch, bool has_environment, const char
 	launch.environment = has_environment ? va_arg(rest, char *const *) : environ;
 	return execute(launch);
 }
+/* NOLINTEND(clang-analyzer-valist.Uninitialized) */
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `program` names a parameter. */
 #define EXECUTE_LISTED(name, way, program, has_environment)                                        \
 	EXPORT int name(const char *program, const char *arg, ...)                                 \
 	{                                                                                          \
@@ -293,6 +296,7 @@ static int execute_listed(struct launch launch, bool has_environment, const char
 		va_end(rest);                                                                      \
 		return result;                                                                     \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 EXECUTE_LISTED(execl, BY_PATH, path, false)
 EXECUTE_LISTED(execle, BY_PATH, path, true)

@@ -19,8 +19,8 @@ struct follow_hooks {
 	bool (*takes_call)(long number, const long *arguments, long *result);
 };
 
-/* Connects to the recorder; NULL if there is none. `hooks` must last, and may be NULL. */
-struct channel *follow_start(const struct follow_hooks *hooks);
+/* Connects to the recorder; NULL if there is none. `wanted` must last, and may be NULL. */
+struct channel *follow_start(const struct follow_hooks *wanted);
 /* Takes what we have added out of `environ`. Starting does so too. */
 void follow_hide_settings(void);
 /* Call it after a change of user or root. It takes our library out of the environment if the loader

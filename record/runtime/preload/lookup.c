@@ -98,7 +98,11 @@ void *lookup_next(const char *name)
 void *lookup_kept(void *_Atomic *slot, const char *name)
 {
 	void *found = *slot;
-	return found ? found : (*slot = lookup_next(name));
+	if (!found) {
+		found = lookup_next(name);
+		*slot = found;
+	}
+	return found;
 }
 
 void *lookup_clock(void)

@@ -27,6 +27,7 @@ static bool is_other(long id, long call_for_own)
 	return (int)id != -1 && follow_is_active() && (uid_t)id != (uid_t)RAW(call_for_own);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the lists come in their own. */
 #define WRAP(name, parameters, arguments, is_needed) \
 	EXPORT int name parameters                   \
 	{                                            \
@@ -37,6 +38,7 @@ static bool is_other(long id, long call_for_own)
 			follow_check_library();      \
 		return result;                       \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 WRAP(unshare, (int flags), (flags), flags &HIDING_FLAGS)
 WRAP(setns, (int fd, int nstype), (fd, nstype), true)
@@ -100,7 +102,7 @@ EXPORT long syscall(long sysno, ...)
 	va_list rest;
 	va_start(rest, sysno);
 	for (int i = 0; i < ARGUMENT_COUNT; i++)
-		a[i] = va_arg(rest, long);
+		a[i] = va_arg(rest, long); /* NOLINT(clang-analyzer-valist.Uninitialized) */
 	va_end(rest);
 	before_call(sysno, a);
 	const struct follow_hooks *hooks = follow_hooks();
