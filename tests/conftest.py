@@ -6,11 +6,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from kit import NOBODY, ROOT, compile_program, need, public_programs
+from kit import NOBODY, ROOT, compile_program, need, public_folder, public_programs
 
 os.environ.pop("DEBUGINFOD_URLS", None)
-# Its list of what it overlooked in fontconfig would pass for a message of ours.
-os.environ.setdefault("LSAN_OPTIONS", "print_suppressions=0")
+# OpenSSL, below libdebuginfod, keeps a block for the thread of a download. The list of what was
+# overlooked would pass for a message of ours.
+(public_folder() / "leaks").write_text("leak:libcrypto\n")
+os.environ.setdefault("LSAN_OPTIONS", f"print_suppressions=0:suppressions={public_folder()}/leaks")
 
 # nohup and a shell's `&` start us with signals ignored, and the tested programs would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

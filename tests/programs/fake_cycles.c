@@ -8,20 +8,20 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-long syscall(long number, ...)
+long syscall(long sysno, ...)
 {
 	long a[6];
 	va_list rest;
-	va_start(rest, number);
+	va_start(rest, sysno);
 	for (int i = 0; i < 6; i++)
 		a[i] = va_arg(rest, long);
 	va_end(rest);
 	struct perf_event_attr *attr = (struct perf_event_attr *)a[0];
-	if (number == SYS_perf_event_open && attr->type == PERF_TYPE_HARDWARE) {
+	if (sysno == SYS_perf_event_open && attr->type == PERF_TYPE_HARDWARE) {
 		attr->type = PERF_TYPE_SOFTWARE;
 		attr->config = strcmp(getenv("CYCLES"), "dead") ? PERF_COUNT_SW_CPU_CLOCK
 								: PERF_COUNT_SW_DUMMY;
 	}
 	long (*next)(long, ...) = (long (*)(long, ...))dlsym(RTLD_NEXT, "syscall");
-	return next(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+	return next(sysno, a[0], a[1], a[2], a[3], a[4], a[5]);
 }

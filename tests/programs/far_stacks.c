@@ -11,7 +11,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __clang__
+#define APART __attribute__((noinline))
+#else
 #define APART __attribute__((noinline, noclone))
+#endif
 #define SEGMENT_BYTES (1 << 20)
 #define RED_ZONE_BYTES (100 << 10)
 
@@ -30,7 +34,7 @@ APART static void spin(void)
 
 APART static void descend(int depth)
 {
-	volatile char frame[1024];
+	volatile unsigned char frame[1024];
 	frame[0] = 0;
 	if (depth > 1)
 		descend(depth - 1);
@@ -48,7 +52,7 @@ APART static void *deep(void *unused)
 
 APART static void huge_frame(void)
 {
-	volatile char frame[1 << 20];
+	volatile unsigned char frame[1 << 20];
 	frame[0] = 0;
 	spin();
 	sink = frame[0];
@@ -85,7 +89,7 @@ __asm__(".text\n.type call_on_stack, %function\ncall_on_stack:\n.cfi_startproc\n
 
 APART static void grow(int *depth)
 {
-	volatile char frame[1024];
+	volatile unsigned char frame[1024];
 	int *volatile handed_over = depth;
 	int deeper = *handed_over - 1;
 	frame[0] = 0;

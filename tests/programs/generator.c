@@ -58,7 +58,8 @@ static void begin_dump(void)
 	put(now_ns(CLOCK_MONOTONIC), 8);
 	put(0, 8);
 	fflush(out);
-	mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(out), 0);
+	if (mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(out), 0) == MAP_FAILED)
+		_exit(1);
 }
 
 static void dump_function(const uint8_t *code, const char *name, int number)

@@ -259,8 +259,9 @@ static void changes_root(void)
 static void stops_child(void)
 {
 	pid_t child = fork();
-	while (!child)
-		free(kept = malloc(1 << 16));
+	if (!child)
+		for (;;)
+			free(kept = malloc(1 << 16));
 	for (int round = 0; round < 200; round++) {
 		usleep(200);
 		kill(child, SIGSTOP);

@@ -10,7 +10,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __clang__
+#define APART __attribute__((noinline))
+#else
 #define APART __attribute__((noinline, noclone))
+#endif
 #define CROWD 100
 #define FRAME_BYTES 1024
 #define DEPTH ((2 << 20) / FRAME_BYTES)

@@ -140,9 +140,9 @@ def test_a_child_that_cannot_be_sampled_at_all_is_named():
     where = how("timer")
     prefix = [*where["prefix"], workload("sandbox"), "ptrace"]
     script = '"$0" works; "$1" works'
-    done = record(
-        "timer", "--", "sh", "-c", script, touchy("cc", "-static"), touchy(), prefix=prefix
-    )
+    env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}  # the leak check needs ptrace
+    command = ["sh", "-c", script, touchy("cc", "-static"), touchy()]
+    done = record("timer", "--", *command, prefix=prefix, env=env)
     after = record("events", "--", "sh", "-c", script, touchy("cc", "-static"), touchy())
     cured("ROOT", r"Some programs are left out \(touchy-cc-static\)", done.err, after.err)
 

@@ -6,6 +6,7 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <ucontext.h>
 
@@ -110,6 +111,23 @@ static void end_youth(struct ticker *ticker, uint64_t used_ns)
 	owed_ns -= all_ns - clamped(all_ns, -most_ns, most_ns);
 }
 
+/* A thread that shares its processor may do much of its work between ticks. If it has not slept
+ * since its last sample, its exact clock tells how much. Otherwise that would credit short bursts
+ * to whatever runs next, and the ticks are the fairer measure. */
+static uint64_t time_since_sample(struct ticker *ticker, uint64_t ticked_ns)
+{
+	struct rusage usage = {0};
+	if (settings->shallow_bytes || RAW(SYS_getrusage, RUSAGE_THREAD, &usage) != 0)
+		return ticked_ns;
+	uint64_t before_ns = ticker->sampled_at_ns;
+	bool has_slept = usage.ru_nvcsw != ticker->sleep_count;
+	ticker->sampled_at_ns = exact_cpu_ns();
+	ticker->sleep_count = usage.ru_nvcsw;
+	return has_slept || !before_ns || ticker->sampled_at_ns <= before_ns
+		       ? ticked_ns
+		       : ticker->sampled_at_ns - before_ns;
+}
+
 static uint64_t weight_of(struct ticker *ticker, uint64_t expiry_count)
 {
 	uint64_t weight_ns = expiry_count * settings->interval_ns;
@@ -117,7 +135,7 @@ static uint64_t weight_of(struct ticker *ticker, uint64_t expiry_count)
 	if (used_ns >= YOUNG_TICKS * settings->tick_ns && ticker->is_young)
 		end_youth(ticker, used_ns);
 	if (!ticker->is_young)
-		return weight_ns;
+		return time_since_sample(ticker, weight_ns);
 	int64_t paid_ns =
 		clamped(owed_ns / 2, -(int64_t)weight_ns / 2, 2 * (int64_t)settings->tick_ns);
 	owed_ns -= paid_ns;
@@ -271,6 +289,7 @@ static struct timespec timespec_of(uint64_t length_ns)
 /* The first expiry comes at random, so that a thread that ends early gets its share on average. */
 void ticker_begin(struct ticker *ticker)
 {
+	ticker->sampled_at_ns = 0;
 	ticker->tid = (uint32_t)RAW(SYS_gettid);
 	ticker->has_sent = false;
 	ticker->saved_ns = ticker->usual_copy_ns = 0;

@@ -13,6 +13,9 @@ struct ticker {
 	bool has_sent;
 	bool is_young; /* set it for a new thread, if the settings have a tick */
 	uint64_t young_weight_ns;
+	/* Its exact clock, or 0, and how often it had slept, at its last sample. */
+	uint64_t sampled_at_ns;
+	long sleep_count;
 	int64_t saved_ns, usual_copy_ns;
 	struct own_stack stack;
 	struct timer_reach reach;
