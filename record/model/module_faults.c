@@ -189,7 +189,8 @@ static void add_fault(struct report *report, enum fault_kind kind, struct module
 {
 	const char *path = module ? strstr(cause, module_path(module)) : NULL;
 	size_t key_offset = path ? (size_t)(path - cause) + strlen(module_path(module)) : 0;
-	struct fault *fault = report->faults.items, *end = fault + report->faults.count;
+	struct fault *fault = ARRAY_RESERVE(&report->faults, 1),
+		     *end = fault + report->faults.count;
 	while (fault != end && (fault->kind != kind || fault->remedy != remedy ||
 				strcmp(fault->cause_key, cause + key_offset) != 0))
 		fault++;
