@@ -160,3 +160,10 @@ def test_cargo_builds_the_example_with_types(tmp_path):
     weights = stacks(run("stackcollapse", manifest.parent / "flamegraph.svg").out)
     chain = "service::serve;service::handle;service::query_backend;tokio::sync::semaphore::"
     assert chain + "Semaphore::acquire" in max(weights, key=weights.get)
+
+
+def test_thousands_of_tasks_are_all_found(awaits):
+    with target("many", 600, 3000, program=awaits) as process:
+        done = record("events", "--async", "-F", 2, "--pid", process.pid, "--duration", "1s")
+    assert "few looks" in done.err
+    assert weight_under(done.stacks, "awaits::conduct::{async block}") / 1e9 > 1500

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <time.h>
 
 /* A thread's outermost frames and its thread-local variables are at the top of its stack. */
 #define STACK_TOP_BYTES (32u << 10)
@@ -11,6 +12,8 @@
 /* Of what a stack points at: a LocalSet's scheduler is one step further. */
 #define NEARBY_WORDS 8
 #define MAX_FAILED_LOOKS 20
+#define TASKS_AT_A_STRETCH 128
+#define PAUSE_NS 1000000
 
 struct known_runtime {
 	struct tokio_runtime runtime;
@@ -227,6 +230,9 @@ static void count_task(void *context, enum task_state state, struct rust_part fu
 	struct async_process *process = context;
 	if (state != TASK_RUNNING)
 		count_future(process, future, state == TASK_READY, 0);
+	/* A long look must not keep one of the program's threads from its processor. */
+	if (++process->visit_count % TASKS_AT_A_STRETCH == 0)
+		nanosleep(&(struct timespec){0, PAUSE_NS}, NULL);
 }
 
 static void look_at_runtimes(struct async_process *process)
@@ -251,7 +257,7 @@ static void look_at_runtimes(struct async_process *process)
 
 void async_process_look(struct async_process *process)
 {
-	process->counts.count = 0;
+	process->counts.count = process->visit_count = 0;
 	look_at_runtimes(process);
 	for (size_t i = 0; i < process->threads.count; i++) {
 		struct block_on *thread = &process->threads.items[i];

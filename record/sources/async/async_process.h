@@ -22,6 +22,7 @@ struct async_survey {
 	struct block_on_finder *finder;
 	struct await_chains chains;
 
+	uint64_t look_count;
 	uint64_t task_count, torn_count; /* over all looks */
 	uint64_t list_count, broken_list_count;
 	uint64_t block_on_count, hidden_block_on_count;
@@ -43,6 +44,7 @@ struct async_process {
 	ARRAY(struct known_runtime) runtimes;
 	ARRAY(struct block_on) threads;
 	struct intmap count_of_chain;
+	size_t visit_count; /* in this look */
 };
 
 /* Borrows the survey. */

@@ -7,6 +7,7 @@
 
 /* Smaller losses change no figure that the user reads. */
 #define NOTEWORTHY_SHARE 0.01
+#define FEW_LOOKS 10
 #define MAX_SEARCHED 4096
 
 struct async_view {
@@ -125,6 +126,9 @@ bool async_view_finish(struct async_view *view, struct error *err)
 	if (!survey->found)
 		return explain_nothing_found(survey, err);
 	struct recording *recording = view->context->recording;
+	if (survey->look_count < FEW_LOOKS)
+		recording_note(recording, "There was time for few looks at the tasks, so their "
+					  "times are rough. Record for longer.");
 	note_share(recording, survey->torn_count, survey->task_count,
 		   "a task are left out, because it changed while it was read.");
 	note_share(recording, survey->broken_list_count, survey->list_count,

@@ -85,6 +85,7 @@ static void end_findings(struct task_watch *watch, uint64_t end_ns)
 static void look(struct task_watch *watch)
 {
 	uint64_t time_ns = self_now_ns();
+	watch->survey.look_count++;
 	for (size_t i = 0; i < watch->processes.count; i++)
 		async_process_look(watch->processes.items[i]);
 
