@@ -23,7 +23,15 @@ def measure(program: Path, recording: Path | None) -> dict[str, float]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as target:
         assert target.stdout and target.stdout.readline() == "ready\n"
         if recording:
-            flags = ["--async", "--pid", str(target.pid), "-o", str(recording)]
+            flags = [
+                "--async",
+                "--pid",
+                str(target.pid),
+                "--duration",
+                f"{SECONDS}s",
+                "-o",
+                str(recording),
+            ]
             harness.run_once([harness.ours("stackrecord"), *flags])
         return {name: float(value) for name, value in map(str.split, target.stdout)}
 
