@@ -117,7 +117,7 @@ static void end_youth(struct ticker *ticker, uint64_t used_ns)
 static uint64_t time_since_sample(struct ticker *ticker, uint64_t ticked_ns)
 {
 	struct rusage usage = {0};
-	if (settings->shallow_bytes || RAW(SYS_getrusage, RUSAGE_THREAD, &usage) != 0)
+	if (RAW(SYS_getrusage, RUSAGE_THREAD, &usage) != 0)
 		return ticked_ns;
 	uint64_t before_ns = ticker->sampled_at_ns;
 	bool has_slept = usage.ru_nvcsw != ticker->sleep_count;
@@ -189,8 +189,12 @@ static void take_sample(struct ticker *ticker, uint64_t expiry_count, const ucon
 	uintptr_t sp = copy_registers(context, NULL);
 	ticker->stack.signal_low = (uintptr_t)context->uc_stack.ss_sp;
 	ticker->stack.signal_top = ticker->stack.signal_low + context->uc_stack.ss_size;
-	if (!is_ours_to_take(ticker, sp))
+	if (!is_ours_to_take(ticker, sp)) {
+		/* This time is perf's to count. A thread that was never deep needs no clock. */
+		if (ticker->sampled_at_ns)
+			time_since_sample(ticker, 0);
 		return;
+	}
 	uint64_t weight_ns = weight_of(ticker, expiry_count);
 	if (ticker->stack.top - sp < COSTLY_BYTES) {
 		send_sample(ticker, weight_ns, context);
