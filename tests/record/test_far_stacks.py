@@ -72,7 +72,7 @@ def test_beside_perf_events_the_environment_shows_nothing_of_ours():
 @pytest.mark.slow
 @pytest.mark.parametrize("way", ["events", "user", "timer", "ptrace"])
 def test_a_stack_of_2_mb_gets_its_share(way):
-    done = record(way, "--", workload("two_parts"), "deep", 3000)
+    done = record(way, "--", workload("two_parts"), "deep", 9000)
     truth = float(re.search(r"first_part ([\d.]+)", done.err)[1])
     first, second = ms_in(done.stacks, "first_part"), ms_in(done.stacks, "second_part")
     assert 100 * first / (first + second) == pytest.approx(truth, abs=7)
