@@ -14,6 +14,7 @@
 #define MAX_RED_ZONE_BYTES (256u << 10)
 #define FIRST_FRAMES_BYTES 4096u
 #define CHUNK_BYTES 512u
+#define FAILURES_OF_PLAIN_STACK 16
 #define MAX_SEGMENT_GUESSES 16
 /* The frame that switched stacks lies this close below what it handed over. */
 #define SWITCHING_FRAME_BYTES 1024u
@@ -196,7 +197,10 @@ static size_t find_segment(struct copy *copy, uintptr_t sp, uintptr_t *end)
 	uintptr_t start, earlier_end = *end;
 	if (low && (find_earlier_segment(copy, &start, &earlier_end, *end - low) || copy->way_back))
 		return *end - low;
-	stack->plain_at = sp;
+	/* A segment that has just been entered shows no way back yet, so one failure proves
+	 * nothing. */
+	if (++stack->failed_searches % FAILURES_OF_PLAIN_STACK == 0)
+		stack->plain_at = sp;
 	return 0;
 }
 

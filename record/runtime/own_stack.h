@@ -12,6 +12,7 @@ struct own_stack {
 	uintptr_t low;	    /* from here to `top` is readable */
 	bool low_is_final;  /* and the page below is not */
 	uintptr_t plain_at; /* a stack that had no guard page above it */
+	unsigned failed_searches;
 };
 
 /* The `top` of the first thread, which is the caller. `environment` may have been replaced. */

@@ -28,6 +28,6 @@ def test_a_program_cannot_tell_that_timers_sample_it(machine, habit):
 
 @pytest.mark.parametrize("kind, user", [("deep", False), ("alternate", True), ("segments", True)])
 def test_far_stacks_are_whole(machine, kind, user):
-    script = f"flamegraph -- far_stacks {kind} 600 >/dev/null && {FOLD}"
+    script = f"flamegraph -- far_stacks {kind} 3000 >/dev/null && {FOLD}"
     weights = machine.folded(script, user=user).stacks
     assert share({stack: w for stack, w in weights.items() if ";spin" in stack}, "main") > 80
