@@ -1,5 +1,7 @@
 #include "core/base/base64.h"
 
+#include "core/base/byte_vector.h"
+
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 static inline void encode_group(char *to, const unsigned char *from)
@@ -11,11 +13,36 @@ static inline void encode_group(char *to, const unsigned char *from)
 	to[3] = digits[group & 63];
 }
 
+/* Six bytes as eight values of six bits, in the order of memory. It reads eight bytes. */
+static inline uint64_t spread(const unsigned char *from)
+{
+	uint64_t bits;
+	memcpy(&bits, from, sizeof bits);
+	bits = be64toh(bits);
+	bits = (bits >> 8 & 0x00ffffff00000000) | (bits >> 16 & 0x0000000000ffffff);
+	bits = (bits << 4 & 0x0fff00000fff0000) | (bits & 0x00000fff00000fff);
+	return htobe64((bits << 2 & 0x3f003f003f003f00) | (bits & 0x003f003f003f003f));
+}
+
+static inline void encode_four_groups(char *to, const unsigned char *from)
+{
+	typedef uint64_t two_words __attribute__((vector_size(16)));
+	byte_vector value = (byte_vector)(two_words){spread(from), spread(from + 6)};
+	byte_vector shift = 'A' + ((value >= 26) & ('a' - 26 - 'A')) +
+			    ((value >= 52) & ('0' - 52 - ('a' - 26))) +
+			    ((value == 62) & ('+' - 62 - ('0' - 52))) +
+			    ((value == 63) & ('/' - 63 - ('0' - 52)));
+	value += shift;
+	memcpy(to, &value, sizeof value);
+}
+
 void base64_encode(struct buffer *out, struct span bytes)
 {
 	size_t size = (bytes.len + 2) / 3 * 4, left = bytes.len;
 	char *to = buffer_reserve(out, size);
 	const unsigned char *from = (const unsigned char *)bytes.ptr;
+	for (; left >= 14; left -= 12, from += 12, to += 16)
+		encode_four_groups(to, from);
 	for (; left >= 3; left -= 3, from += 3, to += 4)
 		encode_group(to, from);
 	if (left) {

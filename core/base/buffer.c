@@ -15,12 +15,13 @@ void buffer_grow(struct buffer *buffer, size_t extra)
 
 void buffer_add_u64(struct buffer *buffer, uint64_t value)
 {
-	char digits[20];
-	size_t start = sizeof digits;
-	do
-		digits[--start] = (char)('0' + value % 10);
-	while (value /= 10);
-	buffer_add_bytes(buffer, digits + start, sizeof digits - start);
+	size_t len = 1;
+	for (uint64_t rest = value; rest >= 10; rest /= 10)
+		len++;
+	char *digits = buffer_reserve(buffer, len);
+	buffer->len += len;
+	for (; len--; value /= 10)
+		digits[len] = (char)('0' + value % 10);
 }
 
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)

@@ -21,15 +21,22 @@ int span_compare_items(const void *a, const void *b)
 	return span_compare(*(const struct span *)a, *(const struct span *)b);
 }
 
+static inline byte_vector differences(struct span a, struct span b, size_t at, size_t vectors_on)
+{
+	at += vectors_on * sizeof(byte_vector);
+	return byte_vector_load(a.ptr + at) ^ byte_vector_load(b.ptr + at);
+}
+
 size_t span_common_length(struct span a, struct span b)
 {
 	size_t len = a.len < b.len ? a.len : b.len, at = 0;
-	/* memcmp() has the processor's widest vectors, but does not say where it stopped. */
-	for (size_t step = 256; step >= 32; step /= 8)
-		while (at + step <= len && memcmp(a.ptr + at, b.ptr + at, step) == 0)
-			at += step;
-	while (at + 8 <= len && memcmp(a.ptr + at, b.ptr + at, 8) == 0)
-		at += 8;
+	for (; at + 4 * sizeof(byte_vector) <= len; at += 4 * sizeof(byte_vector))
+		if (byte_vector_any(differences(a, b, at, 0) | differences(a, b, at, 1) |
+				    differences(a, b, at, 2) | differences(a, b, at, 3)))
+			break;
+	for (; at + sizeof(byte_vector) <= len; at += sizeof(byte_vector))
+		if (byte_vector_any(differences(a, b, at, 0)))
+			return at + byte_vector_zeros_at_start(differences(a, b, at, 0));
 	while (at < len && a.ptr[at] == b.ptr[at])
 		at++;
 	return at;
@@ -102,9 +109,8 @@ struct span span_cut_last_word(struct span *rest)
 struct span span_cut_last_line(struct span *rest)
 {
 	struct span text = *rest;
-	do
-		rest->len--;
-	while (rest->len && text.ptr[rest->len - 1] != '\n');
+	size_t previous = span_find_last_char(span_take(text, text.len - 1), '\n');
+	rest->len = previous == SPAN_NONE ? 0 : previous + 1;
 	return span_drop(text, rest->len);
 }
 

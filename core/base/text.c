@@ -51,7 +51,7 @@ __attribute__((always_inline)) static inline size_t plain_length(struct span tex
 		for (size_t i = 0; i < special.len; i++)
 			found |= bytes == (signed char)special.ptr[i];
 		if (byte_vector_any(found))
-			break;
+			return at + byte_vector_zeros_at_start(found);
 	}
 	for (; at < text.len; at++) {
 		bool found = (signed char)text.ptr[at] < ' ' || text.ptr[at] == 0x7f;
