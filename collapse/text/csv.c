@@ -20,7 +20,16 @@ bool csv_split(struct csv *csv, struct span line)
 	char *out = buffer_reserve(&csv->text, line.len), *cell = out;
 	bool quoted = false, blank = true;
 	csv->cells.count = 0;
+	bool has_quotes = span_find_char(line, '"') != SPAN_NONE;
 	for (size_t at = 0; at < line.len; at++) {
+		/* Detection tries the long lines of other formats. */
+		if (!has_quotes) {
+			struct span rest = span_drop(line, at);
+			size_t len = span_take(rest, span_find_char(rest, csv->delimiter)).len;
+			out = mempcpy(out, rest.ptr, len);
+			if ((at += len) == line.len)
+				break;
+		}
 		char c = line.ptr[at];
 		if (c == '"' && quoted && at + 1 < line.len && line.ptr[at + 1] == '"') {
 			*out++ = line.ptr[at++];

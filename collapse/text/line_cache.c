@@ -43,10 +43,10 @@ static void grow(struct line_cache *cache)
 	cache->slot_count = slot_count;
 }
 
-struct cached_line *line_cache_add(struct line_cache *cache, struct span text, const name_id *names,
+struct cached_line *line_cache_add(struct line_cache *cache, struct span text, const void *names,
 				   size_t name_count)
 {
-	size_t names_size = name_count * sizeof *names;
+	size_t names_size = name_count * sizeof(name_id);
 	struct cached_line *line = arena_alloc(&cache->arena, sizeof *line + text.len + names_size);
 	*line = (struct cached_line){
 		.parent = NODE_NONE, .len = text.len, .name_count = name_count};
@@ -107,10 +107,12 @@ node_id line_stack_node(const struct line_stack *stack, struct profile *profile,
 	return node;
 }
 
-void line_cache_trim(struct line_cache *cache)
+bool line_cache_trim(struct line_cache *cache)
 {
-	if (cache->arena.total > MAX_CACHE_BYTES)
+	bool large = cache->arena.total > MAX_CACHE_BYTES;
+	if (large)
 		line_cache_release(cache);
+	return large;
 }
 
 void line_cache_release(struct line_cache *cache)

@@ -14,9 +14,11 @@ struct cached_line {
 	node_id parent, node;
 	uint32_t len; /* of the text, with its LF */
 	uint32_t name_count;
-	uint32_t offset_at; /* for collapse/formats/perf/perf_lines.h: where digits may differ, or
-			       else 0 */
-	bool ends_stack;    /* the callers of these frames are left out */
+	/* For collapse/formats/perf/perf_lines.h: where digits may differ, or else 0; and near
+	 * which address the successor was. */
+	uint32_t offset_at;
+	uint16_t successor_region;
+	bool ends_stack; /* the callers of these frames are left out */
 	/* The text, and then the names, outermost first. */
 	char text[];
 };
@@ -42,14 +44,15 @@ struct span line_cache_push_known(struct line_cache *cache, struct line_stack *s
 
 /* `text` includes its LF. NULL if it has not been added. */
 struct cached_line *line_cache_find(const struct line_cache *cache, struct span text);
-struct cached_line *line_cache_add(struct line_cache *cache, struct span text, const name_id *names,
+/* `names` are name_ids, which need not be aligned. */
+struct cached_line *line_cache_add(struct line_cache *cache, struct span text, const void *names,
 				   size_t name_count);
 
 /* The node of the stack below `parent`, or below the root if a line ends the stack. Every line
  * must have been cached for this profile. */
 node_id line_stack_node(const struct line_stack *stack, struct profile *profile, node_id parent);
 
-/* Empties the cache if it has grown large, as it does where addresses seldom repeat. No stack may
- * hold its lines. */
-void line_cache_trim(struct line_cache *cache);
+/* Empties the cache if it has grown large, as it does where addresses seldom repeat. Says whether
+ * it did. No stack may hold its lines. */
+bool line_cache_trim(struct line_cache *cache);
 void line_cache_release(struct line_cache *cache);

@@ -42,6 +42,8 @@ static void *open_perf(struct reader *reader, const void *first)
 {
 	struct perf *perf = mem_zalloc(1, sizeof *perf);
 	perf->reader = perf->names.reader = reader;
+	perf->native_lines.addresses_matter = perf->java_lines.addresses_matter =
+		reader->options->naming.include_addresses;
 	perf_tally_init(&perf->tally, reader->options,
 			first ? &((const struct perf *)first)->tally : NULL);
 	struct span head;
@@ -75,8 +77,7 @@ static void push_frame(struct perf *perf, struct span key, const struct perf_fra
 	if (!line) {
 		frame_names_frame(&perf->names, frame, location, perf->lines == &perf->java_lines);
 		line = perf_lines_add(perf->lines, perf->names.frames.items,
-				      perf->names.frames.count);
-		line->ends_stack = perf->names.ends_stack;
+				      perf->names.frames.count, perf->names.ends_stack);
 	}
 	ARRAY_PUSH(&perf->stack, line);
 }
@@ -315,8 +316,8 @@ static void end_chunk(struct perf *perf, const struct chunk *chunk)
 static void parse_perf(void *state, struct chunk *chunk)
 {
 	struct perf *perf = state;
-	perf_lines_trim(&perf->native_lines, perf->reader->options->naming.include_addresses);
-	perf_lines_trim(&perf->java_lines, perf->reader->options->naming.include_addresses);
+	perf_lines_trim(&perf->native_lines);
+	perf_lines_trim(&perf->java_lines);
 	for (struct span rest = chunk->text; rest.len;) {
 		if (perf->state != BETWEEN_SAMPLES) {
 			size_t depth = perf->stack.count;
