@@ -1,20 +1,36 @@
 #include "collapse/export/folded_write.h"
 
+#include "core/base/task.h"
 #include "core/profile/tree.h"
+
+/* The next batch of frames is put in order by another thread while this one is written. */
+#define BATCH_FRAMES 8192
+#define PREFETCH_DISTANCE 8
 
 /* A node gives two things to write: its own line, and the lines below it. They need not be
  * neighbours, since "f" < "f2" < "f;g". */
 struct step {
 	node_id node;
 	bool below;
-	size_t prefix_len; /* of its callers in `prefix` */
+	size_t prefix_len; /* the bytes that its callers take in a line */
 };
 
-struct writer {
+/* A step's name, and unless it is `below` the counts that end the line. */
+struct frame {
+	struct span name;
+	size_t prefix_len, counts_len;
+};
+
+struct batch {
+	ARRAY(struct frame) frames;
+	struct buffer counts;
+};
+
+struct planner {
 	struct tree tree;
-	struct buffer prefix;
 	ARRAY(struct step) steps; /* the next is last */
 	ARRAY(struct step) ordered, deferred;
+	struct batch batch;
 };
 
 /* Whether `later` sorts before "EARLIER;", given that it sorts after `earlier`. */
@@ -24,49 +40,31 @@ static bool comes_between(struct span earlier, struct span later)
 	       span_equal(span_take(later, earlier.len), earlier);
 }
 
-static void plan_children(struct writer *writer, node_id parent)
+static void plan_children(struct planner *planner, node_id parent, size_t prefix_len)
 {
-	const struct tree *tree = &writer->tree;
+	const struct tree *tree = &planner->tree;
 	const struct profile *profile = tree->profile;
-	writer->ordered.count = 0;
+	planner->ordered.count = 0;
 	for (uint32_t i = tree->first_child[parent]; i < tree->first_child[parent + 1]; i++) {
 		node_id node = tree->children[i];
-		while (writer->deferred.count) {
-			struct step last = writer->deferred.items[writer->deferred.count - 1];
+		while (planner->deferred.count) {
+			struct step last = planner->deferred.items[planner->deferred.count - 1];
 			if (comes_between(profile_node_name(profile, last.node),
 					  profile_node_name(profile, node)))
 				break;
-			ARRAY_PUSH(&writer->ordered, last);
-			writer->deferred.count--;
+			ARRAY_PUSH(&planner->ordered, last);
+			planner->deferred.count--;
 		}
 		if (profile_has_stack(profile, node))
-			ARRAY_PUSH(&writer->ordered,
-				   (struct step){node, false, writer->prefix.len});
+			ARRAY_PUSH(&planner->ordered, (struct step){node, false, prefix_len});
 		if (tree->first_child[node] < tree->first_child[node + 1])
-			ARRAY_PUSH(&writer->deferred,
-				   (struct step){node, true, writer->prefix.len});
+			ARRAY_PUSH(&planner->deferred, (struct step){node, true, prefix_len});
 	}
-	for (size_t i = 0; i < writer->deferred.count; i++)
-		ARRAY_PUSH(&writer->steps, writer->deferred.items[i]);
-	writer->deferred.count = 0;
-	for (size_t i = writer->ordered.count; i > 0; i--)
-		ARRAY_PUSH(&writer->steps, writer->ordered.items[i - 1]);
-}
-
-/* Adds the node to the prefix, and the run of callers below it that need no plan. Gives the last.
- */
-static node_id descend(struct writer *writer, node_id node)
-{
-	const struct tree *tree = &writer->tree;
-	for (;;) {
-		buffer_add(&writer->prefix, profile_node_name(tree->profile, node));
-		buffer_add_char(&writer->prefix, ';');
-		uint32_t first = tree->first_child[node];
-		if (tree->first_child[node + 1] != first + 1 ||
-		    profile_has_stack(tree->profile, tree->children[first]))
-			return node;
-		node = tree->children[first];
-	}
+	for (size_t i = 0; i < planner->deferred.count; i++)
+		ARRAY_PUSH(&planner->steps, planner->deferred.items[i]);
+	planner->deferred.count = 0;
+	for (size_t i = planner->ordered.count; i > 0; i--)
+		ARRAY_PUSH(&planner->steps, planner->ordered.items[i - 1]);
 }
 
 static void add_counts(struct buffer *out, const struct profile *profile, node_id node)
@@ -80,32 +78,93 @@ static void add_counts(struct buffer *out, const struct profile *profile, node_i
 	buffer_add_char(out, '\n');
 }
 
+/* Lists the step's node, and the run of callers below it that need no plan. */
+static void take_step(struct planner *planner, struct step step)
+{
+	const struct tree *tree = &planner->tree;
+	struct batch *batch = &planner->batch;
+	for (;;) {
+		struct frame frame = {profile_node_name(tree->profile, step.node), step.prefix_len};
+		if (!step.below) {
+			size_t start = batch->counts.len;
+			add_counts(&batch->counts, tree->profile, step.node);
+			frame.counts_len = batch->counts.len - start;
+		}
+		ARRAY_PUSH(&batch->frames, frame);
+		if (!step.below)
+			return;
+		step.prefix_len += frame.name.len + 1;
+		uint32_t first = tree->first_child[step.node];
+		if (tree->first_child[step.node + 1] != first + 1 ||
+		    profile_has_stack(tree->profile, tree->children[first]))
+			break;
+		step.node = tree->children[first];
+	}
+	plan_children(planner, step.node, step.prefix_len);
+}
+
+static void plan_batch(void *context)
+{
+	struct planner *planner = context;
+	planner->batch.frames.count = planner->batch.counts.len = 0;
+	while (planner->steps.count && planner->batch.frames.count < BATCH_FRAMES)
+		take_step(planner, planner->steps.items[--planner->steps.count]);
+}
+
+static void write_batch(const struct batch *batch, struct buffer *line, struct output *output)
+{
+	struct span counts = buffer_span(&batch->counts);
+	for (size_t i = 0; i < batch->frames.count; i++) {
+		const struct frame *frame = &batch->frames.items[i];
+		if (i + PREFETCH_DISTANCE < batch->frames.count)
+			__builtin_prefetch(frame[PREFETCH_DISTANCE].name.ptr);
+		line->len = frame->prefix_len;
+		buffer_add(line, frame->name);
+		if (!frame->counts_len) {
+			buffer_add_char(line, ';');
+			continue;
+		}
+		buffer_add(output_buffer(output), buffer_span(line));
+		buffer_add(output_buffer(output), span_take(counts, frame->counts_len));
+		counts = span_drop(counts, frame->counts_len);
+		output_drain(output);
+	}
+}
+
+static void batch_release(struct batch *batch)
+{
+	free(batch->frames.items);
+	buffer_release(&batch->counts);
+}
+
 void folded_write(const struct profile *profile, struct output *output)
 {
-	struct writer writer = {0};
-	struct buffer *out = output_buffer(output);
 	output_guard_terminal(output);
-	tree_init_order(&writer.tree, profile);
 	if (profile_has_stack(profile, PROFILE_ROOT)) {
-		buffer_add_string(out, FRAME_UNKNOWN);
-		add_counts(out, profile, PROFILE_ROOT);
+		buffer_add_string(output_buffer(output), FRAME_UNKNOWN);
+		add_counts(output_buffer(output), profile, PROFILE_ROOT);
 	}
-	plan_children(&writer, PROFILE_ROOT);
-	while (writer.steps.count) {
-		struct step step = writer.steps.items[--writer.steps.count];
-		writer.prefix.len = step.prefix_len;
-		if (step.below) {
-			plan_children(&writer, descend(&writer, step.node));
-		} else {
-			buffer_add(out, buffer_span(&writer.prefix));
-			buffer_add(out, profile_node_name(profile, step.node));
-			add_counts(out, profile, step.node);
-			output_drain(output);
-		}
+	struct planner planner = {0};
+	tree_init_order(&planner.tree, profile);
+	plan_children(&planner, PROFILE_ROOT, 0);
+	plan_batch(&planner);
+	struct batch written = {0};
+	struct buffer line = {0};
+	while (planner.steps.count) {
+		struct batch planned = planner.batch;
+		planner.batch = written;
+		written = planned;
+		struct task planning;
+		task_start(&planning, plan_batch, &planner);
+		write_batch(&written, &line, output);
+		task_finish(&planning);
 	}
-	tree_release(&writer.tree);
-	buffer_release(&writer.prefix);
-	free(writer.steps.items);
-	free(writer.ordered.items);
-	free(writer.deferred.items);
+	write_batch(&planner.batch, &line, output);
+	buffer_release(&line);
+	batch_release(&written);
+	batch_release(&planner.batch);
+	tree_release(&planner.tree);
+	free(planner.steps.items);
+	free(planner.ordered.items);
+	free(planner.deferred.items);
 }

@@ -1,6 +1,9 @@
 #include "core/profile/tree.h"
 
+#include "core/base/task.h"
+
 #define FEW_CHILDREN 16
+#define MANY_NODES 32768
 
 struct child {
 	struct span name;
@@ -88,9 +91,16 @@ static void sort_with_names(const struct profile *profile, node_id *nodes, size_
 	free(sorted);
 }
 
-static void sort_children(struct tree *tree)
+struct parents {
+	const struct tree *tree;
+	node_id first, end;
+};
+
+static void sort_children(void *context)
 {
-	for (node_id id = 0; id < tree->profile->nodes.count; id++) {
+	const struct parents *parents = context;
+	const struct tree *tree = parents->tree;
+	for (node_id id = parents->first; id < parents->end; id++) {
 		node_id *children = tree->children + tree->first_child[id];
 		size_t count = tree->first_child[id + 1] - tree->first_child[id];
 		if (count <= FEW_CHILDREN)
@@ -98,6 +108,17 @@ static void sort_children(struct tree *tree)
 		else if (!in_order(tree->profile, children, count))
 			sort_with_names(tree->profile, children, count);
 	}
+}
+
+static void sort_on_two_threads(const struct tree *tree)
+{
+	/* The nodes that were met first have the most children. */
+	struct parents early = {tree, 0, (node_id)tree->profile->nodes.count / 4};
+	struct parents late = {tree, early.end, (node_id)tree->profile->nodes.count};
+	struct task task;
+	task_start(&task, sort_children, &early);
+	sort_children(&late);
+	task_finish(&task);
 }
 
 static void list_in_preorder(struct tree *tree)
@@ -125,7 +146,7 @@ void tree_init(struct tree *tree, const struct profile *profile)
 	*tree = (struct tree){.profile = profile};
 	add_totals(tree);
 	group_children(tree);
-	sort_children(tree);
+	sort_children(&(struct parents){tree, 0, (node_id)profile->nodes.count});
 	list_in_preorder(tree);
 }
 
@@ -133,7 +154,10 @@ void tree_init_order(struct tree *tree, const struct profile *profile)
 {
 	*tree = (struct tree){.profile = profile};
 	group_children(tree);
-	sort_children(tree);
+	if (profile->nodes.count >= MANY_NODES)
+		sort_on_two_threads(tree);
+	else
+		sort_children(&(struct parents){tree, 0, (node_id)profile->nodes.count});
 }
 
 void tree_release(struct tree *tree)

@@ -68,3 +68,13 @@ def test_the_picture_follows_the_data_however_large_it_is(count):
     assert tags == ["title", "metadata", "script", "svg"]
     assert svg.count(b"(1 sample, ") == count
     assert stacks(run("stackcollapse-svg", stdin=svg).out) == stacks(folded)
+
+
+@pytest.mark.threaded
+def test_a_large_tree_is_written_whole_and_in_order():
+    rng = random.Random(11)
+    names = ["f", "f2", "f:g", "f<T>", "g", "grind", *(f"h{number}" for number in range(40))]
+    wanted = Counter(";".join(rng.choices(names, k=rng.randint(1, 9))) for _ in range(30_000))
+    folded = "".join(f"{stack} {count}\n" for stack, count in wanted.items())
+    lines = run("stackcollapse", stdin=folded).out.splitlines()
+    assert lines == [f"{stack} {wanted[stack]}" for stack in sorted(wanted)]
