@@ -24,7 +24,7 @@ from harness import (
     speedup,
 )
 
-# Above this, writing the result is a large part of the work, and the target is lower.
+# Above this, merging and writing the result are a large part of the work, and the target is lower.
 LARGE_OUTPUT_BYTES = 30_000_000
 # The peers spell and split a few names differently: see docs/migration.md.
 LEAST_AGREEMENT = 0.99
@@ -99,7 +99,8 @@ def bench_collapse(capture: Path, folded: Path, rounds: int) -> None:
         commands |= {"inferno": [inferno, capture], "inferno 1": [inferno, "-n", "1", capture]}
     times = race(commands, rounds)
     if inferno:
-        speedup("collapse, over Inferno", times["ours"], times["inferno"], 7 if large else 10)
+        target = 10 if large else 15 if kind == "perf" else 12
+        speedup("collapse, over Inferno", times["ours"], times["inferno"], target)
         speedup("on one thread each", times["ours 1"], times["inferno 1"], None if large else 10)
         to_file = race({name: commands[name] for name in ("ours", "inferno")}, rounds, folded)
         speedup("writing to a file", to_file["ours"], to_file["inferno"])
@@ -128,7 +129,7 @@ def bench_render(folded: Path, rounds: int) -> None:
         commands["inferno"] = [inferno, folded]
     times = race(commands, rounds)
     if inferno:
-        speedup("render, over Inferno", times["ours"], times["inferno"], 5)
+        speedup("render, over Inferno", times["ours"], times["inferno"], 8)
         compare_memory("render", commands["ours"], commands["inferno"])
     if perl := peer("flamegraph.pl"):
         speedup("render, over Perl", times["ours"], run_once([perl, folded]))

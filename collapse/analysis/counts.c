@@ -13,29 +13,27 @@
 
 struct survey {
 	size_t stacks, heavy_stacks;
-	uint64_t divisor;
+	uint64_t divisor; /* of all the weights; it is not looked for if it starts at 1 */
 };
 
 static void add_to_survey(struct survey *survey, struct weight weight)
 {
-	if (weight_is_zero(weight))
-		return;
-	survey->stacks++;
+	survey->stacks += !weight_is_zero(weight);
 	survey->heavy_stacks += weight.whole >= IMPLAUSIBLE_SAMPLES;
-	for (uint64_t rest = weight.fraction ? 1 : weight.whole; rest && survey->divisor != 1;) {
+	for (uint64_t rest = weight.fraction ? 1 : weight.whole; survey->divisor != 1 && rest;) {
 		uint64_t next = survey->divisor % rest;
 		survey->divisor = rest;
 		rest = next;
 	}
 }
 
-static struct survey survey_of(const struct profile *profile)
+static struct survey survey_of(const struct profile *profile, bool with_divisor)
 {
-	struct survey survey = {0};
-	for (node_id node = 0; node < profile->nodes.count; node++) {
+	struct survey survey = {.divisor = !with_divisor};
+	for (node_id node = 0; node < profile->nodes.count; node++)
 		add_to_survey(&survey, profile->nodes.items[node].self);
+	for (node_id node = 0; profile->differential && node < profile->nodes.count; node++)
 		add_to_survey(&survey, profile_before(profile, node));
-	}
 	return survey;
 }
 
@@ -43,7 +41,7 @@ bool counts_are_not_samples(const struct profile *profile)
 {
 	if (profile_states_unit(profile) || profile->total.whole < IMPLAUSIBLE_SAMPLES)
 		return false;
-	struct survey survey = survey_of(profile);
+	struct survey survey = survey_of(profile, false);
 	return 2 * survey.heavy_stacks > survey.stacks;
 }
 
@@ -77,7 +75,7 @@ double counts_quantum(const struct profile *profile)
 		return weight_to_double(profile->total) / (double)profile->sample_count;
 	if (profile->unit == UNIT_SAMPLES && !counts_are_not_samples(profile))
 		return 1;
-	struct survey survey = survey_of(profile);
+	struct survey survey = survey_of(profile, true);
 	bool has_period = survey.stacks >= TELLING_STACKS && profile->unit != UNIT_BYTES &&
 			  survey.divisor >= IMPLAUSIBLE_SAMPLES;
 	return has_period ? (double)survey.divisor : 0;

@@ -394,7 +394,8 @@ bool *origin_infer_by(struct profile *profile, const struct origin_rules *rules)
 	demote_rust_main(&in);
 	demote_static_libc(&in);
 	inherit_all(&in);
-	demote_linked_in(&in);
+	if (in.modules.count)
+		demote_linked_in(&in);
 	store_origins(&in);
 	profile->origins_inferred = true;
 

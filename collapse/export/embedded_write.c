@@ -9,6 +9,7 @@
 /* A multiple of three, so that only the last piece is padded. */
 #define PIECE_BYTES (3u << 14)
 #define MAX_NUMBER_BYTES 10
+#define PREFETCH_DISTANCE 16
 
 struct writer {
 	const struct tree *tree;
@@ -80,8 +81,9 @@ static unsigned flags_of(const struct profile *profile)
 {
 	bool fractions = false;
 	for (node_id node = 0; node < profile->nodes.count; node++)
-		fractions |= profile->nodes.items[node].self.fraction ||
-			     weight_before(profile, node).fraction;
+		fractions |= profile->nodes.items[node].self.fraction != 0;
+	for (node_id node = 0; profile->differential && node < profile->nodes.count; node++)
+		fractions |= profile_before(profile, node).fraction != 0;
 	for (size_t i = 0; i < profile->timeline.count; i++)
 		fractions |= profile->timeline.items[i].weight.fraction != 0;
 	for (size_t i = 0; i < profile->buckets.cells.count; i++)
@@ -149,6 +151,9 @@ static void put_nodes(struct writer *writer, struct embedded_names *names)
 	for (size_t i = 1; i < tree->count; i++) {
 		node_id id = tree->preorder[i];
 		const struct profile_node *node = &profile->nodes.items[id];
+		if (i + PREFETCH_DISTANCE < tree->count)
+			__builtin_prefetch(
+				&profile->nodes.items[tree->preorder[i + PREFETCH_DISTANCE]]);
 		bool weighted =
 			!weight_is_zero(node->self) || !weight_is_zero(weight_before(profile, id));
 		uint64_t climb = depth + 1 - tree->depth[id];

@@ -83,11 +83,6 @@ void profile_note(struct profile *profile, const char *format, ...)
 	ARRAY_PUSH(&profile->notes, note);
 }
 
-struct frame_info profile_frame(const struct profile *profile, name_id name)
-{
-	return name < profile->frames.count ? profile->frames.items[name] : (struct frame_info){0};
-}
-
 void profile_set_frame(struct profile *profile, name_id name, struct frame_info info)
 {
 	while (profile->frames.count <= name)

@@ -179,7 +179,11 @@ void profile_note(struct profile *profile, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 /* All zeros until set. */
-struct frame_info profile_frame(const struct profile *profile, name_id name);
+static inline struct frame_info profile_frame(const struct profile *profile, name_id name)
+{
+	return name < profile->frames.count ? profile->frames.items[name] : (struct frame_info){0};
+}
+
 void profile_set_frame(struct profile *profile, name_id name, struct frame_info info);
 
 /* For a name that may be seen in several places: keeps one description, the same whatever the

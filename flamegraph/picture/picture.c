@@ -316,9 +316,11 @@ void picture_paint_frames(const struct picture *picture, struct painter *painter
 
 void picture_add_decimal(struct buffer *out, double value, unsigned decimals)
 {
-	uint64_t one = decimals == 1 ? 10 : 100, scaled = (uint64_t)(fmax(value, 0) * one + 0.5);
-	buffer_add_u64(out, scaled / one);
-	buffer_add_char(out, '.');
-	for (uint64_t place = one / 10; place; place /= 10)
-		buffer_add_char(out, (char)('0' + scaled / place % 10));
+	double one = decimals == 1 ? 10 : 100;
+	uint64_t scaled = (uint64_t)((value > 0 ? value : 0) * one + 0.5);
+	uint64_t hundredths = decimals == 1 ? scaled % 10 * 10 : scaled % 100;
+	buffer_add_u64(out, decimals == 1 ? scaled / 10 : scaled / 100);
+	char fraction[] = {'.', (char)('0' + hundredths / 10), (char)('0' + hundredths % 10)};
+	buffer_add_bytes(out, fraction, sizeof fraction);
+	out->len -= decimals == 1;
 }
