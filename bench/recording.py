@@ -26,6 +26,8 @@ TIMEFORMAT='%R %U %S'
 cat /proc/$PPID/task/*/schedstat >"$marks.after"
 echo "$EPOCHREALTIME" >"$marks.end"
 """
+# Each takes many seconds, and its figures are far from ours.
+PERF_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def measure(way: Way, program: Command, folder: Path, warm_up: bool = False) -> 
     return Run(wall, user + system, recorder_cpu, finished - exited, done.stderr)
 
 
-def perf_way(folder: Path) -> Way | None:
+def perf_way(folder: Path, *script_flags: str) -> Way | None:
     perf = peer("perf")
     if not perf:
         return None
@@ -78,7 +80,7 @@ def perf_way(folder: Path) -> Way | None:
     collapse, draw = peer("inferno-collapse-perf"), peer("inferno-flamegraph")
     if not collapse or not draw:
         return Way(recorder)
-    return Way(recorder, pipeline([perf, "script", "-i", data], [collapse], [draw]))
+    return Way(recorder, pipeline([perf, "script", *script_flags, "-i", data], [collapse], [draw]))
 
 
 def lost_samples(runs: Sequence[Run]) -> int:
@@ -95,13 +97,19 @@ def compare(program: Command, folder: Path, rounds: int) -> None:
     runs: dict[str, list[Run]] = {name: [] for name in ways}
     for _ in range(rounds):
         for name, way in ways.items():
-            runs[name].append(measure(way, program, folder))
+            if name != "perf" or len(runs[name]) < PERF_ROUNDS:
+                runs[name].append(measure(way, program, folder))
     wall = {name: statistics.median(run.wall for run in runs[name]) for name in ways}
     tail = {name: statistics.median(run.exit_to_output for run in runs[name]) for name in ways}
 
     for name in list(ways)[1:]:
         detail = f"{duration(wall[name])} against {duration(wall['alone'])} alone"
-        row(f"the program's time under {name}", wall[name] / wall["alone"], detail)
+        slowdowns = [100 * (a.wall / b.wall - 1) for a, b in zip(runs[name], runs["alone"])]
+        if len(slowdowns) >= 4:
+            low, _, high = statistics.quantiles(slowdowns)
+            detail += f"; the middle half of the rounds from {low:.1f}% to {high:.1f}%"
+        target = 2 if name == "flamekit" else None
+        row(f"slowdown under {name}", statistics.median(slowdowns), detail, "%", at_most=target)
     if perf:
         row("under flamekit, over under perf", wall["flamekit"] / wall["perf"], at_most=1)
     row("lost samples", lost_samples(runs["flamekit"]), unit="", at_most=0)
@@ -131,7 +139,7 @@ def many_threads(target: Path, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("command", nargs="*", help="default: a loop on two threads")
     args = parser.parse_args()
     with scratch() as folder:

@@ -12,6 +12,7 @@ PARTS = [
     "viewer",
     "demangle",
     "recording",
+    "large_program",
     "timers",
     "unprivileged",
     "whole_stacks",

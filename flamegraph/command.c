@@ -5,6 +5,7 @@
 #include "collapse/formats/perf/perf_data.h"
 #include "core/base/diag.h"
 #include "core/base/malloc_tuning.h"
+#include "core/base/task.h"
 #include "core/options/option_files.h"
 #include "flamegraph/external.h"
 #include "flamegraph/picture/idle_picture_flags.h"
@@ -298,6 +299,11 @@ static struct profile *filter_for_push(void *command, struct profile *profile, s
 	return filter_apply(profile, &((struct command *)command)->filter, err);
 }
 
+static void free_recording(void *recording)
+{
+	recording_free(recording);
+}
+
 static int run(struct command *command)
 {
 	struct error err;
@@ -324,14 +330,19 @@ static int run(struct command *command)
 	if (profile)
 		idle_picture_flags_warn(&command->render, profile);
 	bool ok = draw(command, &profile, output, &err);
-	if (ok)
-		announce(command, profile, path);
-	else
+	if (!ok)
 		diag_fail(&err);
 	if (!ok && recording && !command->record.save)
 		rescue(recording);
-	recording_free(recording);
+	/* The symbols of a large program take as long to free as the summary takes to make. */
+	struct task freeing;
+	if (recording)
+		task_start(&freeing, free_recording, recording);
+	if (ok)
+		announce(command, profile, path);
 	profile_free(profile);
+	if (recording)
+		task_finish(&freeing);
 	return ok || status != EXIT_OK ? status : EXIT_FAILED;
 }
 

@@ -127,17 +127,30 @@ void naming_supply(struct naming *naming, uint32_t address, struct address_names
 		place->names = copy_names(&naming->arena, names);
 }
 
+static int compare_addresses(const void *a, const void *b)
+{
+	uint64_t first = (*(struct place *const *)a)->elf_vaddr;
+	uint64_t second = (*(struct place *const *)b)->elf_vaddr;
+	return (first > second) - (first < second);
+}
+
+/* In the order of addresses, so that each part of the debug info is visited once. */
 static void look_up(struct module_work *work, struct place *places)
 {
+	ARRAY(struct place *) unnamed = {0};
+	for (struct place *place = places; place; place = place->next)
+		if (!place->names.count)
+			ARRAY_PUSH(&unnamed, place);
+	mem_sort(unnamed.items, unnamed.count, sizeof(struct place *), compare_addresses);
+
 	struct symbol_frames found = {0};
-	for (struct place *place = places; place; place = place->next) {
-		if (place->names.count)
-			continue;
-		module_frames(work->module, place->elf_vaddr, &found);
-		place->names =
+	for (size_t i = 0; i < unnamed.count; i++) {
+		module_frames(work->module, unnamed.items[i]->elf_vaddr, &found);
+		unnamed.items[i]->names =
 			copy_names(&work->frames, (struct address_names){found.items, found.count});
 	}
 	free(found.items);
+	free(unnamed.items);
 }
 
 /* Called with the lock, which it lets go of meanwhile. False if there was nothing to take. */

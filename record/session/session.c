@@ -13,6 +13,8 @@
 #define NS_PER_MS UINT64_C(1000000)
 /* Periods start short, so that the names of a short run are looked up while it lasts. */
 #define FIRST_PERIOD_NS (20 * NS_PER_MS)
+/* What the last period holds is named after the program's exit, while the user waits. */
+#define SHORT_PERIOD_NS (250 * NS_PER_MS)
 #define PERIOD_NS (1000 * NS_PER_MS)
 #define PERIODS_PER_WINDOW 10
 /* Cutting periods may take this share of our time. A large heap gets longer ones. */
@@ -91,9 +93,18 @@ bool session_attach(struct session *session, struct error *err)
 
 /* Periods */
 
+/* Whether each period is written to a file, is kept, or takes a look into the program. */
+static bool periods_are_costly(const struct session *session)
+{
+	const struct record_options *options = session->context.options;
+	return options->output || options->save || options->last_ns || session->kind->snapshot ||
+	       session->tasks;
+}
+
 static uint64_t next_period_length(const struct session *session, uint64_t cut_took_ns)
 {
-	uint64_t last_ns = session->context.options->last_ns, longest_ns = PERIOD_NS;
+	uint64_t last_ns = session->context.options->last_ns;
+	uint64_t longest_ns = periods_are_costly(session) ? PERIOD_NS : SHORT_PERIOD_NS;
 	if (last_ns && last_ns / PERIODS_PER_WINDOW < longest_ns)
 		longest_ns = last_ns / PERIODS_PER_WINDOW;
 	if (session->kind->snapshot && longest_ns < cut_took_ns * CUT_TIME_DIVISOR)

@@ -11,6 +11,8 @@
 
 /* Start-up code and assembly have no debug info in any binary. */
 #define USUAL_MISSES 4
+/* Once units of this size have been looked into, the pages of their files are given back. */
+#define MAX_RECENT_BYTES (32 << 20)
 
 struct debug_info {
 	struct debug_file file;
@@ -21,6 +23,8 @@ struct debug_info {
 	struct arena arena;
 	bool damaged, lacks_shared_file, has_bare_names;
 	size_t hit_count, miss_count;
+	ARRAY(struct debug_unit *) recent;
+	size_t recent_bytes;
 };
 
 static void adopt_shared_file(struct debug_info *info, struct elf_image *image)
@@ -91,13 +95,36 @@ void debug_info_free(struct debug_info *info)
 	debug_paths_release(&info->paths);
 	rust_paths_release(&info->rust_paths);
 	free(info->code.items);
+	free(info->recent.items);
 	arena_release(&info->arena);
 	free(info);
 }
 
+static void drop_recent_pages(struct debug_info *info)
+{
+	const struct debug_file *dropped = NULL;
+	for (size_t i = 0; i < info->recent.count; i++) {
+		struct debug_unit *unit = info->recent.items[i];
+		if (unit->file != dropped)
+			elf_image_drop_pages(unit->file->image);
+		dropped = unit->file;
+		unit->is_recent = false;
+	}
+	info->recent.count = info->recent_bytes = 0;
+}
+
 static struct debug_unit *unit_at(struct debug_info *info, size_t index)
 {
-	return debug_splits_resolve(&info->splits, info->file.units.items[index]);
+	struct debug_unit *unit =
+		debug_splits_resolve(&info->splits, info->file.units.items[index]);
+	if (unit->is_recent)
+		return unit;
+	if (info->recent_bytes > MAX_RECENT_BYTES)
+		drop_recent_pages(info);
+	unit->is_recent = true;
+	info->recent_bytes += unit->bytes.len - unit->offset;
+	ARRAY_PUSH(&info->recent, unit);
+	return unit;
 }
 
 /* A line of the called function: where it makes a call itself, or else one of its own rows. */

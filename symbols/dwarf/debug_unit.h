@@ -107,6 +107,7 @@ struct debug_unit {
 	struct debug_unit *split;
 	struct debug_functions *functions;
 	struct debug_lines *lines;
+	bool is_recent; /* for debug_info.c */
 
 	/* Private. */
 	uint64_t shapes_offset;

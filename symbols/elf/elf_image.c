@@ -175,6 +175,12 @@ void elf_image_free(struct elf_image *image)
 	free(image);
 }
 
+void elf_image_drop_pages(const struct elf_image *image)
+{
+	if (image->map)
+		file_map_drop_pages(image->map);
+}
+
 bool elf_image_is_damaged(const struct elf_image *image)
 {
 	return image && (image->damaged || elf_image_was_overwritten(image));

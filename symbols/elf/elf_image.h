@@ -51,6 +51,8 @@ struct elf_image {
 struct elf_image *elf_image_map(const char *path, int fd, size_t size);
 struct elf_image *elf_image_adopt(const char *path, char *block, size_t size);
 void elf_image_free(struct elf_image *image);
+/* Lowers the resident size. Every pointer into the image stays valid. */
+void elf_image_drop_pages(const struct elf_image *image);
 
 /* Whether some part has been found to be cut off or not to unpack. */
 bool elf_image_is_damaged(const struct elf_image *image);

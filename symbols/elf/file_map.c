@@ -113,3 +113,8 @@ bool file_map_has_shrunk(const struct file_map *map)
 {
 	return map->has_shrunk;
 }
+
+void file_map_drop_pages(const struct file_map *map)
+{
+	madvise(map->bytes, map->size, MADV_DONTNEED);
+}

@@ -14,3 +14,5 @@ void file_map_free(struct file_map *map);
 /* Zeros follow the last byte, so a string in it ends even if the file is rewritten. */
 struct span file_map_bytes(const struct file_map *map);
 bool file_map_has_shrunk(const struct file_map *map);
+/* Gives back the pages that have been read. The bytes stay valid, and are mapped again on use. */
+void file_map_drop_pages(const struct file_map *map);

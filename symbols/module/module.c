@@ -330,8 +330,11 @@ void module_frames(struct module *module, uint64_t elf_vaddr, struct symbol_fram
 	for (size_t i = 0; i < frames->count; i++) {
 		struct symbol_frame *frame = &frames->items[i];
 		frame->symbol_start = frames->items[frames->count - 1].symbol_start;
-		frame->stored = frame->name && *frame->name ? frame->name : NULL;
+		frame->stored = frame->name;
 		frame->name = frame->stored ? module_readable_name(module, frame->stored) : NULL;
+		/* In this order, since a look at the stored name may have to map its page again. */
+		if (frame->name && !*frame->name && !*frame->stored)
+			frame->stored = frame->name = NULL;
 	}
 	pthread_mutex_unlock(&module->names_lock);
 }
