@@ -31,6 +31,7 @@ struct saved_file {
 	struct perf_data_writer *writer; /* NULL before the first period */
 	int fd;				 /* -1 while there is no file */
 	char *partial_path;		 /* NULL if the file has no name */
+	char *last_whole_path;		 /* an older state, while the newest cannot be written */
 	struct buffer head;
 	uint64_t written_bytes; /* of the data */
 	struct buffer waiting;	/* the data that follows */
@@ -72,6 +73,7 @@ void saved_file_free(struct saved_file *file)
 	if (!file)
 		return;
 	remove_partial(file->fd, file->partial_path);
+	remove_partial(-1, file->last_whole_path);
 	output_discard(file->device);
 	perf_data_writer_free(file->writer);
 	buffer_release(&file->head);
@@ -166,19 +168,24 @@ static void begin(struct saved_file *file, struct recording *period)
 /* The old state stays until the new one is whole. */
 static void replace(struct saved_file *file, struct recording *period)
 {
-	int old_fd = file->fd;
-	char *old_path = file->partial_path;
+	if (!file->is_paused)
+		file->last_whole_path = file->partial_path;
+	remove_partial(file->fd, file->is_paused ? file->partial_path : NULL);
 	file->fd = -1;
 	file->partial_path = NULL;
 	begin(file, period);
 	perf_data_writer_add(file->writer, period, &file->waiting);
 	flush(file);
+	if (file->is_paused)
+		return;
+	char *old_path = file->last_whole_path;
+	file->last_whole_path = NULL;
 	if (old_path && file->partial_path && rename(file->partial_path, old_path) == 0) {
 		free(file->partial_path);
 		file->partial_path = old_path;
-		old_path = NULL;
+	} else {
+		remove_partial(-1, old_path);
 	}
-	remove_partial(old_fd, old_path);
 }
 
 static void report_drops(struct saved_file *file, const struct recording *model)
@@ -334,10 +341,11 @@ char *saved_file_rescue(struct saved_file *file, struct recording *sum)
 {
 	char *path = rescue_write("perf.rescued.data", OUTPUT_PRIVATE | OUTPUT_KEEP_OLD, copy_into,
 				  &(struct copy){file, sum});
-	if (path || !file->written_bytes || !is_still_named(file))
+	if (path || (!file->last_whole_path && (!file->written_bytes || !is_still_named(file))))
 		return path;
-	path = file->partial_path;
-	file->partial_path = NULL;
+	char **kept = file->last_whole_path ? &file->last_whole_path : &file->partial_path;
+	path = *kept;
+	*kept = NULL;
 	return path;
 }
 

@@ -86,13 +86,19 @@ def test_a_killed_recorder_leaves_what_it_had_and_the_next_one_spares_that(flags
     assert sorted(os.listdir(tmp_path)) == [out.name, partial.name]
 
 
-def test_a_killed_heap_recorder_leaves_the_last_state(tmp_path):
+@pytest.mark.parametrize("disk_fills", [False, True])
+def test_a_killed_heap_recorder_leaves_the_last_state(tmp_path, disk_fills):
     partial = tmp_path / "h.data.partial"
     script = "x = [bytearray(1 << 20) for _ in range(20)]; input()"
     command = [BIN / "stackrecord", "--heap", "-o", tmp_path / "h.data", "--"]
-    with subprocess.Popen([*command, "python3", "-c", script], stdin=subprocess.PIPE) as recorder:
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*command, "python3", "-c", script], **pipes) as recorder:
         total = lambda: sum(stacks(run("stackcollapse", partial, status=None).out).values())  # noqa
         wait_until(lambda: total() >= 20 << 20)
+        if disk_fills:
+            limit_file_size(recorder.pid, 100)
+            wait_for_line(recorder, b"writing resumes")
+            time.sleep(1.5)  # for another state, which cannot be written either
         recorder.kill()
         recorder.communicate(b"\n")
     assert 20 << 20 <= total() < 40 << 20
