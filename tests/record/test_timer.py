@@ -239,3 +239,10 @@ def test_everyday_programs_do_the_same_under_each_sampler(name):
 def test_work_before_an_unannounced_exec_counts_once():
     done = record("timer", "--", workload("raw_exec"))
     assert 200 < sum(done.stacks.values()) / 1e6 < 600
+
+
+@pytest.mark.parametrize("script", ['exec "$0"', '"$0"; exit'])
+def test_work_of_a_static_program_that_becomes_a_dynamic_one_counts_once(script):
+    static = compile_program("raw_exec.c", public_folder() / "static_exec", "-static")
+    done = record("timer", "--", "sh", "-c", script, static)
+    assert 200 < sum(done.stacks.values()) / 1e6 < 550

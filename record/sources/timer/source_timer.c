@@ -106,6 +106,7 @@ static bool adopt(struct timer_source *source, pid_t pid)
 	if (source->ptrace_has_failed || !source_ptrace_adopt(source->ptrace, pid))
 		return false;
 	intmap_put(&source->ever_adopted, (uint64_t)pid, 0);
+	timer_feed_set_traced(source->feed, pid, true);
 	return true;
 }
 
@@ -134,9 +135,10 @@ static void drop_former_outsiders(struct timer_source *source)
 		bool has_timer = timer_feed_samples(source->feed, outsider.pid);
 		if (has_timer && outsider.is_adopted)
 			source_ptrace_dismiss(source->ptrace, outsider.pid);
-		if (has_timer || !procfs_is_alive(outsider.pid))
-			source->outsiders.items[i] =
-				source->outsiders.items[--source->outsiders.count];
+		if (!has_timer && procfs_is_alive(outsider.pid))
+			continue;
+		timer_feed_set_traced(source->feed, outsider.pid, false);
+		source->outsiders.items[i] = source->outsiders.items[--source->outsiders.count];
 	}
 }
 

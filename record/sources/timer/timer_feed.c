@@ -12,6 +12,7 @@
 /* Reading a process's mappings, when its code has not grown, takes one part in so many of time. */
 #define READING_SHARE 200
 #define MIN_ASKING_INTERVAL_NS 1000000000u
+#define NS_PER_MS UINT64_C(1000000)
 
 /* A process tells its mappings when it starts, and before it takes any away. What it has added in
  * between is read from outside, since opening a file inside would disturb its descriptors. So
@@ -35,6 +36,7 @@ struct timer_feed {
 	ARRAY(struct timer_process) processes;
 	struct intmap by_pid;
 	struct intmap name_hashes; /* by tid */
+	struct intmap traced_from; /* by pid: its CPU time in ms when ptrace took it */
 	struct buffer text;
 	uint64_t sampled_ns, lost_count, last_asked_ns;
 	bool has_news;
@@ -82,6 +84,7 @@ void timer_feed_close(struct timer_feed *feed)
 	free(feed->processes.items);
 	intmap_release(&feed->by_pid);
 	intmap_release(&feed->name_hashes);
+	intmap_release(&feed->traced_from);
 	buffer_release(&feed->text);
 	free(feed);
 }
@@ -210,10 +213,13 @@ static void on_resumed(struct timer_feed *feed, struct timer_process *process,
 {
 	process->is_sampled = true;
 	name_thread(feed, process, record, channel_record_text(record));
-	if (record->value > process->paused_clock_ns)
-		add_sample(
-			feed, record,
-			(struct event_sample){.weight = record->value - process->paused_clock_ns});
+	uint64_t until_ns = record->value, traced_ms = intmap_get(&feed->traced_from, process->pid);
+	if (traced_ms != INTMAP_NONE && traced_ms * NS_PER_MS < until_ns)
+		until_ns = traced_ms * NS_PER_MS;
+	if (until_ns > process->paused_clock_ns)
+		add_sample(feed, record,
+			   (struct event_sample){.weight = until_ns - process->paused_clock_ns});
+	process->paused_clock_ns = UINT64_MAX;
 }
 
 static void on_record(struct timer_feed *feed, const struct channel_record *record)
@@ -232,8 +238,9 @@ static void on_record(struct timer_feed *feed, const struct channel_record *reco
 	} else if (record->kind == TIMER_RESUMED) {
 		on_resumed(feed, process, record);
 	} else if (record->kind == TIMER_PAUSED) {
+		/* If two threads try at once, it is not known whose clock will go on. */
+		process->paused_clock_ns = process->is_sampled ? record->value : UINT64_MAX;
 		process->is_sampled = false;
-		process->paused_clock_ns = record->value;
 		process->maps.len = 0;
 	} else if (record->kind == TIMER_THREAD_ENDED && record->tid != record->pid) {
 		on_thread_ended(feed, process, record);
@@ -311,6 +318,19 @@ bool timer_feed_samples(const struct timer_feed *feed, pid_t pid)
 {
 	const struct timer_process *process = find_process(feed, (uint32_t)pid);
 	return process && process->is_sampled;
+}
+
+void timer_feed_set_traced(struct timer_feed *feed, pid_t pid, bool is_traced)
+{
+	intmap_remove(&feed->traced_from, (uint64_t)pid);
+	if (!is_traced)
+		return;
+	uint64_t used_ns = 0;
+	procfs_read(&feed->text, "/proc/%d/schedstat", pid);
+	struct span fields = buffer_span(&feed->text);
+	span_to_u64(span_cut_word(&fields), &used_ns);
+	intmap_put(&feed->traced_from, (uint64_t)pid,
+		   (uint32_t)(used_ns / NS_PER_MS % INTMAP_NONE));
 }
 
 bool timer_feed_take_news(struct timer_feed *feed)

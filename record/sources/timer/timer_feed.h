@@ -17,6 +17,8 @@ void timer_feed_close(struct timer_feed *feed);
 uint64_t timer_feed_read(struct timer_feed *feed);
 /* Whether the process's own timers sample it at present. */
 bool timer_feed_samples(const struct timer_feed *feed, pid_t pid);
+/* If the process gets timers later, the time that ptrace has sampled is not counted again. */
+void timer_feed_set_traced(struct timer_feed *feed, pid_t pid, bool is_traced);
 /* Whether a process has begun an exec or given up its timers, since the last call. */
 bool timer_feed_take_news(struct timer_feed *feed);
 struct roster *timer_feed_roster(const struct timer_feed *feed);
