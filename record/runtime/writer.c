@@ -16,6 +16,8 @@
 /* It lies in a page that the kernel clears in a child, however that was forked. */
 struct identity {
 	_Atomic uint64_t number_and_pid;
+	/* Set at a fork. The first to write may be the child of a vfork(), with another pid. */
+	_Atomic uint32_t forked_pid;
 };
 
 static struct channel *channel;
@@ -98,7 +100,7 @@ struct channel *writer_adopt(struct channel *mapped)
 		return NULL;
 	identity_is_inherited = RAW(SYS_madvise, identity, RAW_PAGE_BYTES, MADV_WIPEONFORK) != 0;
 	RAW(SYS_madvise, mapped, sizeof *mapped, MADV_DONTDUMP);
-	identity->number_and_pid = last_number = 0;
+	identity->number_and_pid = identity->forked_pid = last_number = 0;
 	mappings_wanted = mapped->mappings_wanted;
 	return channel = mapped;
 }
@@ -223,7 +225,8 @@ static uint64_t find_identity(void)
 	uint64_t known = identity->number_and_pid;
 	if (known && (!identity_is_inherited || (uint32_t)known == RAW(SYS_getpid)))
 		return known;
-	uint32_t number = ++channel->writer_count, pid = (uint32_t)RAW(SYS_getpid);
+	uint32_t number = ++channel->writer_count;
+	uint32_t pid = identity->forked_pid ? identity->forked_pid : (uint32_t)RAW(SYS_getpid);
 	uint64_t fresh = (uint64_t)number << 32 | pid;
 	if (!atomic_compare_exchange_strong(&identity->number_and_pid, &known, fresh))
 		return known;
@@ -241,10 +244,17 @@ uint32_t writer_number(void)
 	return (uint32_t)(find_identity() >> 32);
 }
 
+void writer_note_fork(void)
+{
+	if (identity && !identity_is_inherited)
+		identity->forked_pid = (uint32_t)RAW(SYS_getpid);
+}
+
 bool writer_is_borrowed(void)
 {
-	uint64_t known = identity ? identity->number_and_pid : 0;
-	return known && (uint32_t)known != RAW(SYS_getpid);
+	uint32_t pid = identity ? (uint32_t)identity->number_and_pid : 0;
+	pid = pid || !identity ? pid : identity->forked_pid;
+	return pid && pid != RAW(SYS_getpid);
 }
 
 void *message_begin(struct message *message, uint32_t kind, uint64_t value, size_t fixed_bytes,

@@ -14,6 +14,8 @@ struct channel *writer_adopt(struct channel *mapped);
 bool writer_is_open(void);
 /* This process's number, as in its records; 0 if it has none and cannot get one. */
 uint32_t writer_number(void);
+/* Call it in the child of a fork. */
+void writer_note_fork(void);
 /* Whether the caller is the child of a vfork(), and so must change nothing in memory. */
 bool writer_is_borrowed(void);
 /* Call it before the process shuts itself off from the recorder's entry in /proc. It opens the

@@ -140,6 +140,24 @@ static void forks(void)
 		fork_and_wait(free_inherited_and_leak);
 }
 
+static void vfork_and_leak(void)
+{
+	/* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork): it is what is tested. */
+	pid_t child = vfork();
+	if (child == 0) {
+		execl("/bin/true", "true", NULL);
+		_exit(1);
+	}
+	CHECK(waitpid(child, NULL, 0) == child);
+	kept = in_child();
+	exit(0);
+}
+
+static void vforks(void)
+{
+	fork_and_wait(vfork_and_leak);
+}
+
 static void execs(void)
 {
 	kept = in_child();
@@ -300,7 +318,7 @@ int main(int argc, char **argv)
 		{"forks", forks},	  {"execs", execs},	  {"plugins", plugins},
 		{"coroutine", coroutine}, {"deep", deep},	  {"crashes", crashes},
 		{"serve", serve},	  {"deepbind", deepbind}, {"maps", maps},
-		{"filter", filter},
+		{"filter", filter},	  {"vforks", vforks},
 	};
 	arguments = argv;
 	for (size_t i = 0; argc > 1 && i < sizeof ways / sizeof *ways; i++)

@@ -80,6 +80,7 @@ def test_a_growing_hash_map_in_rust_is_ranked_first_and_measured(tmp_path):
         ("phases", "total", {"early": 60, "late": 20}),
         ("forks", "live", {"late": 20, "in_child": 30}),
         ("forks", "peak", {"late": 20, "in_child": 10}),
+        ("vforks", "live", {"in_child": 10}),
         ("coroutine", "live", {"late": 20}),
     ],
 )

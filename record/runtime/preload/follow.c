@@ -84,6 +84,22 @@ void follow_check_library(void)
 	environ[raw_find_setting(environ, PRELOAD)] = shorter;
 }
 
+void follow_after_fork(void)
+{
+	if (follow_is_active())
+		writer_note_fork();
+	if (hooks.after_fork)
+		hooks.after_fork();
+}
+
+static void call_in_children(void (*handler)(void))
+{
+	void *found = lookup_next("__register_atfork");
+	found = found ? found : lookup_next("pthread_atfork");
+	if (found)
+		((int (*)(void *, void *, void (*)(void), void *))found)(NULL, NULL, handler, NULL);
+}
+
 struct channel *follow_start(const struct follow_hooks *wanted)
 {
 	raw_use_clock(lookup_clock());
@@ -95,6 +111,7 @@ struct channel *follow_start(const struct follow_hooks *wanted)
 	if (wanted)
 		hooks = *wanted;
 	is_connected = true;
+	call_in_children(follow_after_fork);
 	follow_hide_settings();
 	return channel;
 }

@@ -13,8 +13,8 @@ struct follow_hooks {
 	/* A seccomp filter is about to be set, under which any system call of ours may be fatal.
 	 * If this is set, we leave such a process and its descendants alone. */
 	void (*before_filter)(void);
-	/* In a child that was forked without the C library's knowledge. */
-	void (*after_raw_fork)(void);
+	/* In the child. */
+	void (*after_fork)(void);
 	/* For a call through syscall(). True, with the kernel's kind of result, if it is done. */
 	bool (*takes_call)(long number, const long *arguments, long *result);
 };
@@ -26,6 +26,8 @@ void follow_hide_settings(void);
 /* Call it after a change of user or root. It takes our library out of the environment if the loader
  * could no longer read it, and would say so on stderr. */
 void follow_check_library(void);
+/* Call it in a child that was forked without the C library's knowledge. */
+void follow_after_fork(void);
 /* Those that were given; all zeros before that. */
 const struct follow_hooks *follow_hooks(void);
 /* Calls before_filter(), if there is one, and ends what is done here. */

@@ -109,7 +109,7 @@ EXPORT long syscall(long sysno, ...)
 	if (hooks->takes_call && hooks->takes_call(sysno, a, &result))
 		return raw_failed(result) ? lookup_fail((int)-result) : result;
 	result = NEXT(syscall)(sysno, a[0], a[1], a[2], a[3], a[4], a[5]);
-	if (!result && sysno == SYS_clone && !(a[0] & CLONE_VM) && hooks->after_raw_fork)
-		hooks->after_raw_fork();
+	if (!result && sysno == SYS_clone && !(a[0] & CLONE_VM))
+		follow_after_fork();
 	return result;
 }

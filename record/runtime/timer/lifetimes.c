@@ -154,14 +154,6 @@ static void before_filter(void)
 	before_exec();
 }
 
-static void call_in_children(void (*handler)(void))
-{
-	void *found = lookup_next("__register_atfork");
-	found = found ? found : lookup_next("pthread_atfork");
-	if (found)
-		((int (*)(void *, void *, void (*)(void), void *))found)(NULL, NULL, handler, NULL);
-}
-
 /* Other libraries' constructors run before ours, and may start threads. */
 __attribute__((constructor)) static void start_process(void)
 {
@@ -177,7 +169,6 @@ __attribute__((constructor)) static void start_process(void)
 	if (!ticker_install(settings) || NEXT(pthread_key_create)(&end_key, end_thread) != 0 ||
 	    !(seats = raw_allocate(MAX_THREADS * sizeof *seats)))
 		return;
-	call_in_children(after_fork);
 	if (!settings->shallow_bytes) {
 		writer_send_mappings();
 		/* The recorder has to open the program before anyone deletes it. */
