@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """What --async costs a tokio program with 10,000 tasks and 1 GB of heap.
 
 One task works all the time. It counts its rounds, and finds the longest gap between two.

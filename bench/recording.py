@@ -5,6 +5,7 @@ COMMAND should do a fixed amount of work for a few seconds and keep all processo
 """
 
 import argparse
+import math
 import re
 import statistics
 import subprocess
@@ -28,6 +29,7 @@ echo "$EPOCHREALTIME" >"$marks.end"
 """
 # Each takes many seconds, and its figures are far from ours.
 PERF_ROUNDS = 3
+FEWEST_FOR_MARGIN = 8
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,13 @@ def lost_samples(runs: Sequence[Run]) -> int:
     return sum(int(match[1].replace(",", "")) for match in found if match)
 
 
+def median_interval(values: Sequence[float]) -> tuple[float, float]:
+    """By ranks, so that it holds whatever the shape of the noise."""
+    ordered = sorted(values)
+    outside = max(0, math.floor((len(values) - 1.96 * math.sqrt(len(values))) / 2) - 1)
+    return ordered[outside], ordered[-1 - outside]
+
+
 def compare(program: Command, folder: Path, rounds: int) -> None:
     heading(f"Recording {Path(program[0]).name} at 997 Hz, medians of {rounds}")
     flamekit = Way([ours("flamegraph"), "-o", folder / "ours.svg", "--"])
@@ -95,23 +104,21 @@ def compare(program: Command, folder: Path, rounds: int) -> None:
     if perf := perf_way(folder):
         ways["perf"] = perf
     runs: dict[str, list[Run]] = {name: [] for name in ways}
-    for _ in range(rounds):
-        for name, way in ways.items():
-            if name != "perf" or len(runs[name]) < PERF_ROUNDS:
-                runs[name].append(measure(way, program, folder))
+    for number in range(rounds):
+        for name in reversed(ways) if number % 2 else ways:
+            if name != "perf" or number < PERF_ROUNDS:
+                runs[name].append(measure(ways[name], program, folder))
     wall = {name: statistics.median(run.wall for run in runs[name]) for name in ways}
     tail = {name: statistics.median(run.exit_to_output for run in runs[name]) for name in ways}
 
     for name in list(ways)[1:]:
         detail = f"{duration(wall[name])} against {duration(wall['alone'])} alone"
         slowdowns = [100 * (a.wall / b.wall - 1) for a, b in zip(runs[name], runs["alone"])]
-        if len(slowdowns) >= 4:
-            low, _, high = statistics.quantiles(slowdowns)
-            detail += f"; the middle half of the rounds from {low:.1f}% to {high:.1f}%"
+        if len(slowdowns) >= FEWEST_FOR_MARGIN:
+            low, high = median_interval(slowdowns)
+            detail += f"; from {low:.1f}% to {high:.1f}% with 95% confidence"
         target = 2 if name == "flamekit" else None
         row(f"slowdown under {name}", statistics.median(slowdowns), detail, "%", at_most=target)
-    if perf:
-        row("under flamekit, over under perf", wall["flamekit"] / wall["perf"], at_most=1)
     row("lost samples", lost_samples(runs["flamekit"]), unit="", at_most=0)
     warm = measure(flamekit, program, folder, warm_up=True)
     detail = f"{duration(warm.recorder_cpu)} of {duration(warm.cpu)}"

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Our SVG in headless Chromium: size, and time to load, to zoom and to select a range of time.
 
 Without a file, it makes a profile of about 100,000 frames. It compares with Inferno's SVG, and

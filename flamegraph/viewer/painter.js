@@ -15,6 +15,23 @@ const COLUMNS_FOR_FIGURE = 20;
 const Fading = { NONE: 0, CROWD: 0.5, CALLER: 0.55, UNMARKED: 0.7 };
 
 /** @typedef {import('./layout.js').Box} Box */
+/**
+ * Most boxes are too thin for a label, so the inks are worked out when one is written.
+ * @typedef {{color: number, fading: number, inks: string[] | null}} Style
+ */
+
+/**
+ * For the name and for the figure.
+ * @param {Style} style
+ */
+function inksOf(style) {
+  if (!style.inks) {
+    const { color, fading } = style;
+    const ink = mix(isDark(color) ? 0xf2f4f7 : 0x1d2129, color, fading * 0.6);
+    style.inks = [hex(ink), hex(mix(ink, color, 0.3))];
+  }
+  return style.inks;
+}
 
 /**
  * It leaves a gap before the next box, but a match always shows.
@@ -35,7 +52,7 @@ export class Painter {
     this.theme = theme;
     this.canvas = canvas;
     this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
-    /** @type {Map<number, {color: number, ink: string, faintInk: string}>} */
+    /** @type {Map<number, Style>} */
     this.styles = new Map();
     this.stylesPaper = -1;
     this.bands = new Bands();
@@ -64,9 +81,7 @@ export class Painter {
     const key = color + Math.round(fading * 100) * 0x1000000;
     let style = this.styles.get(key);
     if (!style) {
-      const fill = mix(this.theme.adapt(color), this.theme.paper, fading);
-      const ink = mix(isDark(fill) ? 0xf2f4f7 : 0x1d2129, fill, fading * 0.6);
-      style = { color: fill, ink: hex(ink), faintInk: hex(mix(ink, fill, 0.3)) };
+      style = { color: mix(this.theme.adapt(color), this.theme.paper, fading), fading, inks: null };
       this.styles.set(key, style);
     }
     return style;
@@ -137,7 +152,7 @@ export class Painter {
     const { context } = this;
     const [name, figure] = this.labelsOf(box);
     if (!name) return;
-    const { ink, faintInk } = this.boxStyle(box, viewport);
+    const [ink, faintInk] = inksOf(this.boxStyle(box, viewport));
     const [x, width] = [MARGIN + box.x, drawnWidth(box)];
     context.fillStyle = ink;
     context.fillText(name, Math.round(x) + LABEL_INSET, baseline, width - LABEL_INSET);
