@@ -146,32 +146,26 @@ static void sort_cells_of_node(struct cell *cells, size_t count)
 	}
 }
 
-/* A counting sort. */
-static void group_by_node(struct buckets *buckets, size_t node_count)
+/* For each place in the preorder, where its cells start once they are grouped by node. */
+static uint32_t *starts_of_nodes(const struct tree *tree, const uint32_t *places)
 {
-	struct cell *cells = buckets->cells.items;
-	size_t count = buckets->cells.count;
-	uint32_t *next = mem_zalloc(node_count + 1, sizeof *next);
-	for (size_t i = 0; i < count; i++)
-		next[cells[i].node + 1]++;
-	for (size_t node = 1; node < node_count; node++)
-		next[node] += next[node - 1];
-	buckets->cells.items = mem_alloc(count, sizeof *cells);
-	buckets->cells.capacity = count;
-	for (size_t i = 0; i < count; i++)
-		buckets->cells.items[next[cells[i].node]++] = cells[i];
-	free(next);
-	free(cells);
+	const struct buckets *buckets = &tree->profile->buckets;
+	uint32_t *starts = mem_zalloc(tree->count + 1, sizeof *starts);
+	for (size_t i = 0; i < buckets->cells.count; i++)
+		starts[places[buckets->cells.items[i].node] + 1]++;
+	for (size_t place = 1; place < tree->count; place++)
+		starts[place] += starts[place - 1];
+	return starts;
 }
 
-static void order_cells(struct buckets *buckets, size_t node_count)
+/* They are grouped by node already. */
+static void order_cells(struct buckets *buckets)
 {
 	int64_t start = buckets_start(buckets);
 	for (size_t i = 0; i < buckets->cells.count; i++) {
 		int64_t *time = &buckets->cells.items[i].time_ns;
 		*time = buckets->has_clock ? (*time - start) / (int64_t)buckets->width_ns : 0;
 	}
-	group_by_node(buckets, node_count);
 	struct cell *cells = buckets->cells.items;
 	size_t kept = 0;
 	for (size_t first = 0, end = 0; first < buckets->cells.count; first = end) {
@@ -204,21 +198,23 @@ void breakdown_init(struct breakdown *breakdown, const struct tree *tree, bool t
 		places[tree->preorder[place]] = place;
 	uint32_t *labels = order_labels(breakdown, profile, timed ? MOST_LABEL_SETS : SIZE_MAX);
 	uint32_t *sites = order_sites(breakdown, tree, places);
+	uint32_t *next = starts_of_nodes(tree, places);
 	for (size_t i = 0; i < buckets->cells.count; i++) {
 		struct cell cell = profile->buckets.cells.items[i];
 		cell.node = places[cell.node];
 		cell.site = sites[cell.site];
 		cell.labels = labels[cell.labels];
-		buckets->cells.items[i] = cell;
+		buckets->cells.items[next[cell.node]++] = cell;
 	}
+	free(next);
+	free(sites);
+	free(labels);
+	free(places);
 	if (timed)
 		buckets_fit(buckets, MOST_BUCKETS, MOST_CELLS);
 	else
 		buckets_drop_clock(buckets);
-	order_cells(buckets, tree->count);
-	free(sites);
-	free(labels);
-	free(places);
+	order_cells(buckets);
 }
 
 void breakdown_release(struct breakdown *breakdown)

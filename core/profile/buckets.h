@@ -53,7 +53,8 @@ void buckets_add_from(struct buckets *into, const struct buckets *from, int64_t 
  * cell has a time or there is no clock. */
 void buckets_settle(struct buckets *buckets);
 /* Widens the buckets, to 1 ms at least, until there are at most `most_buckets`; and then until
- * there are at most `most_cells`, or twice that where few buckets would be left. */
+ * there are at most `most_cells`, or twice that where few buckets would be left. The cells that
+ * remain keep their order. */
 void buckets_fit(struct buckets *buckets, uint64_t most_buckets, size_t most_cells);
 void buckets_drop_clock(struct buckets *buckets);
 
