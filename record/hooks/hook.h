@@ -14,6 +14,7 @@ enum hook_handler {
 	HOOK_ALLOCATE, /* the first argument is the size */
 	HOOK_NEW,      /* likewise, with ALLOCATOR_THROWS */
 	HOOK_RELEASE,
+	HOOK_RESIZE, /* the old block, and then the size */
 	/* For any signature, and changes no register. The hook is on the stack, or in x17. */
 	HOOK_GENERAL,
 	HOOK_HANDLER_COUNT,

@@ -6,6 +6,8 @@ static enum hook_handler handler_for(struct allocator_signature signature)
 		return HOOK_GENERAL;
 	if (!signature.released && signature.size == 1)
 		return signature.traits ? HOOK_NEW : HOOK_ALLOCATE;
+	if (signature.released == 1 && signature.size == 2 && !signature.traits)
+		return HOOK_RESIZE;
 	return signature.released == 1 && !signature.size ? HOOK_RELEASE : HOOK_GENERAL;
 }
 

@@ -1,4 +1,4 @@
-/* Where hooked functions lead. Three handlers deal with the usual calls at once, and hand the rest
+/* Where hooked functions lead. Four handlers deal with the usual calls at once, and hand the rest
  * to the general one. They count on the compiler to turn those last calls into jumps. */
 #include "record/runtime/heap/heap_runtime.h"
 #include "record/runtime/heap/marks.h"
@@ -92,7 +92,7 @@ __asm__(".pushsection .text\n"
 	".popsection");
 #endif
 
-static inline uint64_t allocate(PARAMETERS, const struct hook *hook, bool may_throw)
+static inline uint64_t allocate(PARAMETERS, const struct hook *hook, uint64_t size, bool may_throw)
 {
 	uintptr_t key = heap_thread_key();
 	struct heap_thread *thread = heap_thread_home(key);
@@ -100,9 +100,9 @@ static inline uint64_t allocate(PARAMETERS, const struct hook *hook, bool may_th
 		return hand_over(ARGUMENTS, hook);
 	if (UNLIKELY(thread->calling_frame >= FRAME))
 		return CALL(hook->original, ARGUMENTS);
-	if (UNLIKELY(a >= thread->distance))
+	if (UNLIKELY(size >= thread->distance))
 		return hand_over(ARGUMENTS, hook);
-	thread->distance -= a;
+	thread->distance -= size;
 	thread->calling_frame = FRAME - 1;
 	uint64_t block = CALL(may_throw ? hook->nothrow : hook->original, ARGUMENTS);
 	thread->calling_frame = 0;
@@ -111,12 +111,12 @@ static inline uint64_t allocate(PARAMETERS, const struct hook *hook, bool may_th
 
 static uint64_t handle_allocate(PARAMETERS, const struct hook *hook)
 {
-	return allocate(ARGUMENTS, hook, false);
+	return allocate(ARGUMENTS, hook, a, false);
 }
 
 static uint64_t handle_new(PARAMETERS, const struct hook *hook)
 {
-	return allocate(ARGUMENTS, hook, true);
+	return allocate(ARGUMENTS, hook, a, true);
 }
 
 static uint64_t handle_release(PARAMETERS, const struct hook *hook)
@@ -124,6 +124,13 @@ static uint64_t handle_release(PARAMETERS, const struct hook *hook)
 	if (UNLIKELY(marks_has((const void *)a)))
 		return hand_over(ARGUMENTS, hook);
 	return CALL(hook->original, ARGUMENTS);
+}
+
+static uint64_t handle_resize(PARAMETERS, const struct hook *hook)
+{
+	if (UNLIKELY(marks_has((const void *)a)))
+		return hand_over(ARGUMENTS, hook);
+	return allocate(ARGUMENTS, hook, b, false);
 }
 
 static uint64_t argument(const struct hooked_call *call, unsigned number, uint64_t otherwise)
@@ -223,6 +230,7 @@ struct heap_runtime flamekit_heap_runtime = {
 	.handlers = {[HOOK_ALLOCATE] = (uint64_t)handle_allocate,
 		     [HOOK_NEW] = (uint64_t)handle_new,
 		     [HOOK_RELEASE] = (uint64_t)handle_release,
+		     [HOOK_RESIZE] = (uint64_t)handle_resize,
 		     [HOOK_GENERAL] = (uint64_t)handle_generally},
 	.threads_addr = (uint64_t)heap_threads,
 	.threads_bytes = sizeof heap_threads,
