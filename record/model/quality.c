@@ -118,6 +118,8 @@ bool record_has_samples(const struct recording *recording, struct error *err)
 	else if (options->command && recording->duration_ns < SHORT_RUN_NS)
 		buffer_add_string(&text, "the command ended too soon; give it more work, or raise "
 					 "the rate with -F");
+	else if (recording->was_busy)
+		buffer_add_string(&text, "no thread ran long enough; raise the rate with -F");
 	else
 		buffer_add_string(&text, "the program used next to no CPU time; --wall shows where "
 					 "it waits");

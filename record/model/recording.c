@@ -76,6 +76,7 @@ static const char *keep_in(struct names *strings, const char *text)
 void recording_describe_like(struct recording *recording, const struct recording *model)
 {
 	recording->live = model->live;
+	recording->was_busy = model->was_busy;
 	recording->arch = model->arch;
 	recording->kernel = model->kernel;
 	recording->kernel.anchor = keep_in(recording->strings, model->kernel.anchor);

@@ -103,6 +103,7 @@ struct recording {
 	ARRAY(const char *) notes;
 	/* Stacks are the kernel's frame-pointer chains, and some reach its limit. */
 	bool chains_are_limited;
+	bool was_busy;	   /* by the kernel's count of CPU time, whatever the samples say */
 	bool is_from_perf; /* it was read from a file that perf recorded */
 
 	uint64_t sample_count, total_weight, lost_count;

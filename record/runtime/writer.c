@@ -100,7 +100,8 @@ struct channel *writer_adopt(struct channel *mapped)
 		return NULL;
 	identity_is_inherited = RAW(SYS_madvise, identity, RAW_PAGE_BYTES, MADV_WIPEONFORK) != 0;
 	RAW(SYS_madvise, mapped, sizeof *mapped, MADV_DONTDUMP);
-	identity->number_and_pid = identity->forked_pid = last_number = 0;
+	identity->number_and_pid = last_number = 0;
+	identity->forked_pid = 0;
 	mappings_wanted = mapped->mappings_wanted;
 	return channel = mapped;
 }

@@ -88,9 +88,15 @@ def test_lost_samples():
 
 
 def test_short_lives():
-    command = [workload("shares"), "threads", 600]
+    # At the low rate the threads may take every tick with them, so some steady work comes first.
+    command = ["sh", "-c", '"$0" steady 20 && exec "$0" threads 600', workload("shares")]
     slow, fast = (said(*command, flags=["-F", rate]) for rate in (300, 15000))
     cured("RAISE_RATE", "Short-lived", slow, fast)
+
+
+def test_short_lives_that_take_every_sample_are_not_called_idle():
+    nothing = said(workload("shares"), "threads", 300, flags=["-F", 1], status=1)
+    assert "no samples: no thread ran long enough; raise the rate" in nothing
 
 
 def test_a_daemon():

@@ -17,6 +17,7 @@
 #define STACK_COPY_BYTES 65528
 /* Switches can come a hundred times as often as samples, and each takes its whole slot. */
 #define SWITCH_STACK_COPY_BYTES 32768
+#define BUSY_NS 100000000
 #define ENOUGH_SAMPLES 50
 #define TRIAL_NS 3000000
 #define TRIAL_PERIOD_CYCLES 200000
@@ -349,6 +350,7 @@ static void note_short_lives(const struct perf_plan *plan, struct recording *rec
 void perf_plan_note_gaps(const struct perf_plan *plan, struct recording *recording,
 			 struct perf_totals totals)
 {
+	recording->was_busy = plan->counts_time && totals.counted > BUSY_NS;
 	/* A clock counts on where it takes no samples. */
 	bool has_gap = plan->counts_time && !recording->options->off_cpu &&
 		       totals.counted > ENOUGH_SAMPLES * plan->interval_ns &&
