@@ -6,6 +6,7 @@ import platform
 import signal
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,11 @@ def code_of(pid):
     with open(f"/proc/{pid}/mem", "rb") as memory:
         fd = memory.fileno()
         return [os.pread(fd, int(end, 16) - int(at, 16), int(at, 16)) for at, end in ranges]
+
+
+def mappings_of(pid):
+    """How many it has with each set of permissions."""
+    return Counter(line.split()[1] for line in Path(f"/proc/{pid}/maps").read_text().splitlines())
 
 
 def state_of(pid):
@@ -118,10 +124,12 @@ def test_hooks_of_a_killed_recorder_are_taken_over_and_off(heap):
             assert "another recorder" in refusal(server.pid)
             recorder.kill()
         ask(server, "!c+")
-        mappings = Path(f"/proc/{server.pid}/maps").read_text().count("\n")
+        left = mappings_of(server.pid)
         with attached(server.pid) as recorder:
+            assert mappings_of(server.pid) == left
             ask(server, "+")
-        assert Path(f"/proc/{server.pid}/maps").read_text().count("\n") == mappings
+        # The new block is private data, and so is a table for it if it lies in another gigabyte.
+        assert not mappings_of(server.pid) - left - Counter({"rw-p": 2})
         assert code_of(server.pid) == before
     assert mib_by_leaf(recorder.weights) == {"late": 20}
 
