@@ -102,8 +102,7 @@ static bool resolve(struct v8_reader *v8, struct v8_profile *tree, uint32_t inde
 	while (v8->path.count) {
 		struct call *call = &calls[v8->path.items[--v8->path.count]];
 		if (call->parent == INTMAP_NONE &&
-		    json_kind(json_member(call->json, "parent")) == JSON_KIND_NUMBER &&
-		    !is_root(call))
+		    json_digits(json_member(call->json, "parent")).len && !is_root(call))
 			*node = marked_root(profile, SPAN(FRAME_TRUNCATED));
 		if (!is_root(call))
 			*node = profile_child(profile, *node, name_call(v8, call->json));
@@ -130,7 +129,7 @@ static void add_call(struct v8_profile *tree, struct json json, uint32_t parent)
 
 static uint32_t find_call(const struct v8_profile *tree, struct json id)
 {
-	bool known = json_kind(id) == JSON_KIND_NUMBER && tree->calls.count;
+	bool known = json_digits(id).len && tree->calls.count;
 	return known ? intmap_get(&tree->by_id, (uint64_t)json_int(id, 0)) : INTMAP_NONE;
 }
 

@@ -76,7 +76,7 @@ static bool read_thread(struct firefox *firefox, struct firefox_tables *tables, 
 		else if (firefox_column_next(&deltas, &time))
 			time_ms += json_double(time);
 		firefox_column_next(&weights, &weight);
-		double amount = json_kind(weight) == JSON_KIND_NUMBER ? json_double(weight) : 1;
+		double amount = json_digits(weight).len ? json_double(weight) : 1;
 		firefox->negative_count += amount < 0;
 		if (amount <= 0)
 			continue;

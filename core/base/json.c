@@ -22,8 +22,9 @@ static bool refuse(struct parser *parser, const char *expected)
 	struct span rest = {parser->at, (size_t)(parser->end - parser->at)};
 	if (!rest.len)
 		return error_set(parser->err, "the JSON ends too soon; was the file cut short?");
+	struct span found = span_take(span_cut(&rest, '\n'), 20);
 	return error_set(parser->err, "invalid JSON: expected %s, but found \"%.*s\"", expected,
-			 SPAN_ARG(span_take(span_cut(&rest, '\n'), 20)));
+			 SPAN_ARG(found));
 }
 
 static void skip_space(struct parser *parser)
@@ -293,8 +294,18 @@ bool json_truth(struct json value)
 	return value.token && value.text[value.token->at] == 't';
 }
 
+static bool is_decimal(struct span text)
+{
+	char *end = NULL;
+	if (text.len && strspn(text.ptr, "0123456789+-.eE") == text.len)
+		strtod(text.ptr, &end);
+	return end == text.ptr + text.len;
+}
+
 struct span json_digits(struct json value)
 {
+	if (is_decimal(json_text(value)))
+		return json_text(value);
 	if (json_kind(value) != JSON_KIND_NUMBER)
 		return SPAN("");
 	return (struct span){value.text + value.token->at, value.token->size};

@@ -43,7 +43,7 @@ struct json json_member(struct json object, const char *key);
 /* Empty unless it is a string. A NUL follows it. */
 struct span json_text(struct json value);
 bool json_truth(struct json value);
-/* NaN unless it is a number. */
+/* These three also take a number in quotes. The first gives NaN for anything else. */
 double json_double(struct json value);
 /* As it was written; empty unless it is a number. */
 struct span json_digits(struct json value);

@@ -313,6 +313,7 @@ def test_what_is_left_out_is_reported():
         ("svg", "</svg>", "</svg><svg/>", "second document"),
         ("svg", 'x="10.0" y="37"', 'x="200.0" y="37"', "rests on no other"),
         ("firefox", '"tid": ', '"tid" ', "stdin:4: invalid JSON: expected a colon"),
+        ("firefox", '"tid": ', '"tid": NaN', 'expected a value, but found "NaN'),
         ("speedscope", "6}]}]}", "6", "cut short"),
         ("cpuprofile", '"children": [3]', '"children": [3, 2]', "its own ancestor"),
         ("cpuprofile", "1000]}", '1000]}\n{"nodes": []}', "second profile"),
@@ -407,3 +408,9 @@ def test_a_backtrace_that_stops_within_a_frame_is_marked():
     whole, cut = run("stackcollapse", stdin=text), run("stackcollapse", stdin=text[:-17])
     assert (whole.out, whole.err) == ("main;glaze 1\n", "")
     assert cut.out == "[truncated];glaze 1\n" and "cut short" in cut.err
+
+
+@pytest.mark.parametrize("name", sorted(JSON))
+def test_numbers_in_quotes_read_as_numbers(name):
+    quoted = json.dumps(json.loads(sample(name), parse_int=str, parse_float=str))
+    assert stacks(fold(name, quoted).out) == EXPECTED[name]
