@@ -148,6 +148,9 @@ static void get_timeline(struct decoder *decoder)
 		moment.time_ns = first_ns + get_number(decoder, UINT64_MAX - first_ns);
 		moment.node = decoder->nodes.items[get_number(decoder, decoder->nodes.count - 1)];
 		moment.weight = get_weight(decoder);
+		if (!weight_is_zero(moment.weight) &&
+		    weight_is_zero(decoder->profile->nodes.items[moment.node].self))
+			fail(decoder);
 		if (decoder->profile->keep_timeline)
 			ARRAY_PUSH(&decoder->profile->timeline, moment);
 	}
