@@ -187,17 +187,14 @@ static void *run_transfer(void *context)
 	return NULL;
 }
 
-static bool start_transfer(struct transfer *transfer)
+static bool start_transfer(struct transfer *transfer, pthread_t *thread)
 {
 	sigset_t blocked, before;
-	pthread_t thread;
 	sigfillset(&blocked);
 	pthread_sigmask(SIG_SETMASK, &blocked, &before);
-	bool started = pthread_create(&thread, NULL, run_transfer, transfer) == 0;
+	bool started = pthread_create(thread, NULL, run_transfer, transfer) == 0;
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (started)
-		pthread_detach(thread);
-	else
+	if (!started)
 		transfer->user_count--;
 	return started;
 }
@@ -234,7 +231,14 @@ static char *ask_servers(const struct build_id *id, enum debuginfod_part part)
 	*transfer = (struct transfer){*id, part, self_now_ns(), .user_count = 2};
 	sem_init(&transfer->done, 0, 0);
 	catch_interrupts(true);
-	bool is_done = start_transfer(transfer) && wait_for(transfer);
+	pthread_t thread;
+	bool has_started = start_transfer(transfer, &thread);
+	bool is_done = has_started && wait_for(transfer);
+	/* OpenSSL frees a thread's state as the thread ends, which must not race with our exit. */
+	if (is_done)
+		pthread_join(thread, NULL);
+	else if (has_started)
+		pthread_detach(thread);
 	catch_interrupts(false);
 	diag_status_clear();
 	char *path = is_done && transfer->path ? mem_strdup(transfer->path) : NULL;

@@ -179,6 +179,7 @@ def server(tmp_path):
         threading.Thread(target=listener.serve_forever, args=[0.02]).start()
         url = f"http://127.0.0.1:{listener.server_port}"
         settings = {"DEBUGINFOD_URLS": url, "DEBUGINFOD_CACHE_PATH": str(tmp_path / "cache")}
+        settings["LSAN_OPTIONS"] = os.environ["LSAN_OPTIONS"]
         yield SimpleNamespace(folder=tmp_path / "served/buildid", asked=asked, settings=settings)
         listener.shutdown()
 
