@@ -156,7 +156,9 @@ def test_a_library_that_is_closed_again_keeps_its_names():
     ]
     done = record("timer", "--", program, "plugins", *plugins, 3000000)
     assert share(done.stacks, "first") > 10 and share(done.stacks, "second") > 10
-    assert share(done.stacks, "first", "second") > 85 and share(done.stacks, "[truncated]") < 5
+    # What the loader takes varies with the machine, and is no time of the libraries.
+    outside_loader = {stack: ns for stack, ns in done.stacks.items() if ";_dl_catch_" not in stack}
+    assert share(outside_loader, "first", "second") > 85 and share(done.stacks, "[truncated]") < 5
 
 
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])
