@@ -49,11 +49,20 @@ static struct {
 	void (*set_progress)(void *client, int (*report)(void *client, long done, long total));
 } library;
 
+/* A transfer holds this from being stopped until it has cleaned the cache, and exit waits. */
+static pthread_rwlock_t cleaning = PTHREAD_RWLOCK_INITIALIZER;
+
+static void wait_for_cleaning(void)
+{
+	pthread_rwlock_wrlock(&cleaning);
+}
+
 static void load_library(void)
 {
 	void *handle = self_open_library("libdebuginfod.so.1", &(struct error){0});
 	if (!handle)
 		return;
+	atexit(wait_for_cleaning);
 	library.begin = dlsym(handle, "debuginfod_begin");
 	library.find[DEBUGINFOD_BINARY] = dlsym(handle, "debuginfod_find_executable");
 	library.find[DEBUGINFOD_DEBUG_FILE] = dlsym(handle, "debuginfod_find_debuginfo");
@@ -120,7 +129,8 @@ static int report_progress(void *client, long done, long total)
 		transfer->total_bytes = total;
 		transfer->progress_ns = self_now_ns();
 	}
-	transfer->was_stopped = given_up;
+	if (given_up && !transfer->was_stopped)
+		transfer->was_stopped = pthread_rwlock_tryrdlock(&cleaning) == 0;
 	return transfer->was_stopped;
 }
 
@@ -174,8 +184,10 @@ static void *run_transfer(void *context)
 		library.set_progress(client, report_progress);
 		int fd = library.find[transfer->part](client, transfer->id.bytes, transfer->id.size,
 						      &transfer->path);
-		if (transfer->was_stopped)
+		if (transfer->was_stopped) {
 			free(look_in_cache(&transfer->id, transfer->part, true));
+			pthread_rwlock_unlock(&cleaning);
+		}
 		library.end(client);
 		if (fd >= 0)
 			close(fd);
