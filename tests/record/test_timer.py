@@ -161,6 +161,13 @@ def test_a_library_that_is_closed_again_keeps_its_names():
     assert share(outside_loader, "first", "second") > 85 and share(done.stacks, "[truncated]") < 5
 
 
+def has_filled_its_room(pid):
+    """Blocks that a stopped recorder was giving back still count, so not every page gets used."""
+    used_kib = int(status_field(pid, "RssShmem"))
+    let_run(pid, 300)
+    return int(status_field(pid, "RssShmem")) == used_kib > SAMPLES_ROOM_KIB // 2
+
+
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])
 def test_the_command_goes_on_whatever_becomes_of_the_recorder(number):
     command = ["sh", "-c", 'echo $$ >&2; exec "$0" deep 60000', workload("two_parts")]
@@ -170,7 +177,7 @@ def test_the_command_goes_on_whatever_becomes_of_the_recorder(number):
         let_run(child, 50)
         recorder.send_signal(number)
         if number == signal.SIGSTOP:
-            wait_until(lambda: int(status_field(child, "RssShmem")) >= SAMPLES_ROOM_KIB)
+            wait_until(lambda: has_filled_its_room(child))
         let_run(child, 300)
         if number == signal.SIGKILL:
             wait_until(lambda: "signal:" not in open(f"/proc/{child}/timers").read())
