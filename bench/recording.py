@@ -119,6 +119,9 @@ def compare(program: Command, folder: Path, rounds: int) -> None:
             detail += f"; from {low:.1f}% to {high:.1f}% with 95% confidence"
         target = 2 if name == "flamekit" else None
         row(f"slowdown under {name}", statistics.median(slowdowns), detail, "%", at_most=target)
+    if perf:
+        ratios = [a.wall / b.wall for a, b in zip(runs["flamekit"], runs["perf"])]
+        row("under flamekit, over under perf", statistics.median(ratios), at_most=1)
     row("lost samples", lost_samples(runs["flamekit"]), unit="", at_most=0)
     warm = measure(flamekit, program, folder, warm_up=True)
     detail = f"{duration(warm.recorder_cpu)} of {duration(warm.cpu)}"
