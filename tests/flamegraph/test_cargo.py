@@ -277,8 +277,10 @@ def test_the_other_flags_of_cargo_flamegraph(workspace, tmp_path):
     )
     profile(workspace, flags)
     assert ">T1<" in (tmp_path / "out.svg").read_text()
-    folded = run("stackcollapse", tmp_path / "out.svg").out
-    assert "engine::spin" in folded and "engine::mix" not in folded and "lang_start" not in folded
+    weights = stacks(run("stackcollapse", tmp_path / "out.svg").out)
+    # A sample from before or after spin() keeps its callers.
+    roots = {stack.split(";")[0] for stack in weights if "engine::spin" in stack}
+    assert roots == {"engine::spin"} and share(weights, "engine::mix") == 0
     listed = run("cargo-flamegraph", "--help").out
     assert all(flag in listed for flag in ["--open", "--root", "--cmd", "--flamechart"])
 

@@ -59,7 +59,9 @@ def test_a_process_that_closes_itself_is_pointed_out():
 def test_root_sees_the_kernel_below_the_call():
     done = record("events", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=3000")
     assert share(done.stacks, "vfs_read") > 50
-    assert all("read;" in s.split("vfs_read")[0] for s in done.stacks if ";vfs_read;" in s)
+    # Only dd's own call reads /dev/zero. The loader reads too, through other functions.
+    of_zero = [stack for stack in done.stacks if ";read_zero" in stack]
+    assert of_zero and all(re.search(";_*(libc_)?read;.*;vfs_read;", stack) for stack in of_zero)
 
 
 @each_source
