@@ -12,9 +12,8 @@
 #include <unistd.h>
 
 #define RUNTIME_MODULE "libflamekit-causal.so"
-#define NS_PER_SECOND 1000000000u
 /* How long a program that was told to end is waited for. */
-#define PARTING_NS (UINT64_C(3) * NS_PER_SECOND)
+#define PARTING_NS (3 * NS_PER_SECOND)
 #define PARTING_STEP_US 10000
 
 /* Signal handlers have no context. */
@@ -167,15 +166,9 @@ uint64_t target_queued_ns(const struct target *target)
 	struct pid_list tids = {0};
 	struct buffer text = {0};
 	bool alive = !target->end_ns && procfs_threads(pid, &tids);
-	for (size_t i = 0; alive && i < tids.count; i++) {
-		if (!procfs_read(&text, "/proc/%d/task/%d/schedstat", pid, tids.items[i]))
-			continue;
-		struct span fields = buffer_span(&text);
-		uint64_t queued_ns;
-		span_cut_word(&fields);
-		if (span_to_u64(span_cut_word(&fields), &queued_ns))
-			total_ns += queued_ns;
-	}
+	for (size_t i = 0; alive && i < tids.count; i++)
+		if (procfs_read(&text, "/proc/%d/task/%d/schedstat", pid, tids.items[i]))
+			total_ns += procfs_schedule(buffer_span(&text)).ready_ns;
 	buffer_release(&text);
 	free(tids.items);
 	return total_ns;

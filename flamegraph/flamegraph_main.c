@@ -1,4 +1,5 @@
 #include "core/base/diag.h"
+#include "core/io/process.h"
 #include "flamegraph/command.h"
 
 #include <unistd.h>
@@ -22,13 +23,9 @@ static bool asks_to_record(char **argv)
 
 static bool is_on_path(const char *name)
 {
-	bool found = false;
-	for (struct span rest = span_of(getenv("PATH")); rest.len && !found;) {
-		struct span folder = span_cut(&rest, ':');
-		char *path = mem_format("%.*s/%s", SPAN_ARG(folder), name);
-		found = access(path, X_OK) == 0;
-		free(path);
-	}
+	char *path = process_find_program(name);
+	bool found = path;
+	free(path);
 	return found;
 }
 

@@ -14,7 +14,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NS_PER_MS 1000000u
 #define POLL_MS 20
 
 /* It owns its words, and a NULL follows the last. */

@@ -1,5 +1,6 @@
 #include "record/record.h"
 
+#include "core/base/self.h"
 #include "core/base/span.h"
 #include "record/perf_command.h"
 #include "record/perfdata/event_names.h"
@@ -9,7 +10,6 @@
 #define MAX_SAMPLE_BYTES (1u << 30)
 #define MAX_COMPRESSION_LEVEL 22
 #define MAX_REPEATS 1000
-#define NS_PER_SECOND UINT64_C(1000000000)
 #define MIN_INTERVAL_NS 10000000
 
 static bool parse_pids(void *field, const char *text, struct error *err)

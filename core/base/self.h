@@ -5,6 +5,9 @@
 
 #include <stdint.h>
 
+#define NS_PER_MS UINT64_C(1000000)
+#define NS_PER_SECOND UINT64_C(1000000000)
+
 /* A module within the static build's own file. */
 struct self_module {
 	const char *file_name, *start, *end;

@@ -8,10 +8,30 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define READ_BYTES (64u << 10)
+
+char *process_find_program(const char *name)
+{
+	if (strchr(name, '/'))
+		return mem_format("%s", name);
+	const char *folders = getenv("PATH");
+	for (struct span rest = span_of(folders ? folders : "/bin:/usr/bin");;) {
+		bool is_last = span_find_char(rest, ':') == SPAN_NONE;
+		/* An empty entry, the last one too, is the current folder. */
+		struct span folder = span_cut(&rest, ':');
+		char *path = mem_format("%.*s%s%s", SPAN_ARG(folder), folder.len ? "/" : "", name);
+		struct stat status;
+		if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
+			return path;
+		free(path);
+		if (is_last)
+			return NULL;
+	}
+}
 
 /* -1, with errno set, on failure. */
 static int file_holding(struct span bytes)

@@ -72,6 +72,15 @@ uint64_t procfs_field_number(struct span status, const char *key)
 	return span_to_u64(span_cut_word(&value), &number) ? number : 0;
 }
 
+struct procfs_schedule procfs_schedule(struct span schedstat)
+{
+	struct procfs_schedule counted = {0};
+	span_to_u64(span_cut_word(&schedstat), &counted.running_ns);
+	span_to_u64(span_cut_word(&schedstat), &counted.ready_ns);
+	span_to_u64(span_cut_word(&schedstat), &counted.slices);
+	return counted;
+}
+
 static bool list_numbered(const char *path, struct pid_list *list)
 {
 	list->count = 0;

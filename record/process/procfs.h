@@ -18,6 +18,13 @@ struct span procfs_field(struct span status, const char *key);
 /* The same as a number, which may be followed by a unit; 0 if it is absent. */
 uint64_t procfs_field_number(struct span status, const char *key);
 
+/* What the scheduler has counted for a thread: the text of its schedstat file, or else zeros. */
+struct procfs_schedule {
+	uint64_t running_ns, ready_ns, slices;
+};
+
+struct procfs_schedule procfs_schedule(struct span schedstat);
+
 /* Each replaces the list. False, with errno set, on failure. */
 bool procfs_threads(pid_t pid, struct pid_list *tids);
 bool procfs_processes(struct pid_list *pids);

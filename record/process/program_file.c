@@ -1,31 +1,12 @@
 #include "record/process/program_file.h"
 
+#include "core/io/process.h"
 #include "symbols/elf/elf_image.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
-
-/* -1 if there is none. */
-static int open_program(const char *name)
-{
-	if (strchr(name, '/'))
-		return open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	const char *folders = getenv("PATH");
-	for (struct span rest = span_of(folders ? folders : "/bin:/usr/bin"); rest.len;) {
-		struct span folder = span_cut(&rest, ':');
-		char *path = mem_format("%.*s%s%s", SPAN_ARG(folder), folder.len ? "/" : "", name);
-		struct stat status;
-		bool found = stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-			     access(path, X_OK) == 0;
-		int fd = found ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-		free(path);
-		if (found)
-			return fd;
-	}
-	return -1;
-}
 
 /* A loader has no loader either, but it has a name as a library. */
 static bool needs_no_loader(const struct elf_image *image)
@@ -42,7 +23,9 @@ static bool needs_no_loader(const struct elf_image *image)
 
 bool program_file_is_plain_static(const char *name)
 {
-	int fd = open_program(name);
+	char *path = process_find_program(name);
+	int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+	free(path);
 	if (fd < 0)
 		return false;
 	struct stat status;

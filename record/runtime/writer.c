@@ -253,8 +253,11 @@ void writer_note_fork(void)
 
 bool writer_is_borrowed(void)
 {
-	uint32_t pid = identity ? (uint32_t)identity->number_and_pid : 0;
-	pid = pid || !identity ? pid : identity->forked_pid;
+	if (!identity)
+		return false;
+	uint32_t pid = (uint32_t)identity->number_and_pid;
+	if (!pid)
+		pid = identity->forked_pid;
 	return pid && pid != RAW(SYS_getpid);
 }
 

@@ -10,7 +10,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define NS_PER_MS UINT64_C(1000000)
 /* Periods start short, so that the names of a short run are looked up while it lasts. */
 #define FIRST_PERIOD_NS (20 * NS_PER_MS)
 /* What the last period holds is named after the program's exit, while the user waits. */

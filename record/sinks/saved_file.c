@@ -337,16 +337,23 @@ bool saved_file_finish(struct saved_file *file, struct recording *sum, struct er
 	return finish_in_place(file, sum) || saved_file_copy(file, sum, file->path, err);
 }
 
+/* The file stays, since nothing here knows of it any more. */
+static char *take_path(char **kept)
+{
+	char *path = *kept;
+	*kept = NULL;
+	return path;
+}
+
 char *saved_file_rescue(struct saved_file *file, struct recording *sum)
 {
 	char *path = rescue_write("perf.rescued.data", OUTPUT_PRIVATE | OUTPUT_KEEP_OLD, copy_into,
 				  &(struct copy){file, sum});
-	if (path || (!file->last_whole_path && (!file->written_bytes || !is_still_named(file))))
+	if (path)
 		return path;
-	char **kept = file->last_whole_path ? &file->last_whole_path : &file->partial_path;
-	path = *kept;
-	*kept = NULL;
-	return path;
+	if (file->last_whole_path)
+		return take_path(&file->last_whole_path);
+	return file->written_bytes && is_still_named(file) ? take_path(&file->partial_path) : NULL;
 }
 
 uint64_t saved_file_dropped_count(const struct saved_file *file)

@@ -7,8 +7,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* A prime, so that sampling does not fall into step with a program's timers. */
 #define MAX_LISTED_PIDS 20
+/* A prime, so that sampling does not fall into step with a program's timers. */
 #define DEFAULT_FREQUENCY 997
 #define LOWEST_FREQUENCY 19
 /* One thread takes some milliseconds over so much. */

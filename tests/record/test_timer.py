@@ -123,8 +123,12 @@ def test_the_summary_gives_the_rate_and_a_higher_one_is_explained():
     cured("SAMPLER_PTRACE", "The rate is", done.err, traced.err)
 
 
-def test_a_static_command_is_sampled_by_ptrace():
-    done = record("timer", "--", touchy("cc", "-static"), "works")
+@pytest.mark.parametrize("path", ["{folder}", "/nowhere::/bin", "/bin:"])
+def test_a_static_command_is_sampled_by_ptrace(path):
+    """An empty entry of PATH is the current folder."""
+    program = touchy("cc", "-static")
+    prefix = [*how("timer")["prefix"], "env", f"PATH={path.format(folder=program.parent)}"]
+    done = record("timer", "--", program.name, "works", prefix=prefix, cwd=program.parent)
     assert "ptrace" in done.err and ms_in(done.stacks, "work") > 80
 
 

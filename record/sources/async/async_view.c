@@ -1,5 +1,6 @@
 #include "record/sources/async/async_view.h"
 
+#include "core/io/process.h"
 #include "record/sources/async/task_stacks.h"
 #include "record/sources/thread_capture.h"
 
@@ -26,26 +27,13 @@ static bool explain_missing_types(const struct async_program *program, struct er
 			 module_path(program->module));
 }
 
-/* The file that execvp() will run, or NULL. The caller frees it. */
-static char *find_command(const char *name)
-{
-	if (strchr(name, '/'))
-		return realpath(name, NULL);
-	char *found = NULL;
-	for (struct span rest = span_of(getenv("PATH")); rest.len && !found;) {
-		struct span folder = span_cut(&rest, ':');
-		char *path = mem_format("%.*s/%s", SPAN_ARG(folder), name);
-		found = access(path, X_OK) == 0 ? realpath(path, NULL) : NULL;
-		free(path);
-	}
-	return found;
-}
-
 /* So that neither its first tasks go unseen while we read, nor a whole run is in vain. */
 static bool read_command(struct async_view *view, struct error *err)
 {
 	char **command = view->context->options->command;
-	char *path = command && command[0] ? find_command(command[0]) : NULL;
+	char *found = command && command[0] ? process_find_program(command[0]) : NULL;
+	char *path = found ? realpath(found, NULL) : NULL;
+	free(found);
 	if (!path)
 		return true;
 	struct module *module =

@@ -4,14 +4,13 @@
 #include "record/model/worker.h"
 #include "record/process/descendants.h"
 
-#define NS_PER_S UINT64_C(1000000000)
 #define DEFAULT_LOOKS_PER_S 199
 /* Looking takes a twentieth of one processor at most, and refreshing a hundredth. */
 #define REST_PER_LOOK 20
 #define REST_PER_REFRESH 100
 /* A program that has just started is about to make its runtime. */
-#define YOUTH_NS (NS_PER_S / 4)
-#define REFRESH_EVERY_NS (NS_PER_S / 10)
+#define YOUTH_NS (NS_PER_SECOND / 4)
+#define REFRESH_EVERY_NS (NS_PER_SECOND / 10)
 
 /* The result of a look, and how long it has held. */
 struct finding {
@@ -43,7 +42,7 @@ static uint64_t cpu_time_ns(void)
 {
 	struct timespec time;
 	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-	return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
 }
 
 static void refresh(struct task_watch *watch)
@@ -168,7 +167,7 @@ struct task_watch *task_watch_new(const struct source_context *context,
 		ARRAY_PUSH(&watch->roots, context->pids.items[i]);
 	watch->follows_children = !options->no_children;
 	watch->period_ns =
-		NS_PER_S / (options->frequency ? options->frequency : DEFAULT_LOOKS_PER_S);
+		NS_PER_SECOND / (options->frequency ? options->frequency : DEFAULT_LOOKS_PER_S);
 	watch->survey = (struct async_survey){context->recording->catalogue, programs,
 					      block_on_finder_new(programs)};
 	pthread_condattr_t clock;

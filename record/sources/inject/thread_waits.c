@@ -11,7 +11,6 @@
 #include <sys/user.h>
 #include <unistd.h>
 
-#define NS_PER_MS 1000000
 #define LONG_TIMEOUT_MS 100
 /* In a stat file, after the name. */
 #define PROCESSOR_FIELD 36

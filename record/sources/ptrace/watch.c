@@ -391,10 +391,10 @@ bool watch_clock(struct watch *watch, struct watched_thread *thread, struct thre
 		return true;
 	if (!read_file(watch, thread, THREAD_SCHEDSTAT))
 		return false;
-	struct span text = buffer_span(&watch->text);
-	span_to_u64(span_cut_word(&text), &clock->running_ns);
-	span_to_u64(span_cut_word(&text), &clock->ready_ns);
-	span_to_u64(span_cut_word(&text), &clock->slices);
+	struct procfs_schedule counted = procfs_schedule(buffer_span(&watch->text));
+	clock->running_ns = counted.running_ns;
+	clock->ready_ns = counted.ready_ns;
+	clock->slices = counted.slices;
 	return true;
 }
 

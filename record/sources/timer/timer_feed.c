@@ -12,7 +12,6 @@
 /* Reading a process's mappings, when its code has not grown, takes one part in so many of time. */
 #define READING_SHARE 200
 #define MIN_ASKING_INTERVAL_NS 1000000000u
-#define NS_PER_MS UINT64_C(1000000)
 
 /* A process tells its mappings when it starts, and before it takes any away. What it has added in
  * between is read from outside, since opening a file inside would disturb its descriptors. So
@@ -325,10 +324,8 @@ void timer_feed_set_traced(struct timer_feed *feed, pid_t pid, bool is_traced)
 	intmap_remove(&feed->traced_from, (uint64_t)pid);
 	if (!is_traced)
 		return;
-	uint64_t used_ns = 0;
 	procfs_read(&feed->text, "/proc/%d/schedstat", pid);
-	struct span fields = buffer_span(&feed->text);
-	span_to_u64(span_cut_word(&fields), &used_ns);
+	uint64_t used_ns = procfs_schedule(buffer_span(&feed->text)).running_ns;
 	intmap_put(&feed->traced_from, (uint64_t)pid,
 		   (uint32_t)(used_ns / NS_PER_MS % INTMAP_NONE));
 }

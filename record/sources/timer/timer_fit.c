@@ -3,6 +3,7 @@
 #include "core/base/memory.h"
 #include "core/base/self.h"
 #include "core/base/span.h"
+#include "core/io/process.h"
 #include "record/runtime/timer/timer_channel.h"
 #include "record/sources/interval.h"
 #include "record/unwind/arch.h"
@@ -111,22 +112,10 @@ bool timer_fits_file(const char *path, struct error *why_not)
 
 bool timer_fits_command(const char *command, struct error *why_not)
 {
-	if (strchr(command, '/'))
-		return timer_fits_file(command, why_not);
-	const char *search = getenv("PATH");
-	for (struct span folders = span_of(search ? search : "/bin:/usr/bin"); folders.len;) {
-		struct span folder = span_cut(&folders, ':');
-		char *path =
-			mem_format("%.*s%s%s", SPAN_ARG(folder), folder.len ? "/" : "", command);
-		struct stat status;
-		bool is_it = access(path, X_OK) == 0 && stat(path, &status) == 0 &&
-			     S_ISREG(status.st_mode);
-		bool fits = is_it && timer_fits_file(path, why_not);
-		free(path);
-		if (is_it)
-			return fits;
-	}
-	return true;
+	char *path = process_find_program(command);
+	bool fits = !path || timer_fits_file(path, why_not);
+	free(path);
+	return fits;
 }
 
 unsigned timer_highest_frequency(void)
