@@ -35,7 +35,7 @@ def annotation(data, function, *flags):
 
 def test_lines_carry_what_they_call(data):
     result = annotation(data, "work")
-    functions = json.loads(run("stackreport", "--json", data).stdout)["functions"]
+    functions = json.loads(run("stackreport", "--json", "--top=0", data).stdout)["functions"]
     totals = {row["name"]: row["total"] for row in functions}
     lines = {row["line"]: row for row in result["lines"]}
     assert sum(row["total"] for row in lines.values()) == result["total"] == totals["work"]
