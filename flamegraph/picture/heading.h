@@ -1,9 +1,9 @@
 /* What is said above the graph. The viewer works out the same for any selection. */
 #pragma once
 
+#include "collapse/analysis/waits.h"
 #include "collapse/compare/findings.h"
 #include "flamegraph/picture/coloring.h"
-#include "flamegraph/picture/waits.h"
 
 #define HEADING_MAX_LEADERS 5
 

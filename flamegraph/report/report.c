@@ -3,6 +3,7 @@
 #include "collapse/analysis/origin.h"
 #include "collapse/analysis/processes.h"
 #include "collapse/analysis/ranking.h"
+#include "collapse/analysis/waits.h"
 #include "core/base/diag.h"
 #include "flamegraph/report/source_file.h"
 
@@ -136,12 +137,27 @@ static void put_processes(struct report *report)
 	}
 }
 
+static void leave_out_idle_threads(struct report *report, struct profile *profile)
+{
+	struct waits waits;
+	waits_init(&waits, profile);
+	waits_drop_idle(&waits, profile);
+	size_t count = waits.idle_threads.count;
+	if (count) {
+		page_printf(&report->page, INK_FAINT, "%zu idle %s left out of this ranking.",
+			    count, count == 1 ? "thread is" : "threads are");
+		page_end_line(&report->page);
+	}
+	waits_release(&waits);
+}
+
 void report_print_heaviest(struct profile *profile)
 {
 	if (diag_level() == DIAG_QUIET)
 		return;
 	origin_infer(profile);
 	struct report report = {profile, page_for(STDERR_FILENO), .limit = HEAVIEST_COUNT};
+	leave_out_idle_threads(&report, profile);
 	put_processes(&report);
 	struct ranking ranking;
 	rank(&ranking, profile, RANKING_OWN, ORDER_USUAL);

@@ -6,7 +6,8 @@
 #include "flamegraph/report/report_parts.h"
 
 /* Prints the user's five heaviest functions on stderr, unless -q is set; if the profile has no
- * code of theirs, the five heaviest of all. Calls origin_infer(). */
+ * code of theirs, the five heaviest of all. Calls origin_infer() and waits_drop_idle(), so it is
+ * the last use of the profile. */
 void report_print_heaviest(struct profile *profile);
 
 enum report_order {

@@ -77,6 +77,21 @@ def test_the_graph_is_in_time_and_marks_what_is_blocked(tmp_path):
     assert share(stacks(run("stackcollapse", svg).out), "[blocked]") > 50
 
 
+def test_idle_threads_do_not_lead_the_summary(tmp_path):
+    def sleepers(pid):
+        return sum(status_field(tid, "State") == "S" for tid in os.listdir(f"/proc/{pid}/task"))
+
+    with target("crowd", 9) as process:
+        wait_until(lambda: sleepers(process.pid) == 9)
+        flags = ["--wall", "--pid", process.pid, "--duration", "400ms"]
+        done = run("flamegraph", *flags, cwd=tmp_path, **how("events"))
+    assert "9 idle threads are left out" in done.err and "waits_for_ever" not in done.err
+    drawn = stacks(run("stackcollapse", tmp_path / "flamegraph.svg").out)
+    assert share(drawn, "waits_for_ever") > 80
+    total = float(re.search(r"([\d.]+)% +\S+ m?s +first_phase", done.err)[1])
+    assert total == pytest.approx(share(drawn, "first_phase"), abs=0.06)
+
+
 @pytest.mark.slow
 @pytest.mark.alone
 @pytest.mark.parametrize("way", ["user", "ptrace"])

@@ -14,6 +14,9 @@ struct waits {
 
 /* Call origin_infer() first. */
 void waits_init(struct waits *waits, const struct profile *profile);
+/* Takes the idle threads' weight out of the stacks and cells. The total stays, so that the other
+ * shares do too; such a profile is only fit for ranking. */
+void waits_drop_idle(const struct waits *waits, struct profile *profile);
 void waits_release(struct waits *waits);
 
 /* Whether the stack that ends at the node was waiting. */

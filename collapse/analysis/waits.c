@@ -1,4 +1,4 @@
-#include "flamegraph/picture/waits.h"
+#include "collapse/analysis/waits.h"
 
 /* An idle thread may still have started and stopped. */
 #define MOST_RUNNING_SHARE 0.001
@@ -103,6 +103,20 @@ void waits_init(struct waits *waits, const struct profile *profile)
 		if (waits_at(profile, node))
 			waits->total += weight_to_double(profile->nodes.items[node].self);
 	find_idle_threads(waits, profile);
+}
+
+void waits_drop_idle(const struct waits *waits, struct profile *profile)
+{
+	for (size_t i = 0; waits->idle_threads.count && i < profile->buckets.cells.count; i++) {
+		struct cell *cell = &profile->buckets.cells.items[i];
+		uint32_t tid = tid_of(profile, cell);
+		if (!bsearch(&tid, waits->idle_threads.items, waits->idle_threads.count, sizeof tid,
+			     compare_ids))
+			continue;
+		struct weight *self = &profile->nodes.items[cell->node].self;
+		*self = weight_subtract(*self, cell->weight);
+		cell->weight = weight_of(0);
+	}
 }
 
 void waits_release(struct waits *waits)
