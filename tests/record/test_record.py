@@ -61,7 +61,7 @@ def test_root_sees_the_kernel_below_the_call():
     assert share(done.stacks, "vfs_read") > 50
     # Only dd's own call reads /dev/zero. The loader reads too, through other functions.
     of_zero = [stack for stack in done.stacks if ";read_zero" in stack]
-    assert of_zero and all(re.search(";_*(libc_)?read;.*;vfs_read;", stack) for stack in of_zero)
+    assert of_zero and all(re.search(";_*(libc_)?read;.*;read_zero", stack) for stack in of_zero)
 
 
 @each_source
