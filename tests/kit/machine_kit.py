@@ -21,6 +21,9 @@ from kit import BUILD, CACHE, EXAMPLES, ROOT, SANITIZED, compile_program, need, 
 
 CPU_NAMES = {"amd64": "x86_64", "arm64": "aarch64"}
 BOARDS = {"amd64": ["-cpu", "max"], "arm64": ["-machine", "virt", "-cpu", "cortex-a72"]}
+# With a thread for each processor, QEMU 7.2 can keep a stale translation of code that another
+# processor has patched. Linux patches itself at boot and for perf events, and then panics on an int3.
+ACCELERATOR = "tcg,thread=single"
 CONSOLES = {"amd64": "ttyS0", "arm64": "ttyAMA0"}
 SEARCHED = "/opt/flamekit/bin:/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin"
 SETTINGS = {
@@ -193,7 +196,7 @@ def boot(architecture="amd64", kernel="6.1", processors=2, programs=()):
         # Nothing here needs guarding, and emulating the guards is slow.
         kernel_flags = "quiet loglevel=1 panic=-1 mitigations=off cryptomgr.notests"
         command = [
-            *[emulator, "-accel", "tcg", "-nic", "none", *BOARDS[architecture]],
+            *[emulator, "-accel", ACCELERATOR, "-nic", "none", *BOARDS[architecture]],
             *["-smp", str(processors), "-m", "2G", "-no-reboot", "-nodefaults"],
             *[
                 "-display",
