@@ -58,6 +58,14 @@ def test_tasks_on_the_thread_of_block_on(scene, awaits):
     assert_has_known_waits(record("events", "--async", "--", awaits, scene, 3, TASKS))
 
 
+@pytest.mark.parametrize("scene", ["late", "late_local"])
+def test_a_thread_that_is_held_up_before_its_future_first_waits(scene, awaits):
+    """Nothing on its stack is that future yet, but much looks a little like it."""
+    done = record("events", "--async", "--", awaits, scene, 2, 2)
+    found = weight_under(done.stacks, "awaits::in_block_on") / 1e9
+    assert found == pytest.approx(own_timing(done.err)["in_block_on"], rel=0.3)
+
+
 def test_a_program_that_a_script_starts(awaits):
     script = f'sleep 0.1; "$0" many 3 {TASKS}; exit $?'
     assert_has_known_waits(record("events", "--async", "--", "sh", "-c", script, awaits))

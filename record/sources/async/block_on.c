@@ -8,6 +8,8 @@
 #define MAX_NESTING 200
 /* A thread that is blocked where it was before is unwound only this seldom. */
 #define LOOKS_PER_UNWINDING 32
+/* A new choice of the future's place is challenged without that delay, this often. */
+#define FIRST_CHALLENGES 2
 
 struct block_on_finder {
 	struct async_programs *programs;
@@ -49,13 +51,18 @@ static bool locate(void *context, uint64_t runtime_addr, struct unwind_place *pl
 	return true;
 }
 
-/* The frame with the outermost of the block_on() calls in which the thread waits; or NULL if it is
+struct waiting_call {
+	const struct unwind_frame *frame;
+	/* The thread is idle or polls a task, which it does only after a poll of the future. */
+	bool is_at_rest;
+};
+
+/* The outermost of the block_on() calls in which the thread waits. It has no frame if the thread is
  * in none, or is polling their future. */
-static const struct unwind_frame *find_call(struct block_on_finder *finder,
-					    struct unwind_result stack)
+static struct waiting_call find_call(struct block_on_finder *finder, struct unwind_result stack)
 {
-	const struct unwind_frame *call = NULL;
-	bool in_future = false;
+	struct waiting_call call = {0};
+	bool in_future = false, is_at_rest = false;
 	for (const struct unwind_frame *frame = stack.frames; frame < stack.frames + stack.count;
 	     frame++) {
 		struct async_functions functions = async_programs_functions(
@@ -63,14 +70,18 @@ static const struct unwind_frame *find_call(struct block_on_finder *finder,
 		for (size_t i = functions.count; i--;) {
 			const struct async_function *function = &functions.items[i];
 			bool polls = function->future && future_is_shown(span_of(function->future));
-			if (call && (polls || function->role == TOKIO_POLLS_TASK))
+			bool polls_task = function->role == TOKIO_POLLS_TASK;
+			if (call.frame && (polls || polls_task))
 				return call;
-			in_future = (in_future || polls) && function->role != TOKIO_POLLS_TASK;
+			in_future = (in_future || polls) && !polls_task;
+			/* A LocalSet runs its tasks within a poll of the future. */
+			is_at_rest = (is_at_rest || polls_task || function->role == TOKIO_PARKS) &&
+				     function->role != TOKIO_SCHEDULES;
 			if (function->role != TOKIO_BLOCKS_ON)
 				continue;
 			if (in_future)
-				return NULL;
-			call = frame;
+				return (struct waiting_call){0};
+			call = (struct waiting_call){frame, is_at_rest};
 		}
 	}
 	return call;
@@ -143,8 +154,8 @@ static void consider(struct best_place *best, struct future_walk *walk, struct r
 
 /* The copies that moving it left behind are in the state before the first poll, and do not count.
  */
-static uint64_t search(struct future_walk *walk, struct rust_type *type, uint64_t sp,
-		       struct span stack)
+static struct best_place search(struct future_walk *walk, struct rust_type *type, uint64_t sp,
+				struct span stack)
 {
 	struct best_place best = {0};
 	target_memory_forget(walk->memory);
@@ -156,7 +167,7 @@ static uint64_t search(struct future_walk *walk, struct rust_type *type, uint64_
 		if (pointer - sp >= stack.len && target_memory_anonymous(walk->memory, pointer))
 			consider(&best, walk, (struct rust_part){type, pointer});
 	}
-	return best.is_tied ? 0 : best.address;
+	return best;
 }
 
 static bool has_state(struct rust_type *future)
@@ -164,14 +175,49 @@ static bool has_state(struct rust_type *future)
 	return rust_type_complete(future)->is_coroutine || rust_type_holds_futures(future);
 }
 
-static bool is_in_place(struct future_walk *walk, struct rust_part future)
+/* 0 or less if the future is not where it was. */
+static int evidence_in_place(struct future_walk *walk, struct rust_part future)
 {
 	if (!future.offset || !has_state(future.type))
-		return future.offset;
+		return future.offset != 0;
 	target_memory_fetch(walk->memory, future.offset,
 			    future.type->size < MAX_STACK_BYTES ? future.type->size
 								: MAX_STACK_BYTES);
-	return future_walk_evidence(walk, future) > 0;
+	return future_walk_evidence(walk, future);
+}
+
+/* Something on a stack always looks a little like the future, and wins a search that is made during
+ * a poll. So a choice is challenged again, soon at first and then ever more seldom. */
+static void place_future(struct block_on *thread, struct future_walk *walk, bool is_at_rest,
+			 uint64_t sp, struct span stack)
+{
+	if (!has_state(thread->future.type)) {
+		thread->future.offset = sp; /* nothing of it is read */
+		thread->sightings++;
+		return;
+	}
+	int evidence = evidence_in_place(walk, thread->future);
+	if (evidence <= 0)
+		*thread =
+			(struct block_on){thread->tid, {thread->future.type}, .call = thread->call};
+	else if (evidence > thread->evidence)
+		thread->evidence = evidence;
+	if (!is_at_rest)
+		return;
+	thread->sightings++;
+	if (thread->sightings & (thread->sightings - 1))
+		return;
+	struct best_place best = search(walk, thread->future.type, sp, stack);
+	if (best.evidence <= thread->evidence)
+		return;
+	thread->future.offset = best.is_tied ? 0 : best.address;
+	thread->evidence = best.evidence;
+	thread->sightings = 0;
+}
+
+static enum block_on_state state_while_running(const struct block_on *thread)
+{
+	return thread->future.offset ? BLOCK_ON_BUSY : BLOCK_ON_NONE;
 }
 
 enum block_on_state block_on_examine(struct block_on_finder *finder, struct block_on *thread,
@@ -181,13 +227,12 @@ enum block_on_state block_on_examine(struct block_on_finder *finder, struct bloc
 	struct thread_capture *capture = &finder->capture;
 	enum thread_capture_state state = thread_capture_find_blocked(capture, pid, thread->tid);
 	if (state != CAPTURE_BLOCKED)
-		return state == CAPTURE_RUNNING && thread->future.offset ? BLOCK_ON_BUSY
-									 : BLOCK_ON_NONE;
+		return state == CAPTURE_RUNNING ? state_while_running(thread) : BLOCK_ON_NONE;
 	uint64_t sp = capture->registers.value[arch_native()->sp];
 	uint64_t pc = capture->registers.value[arch_native()->pc];
 	target_memory_forget(walk->memory);
 	if (thread->credit && sp == thread->sp && pc == thread->pc &&
-	    is_in_place(walk, thread->future)) {
+	    evidence_in_place(walk, thread->future) > 0) {
 		thread->credit--;
 		return BLOCK_ON_WAITING;
 	}
@@ -196,7 +241,8 @@ enum block_on_state block_on_examine(struct block_on_finder *finder, struct bloc
 	struct unwind_result walked = unwinder_walk(
 		finder->unwinder, &(struct unwind_sample){&capture->registers, stack,
 							  .locate = locate, .context = finder});
-	const struct unwind_frame *frame = find_call(finder, walked);
+	struct waiting_call waiting = find_call(finder, walked);
+	const struct unwind_frame *frame = waiting.frame;
 	if (!frame ||
 	    async_programs_find(finder->programs, frame->place.module)->index != walk->index)
 		return BLOCK_ON_NONE;
@@ -207,21 +253,18 @@ enum block_on_state block_on_examine(struct block_on_finder *finder, struct bloc
 		call = hash_u64(call ^ outer->runtime_addr);
 	if (call != thread->call)
 		*thread = (struct block_on){
-			thread->tid, {future_type_at(walk, frame->place.elf_vaddr)}, call};
-	struct rust_part *future = &thread->future;
-	if (!future->type)
+			thread->tid, {future_type_at(walk, frame->place.elf_vaddr)}, .call = call};
+	if (!thread->future.type)
 		return BLOCK_ON_HIDDEN;
 
-	if (!has_state(future->type))
-		future->offset = sp; /* nothing of it is read */
-	else if (!is_in_place(walk, *future))
-		future->offset = search(walk, future->type, sp, stack);
-	if (future->offset) {
-		thread->sp = sp;
-		thread->pc = pc;
-		thread->credit = LOOKS_PER_UNWINDING;
-		return BLOCK_ON_WAITING;
-	}
-	return thread_capture_still_blocked(capture, pid, thread->tid) ? BLOCK_ON_HIDDEN
-								       : BLOCK_ON_NONE;
+	struct block_on updated = *thread;
+	place_future(&updated, walk, waiting.is_at_rest, sp, stack);
+	if (updated.future.offset != thread->future.offset &&
+	    !thread_capture_still_blocked(capture, pid, thread->tid))
+		return state_while_running(thread);
+	*thread = updated;
+	thread->sp = sp;
+	thread->pc = pc;
+	thread->credit = thread->sightings < FIRST_CHALLENGES ? 0 : LOOKS_PER_UNWINDING;
+	return thread->future.offset ? BLOCK_ON_WAITING : BLOCK_ON_HIDDEN;
 }

@@ -11,7 +11,9 @@ struct block_on {
 	pid_t tid;
 	/* The offset is its address, or 0 if that is not known. No type means no block_on(). */
 	struct rust_part future;
-	uint64_t call; /* stands for the frames that lead to it */
+	int evidence;	    /* the most that has spoken for that address */
+	uint64_t sightings; /* of the thread at rest, since that address was chosen */
+	uint64_t call;	    /* stands for the frames that lead to it */
 	/* Where it was last found waiting, and for how many looks that is still believed. */
 	uint64_t sp, pc;
 	unsigned credit;

@@ -137,7 +137,7 @@ static struct polling find_futures(struct task_stacks *stacks, const struct reco
 			struct async_function function = functions.items[i];
 			if (function.role == TOKIO_MAY_BLOCK) {
 				polling.may_block = true;
-			} else if (function.role != TOKIO_OTHER) {
+			} else if (function.role != TOKIO_OTHER && function.role != TOKIO_PARKS) {
 				stacks->futures.count = 0;
 				polling.is_in_task = function.role != TOKIO_SCHEDULES;
 				polling.may_block = polling.is_in_block_on =

@@ -71,6 +71,8 @@ enum tokio_role tokio_role_of(struct span function)
 	if (span_ends(function, "::worker::run") || span_ends(function, "::LocalSet::tick") ||
 	    span_ends(function, "::LocalSet>::tick"))
 		return TOKIO_SCHEDULES;
+	if (span_ends(function, "::park") || span_ends(function, "::park_timeout"))
+		return TOKIO_PARKS;
 	return !is_closure && span_ends(function, "::block_on") ? TOKIO_BLOCKS_ON : TOKIO_OTHER;
 }
 

@@ -13,6 +13,7 @@ enum tokio_role {
 	TOKIO_OTHER,
 	TOKIO_POLLS_TASK,
 	TOKIO_BLOCKS_ON,
+	TOKIO_PARKS,	 /* it has nothing to poll */
 	TOKIO_MAY_BLOCK, /* what lies within holds up no other task */
 	TOKIO_SCHEDULES, /* what lies within is a worker's own time, until it polls a task */
 };

@@ -1,5 +1,7 @@
 //! `awaits SCENE SECONDS [TASKS]`: tokio tasks that time their own waits. It prints "ready", and at
 //! the end each place with the seconds of task time that were spent there.
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::future::Future;
 use std::pin::Pin;
@@ -12,6 +14,31 @@ use tokio::time::{sleep, timeout};
 
 static SPENT: Mutex<BTreeMap<&str, f64>> = Mutex::new(BTreeMap::new());
 static ROUNDS: AtomicU64 = AtomicU64::new(0);
+
+/// Lets a scene hold a thread up inside tokio, which allocates just before the first poll.
+struct Stalling;
+
+#[global_allocator]
+static ALLOCATOR: Stalling = Stalling;
+
+thread_local!(static STALLS: Cell<bool> = const { Cell::new(false) });
+
+unsafe impl GlobalAlloc for Stalling {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if STALLS.with(|stalls| stalls.replace(false)) {
+            stall();
+        }
+        System.alloc(layout)
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        System.dealloc(block, layout)
+    }
+}
+
+fn stall() {
+    std::thread::sleep(ms(300));
+}
 
 fn spent(place: &'static str, start: Instant) {
     *SPENT.lock().unwrap().entry(place).or_default() += start.elapsed().as_secs_f64();
@@ -165,7 +192,8 @@ async fn conduct(scene: &str, length: Duration, count: usize) {
             ("queue", _) => tokio::spawn(ask(backend.clone(), end)),
             ("hog", 0) => tokio::spawn(hog(end)),
             ("hog", _) => tokio::spawn(starved(end)),
-            ("local", _) => tokio::task::spawn_local(serve(end)),
+            ("late_local", 0) => tokio::task::spawn_local(async { stall() }),
+            ("local" | "late_local", _) => tokio::task::spawn_local(serve(end)),
             ("crowd", 0) => tokio::spawn(work(end)),
             ("crowd", _) => tokio::spawn(plain(length.as_millis() as u64)),
             ("churn", _) => tokio::spawn(async move {
@@ -191,12 +219,13 @@ fn main() {
     let (scene, length) = (words[1].as_str(), Duration::from_secs_f64(words[2].parse().unwrap()));
     let count = words.get(3).map_or(10, |word| word.parse().unwrap());
     let mut builder = match scene {
-        "single" | "local" => Builder::new_current_thread(),
+        "single" | "local" | "late_local" => Builder::new_current_thread(),
         _ => Builder::new_multi_thread(),
     };
     let workers = if matches!(scene, "hog" | "crowd") { 1 } else { 2 };
     let runtime = builder.worker_threads(workers).enable_time().build().unwrap();
-    if scene == "local" {
+    STALLS.with(|stalls| stalls.set(scene == "late"));
+    if scene.ends_with("local") {
         tokio::task::LocalSet::new().block_on(&runtime, conduct(scene, length, count));
     } else {
         runtime.block_on(conduct(scene, length, count));
