@@ -33,3 +33,5 @@ char *self_sanitizer_setting(void);
 unsigned self_processor_count(void);
 /* CLOCK_MONOTONIC. */
 uint64_t self_now_ns(void);
+/* The CPU time that the calling thread has used. */
+uint64_t self_thread_cpu_ns(void);

@@ -17,7 +17,7 @@
 char *process_find_program(const char *name)
 {
 	if (strchr(name, '/'))
-		return mem_format("%s", name);
+		return mem_strdup(name);
 	const char *folders = getenv("PATH");
 	for (struct span rest = span_of(folders ? folders : "/bin:/usr/bin");;) {
 		bool is_last = span_find_char(rest, ':') == SPAN_NONE;

@@ -38,13 +38,6 @@ struct task_watch {
 	ARRAY(struct await_link) links; /* a copy of the survey's */
 };
 
-static uint64_t cpu_time_ns(void)
-{
-	struct timespec time;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
-}
-
 static void refresh(struct task_watch *watch)
 {
 	struct pid_list pids = {0}, known = {0};
@@ -111,9 +104,9 @@ static void look(struct task_watch *watch)
 static uint64_t usual_cost_ns(struct task_watch *watch, void (*work)(struct task_watch *),
 			      uint64_t *last_ns)
 {
-	uint64_t before_ns = cpu_time_ns();
+	uint64_t before_ns = self_thread_cpu_ns();
 	work(watch);
-	uint64_t cost_ns = cpu_time_ns() - before_ns;
+	uint64_t cost_ns = self_thread_cpu_ns() - before_ns;
 	uint64_t usual_ns = cost_ns < *last_ns ? cost_ns : *last_ns;
 	*last_ns = cost_ns;
 	return usual_ns;

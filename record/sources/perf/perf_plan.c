@@ -1,5 +1,6 @@
 #include "record/sources/perf/perf_plan.h"
 
+#include "core/base/self.h"
 #include "record/model/remedies.h"
 #include "record/process/procfs.h"
 #include "record/sources/interval.h"
@@ -9,7 +10,6 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 #define PARANOID_FILE "/proc/sys/kernel/perf_event_paranoid"
@@ -192,13 +192,6 @@ static bool happens_in_kernel(const struct perf_named_event *event)
 		 event->config == PERF_COUNT_SW_CPU_MIGRATIONS));
 }
 
-static uint64_t own_cpu_ns(void)
-{
-	struct timespec used;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
-}
-
 /* Samples ourselves for a moment. Gives the cycles in a nanosecond; 0 if the counter never fired,
  * as in some virtual machines; and a negative number if there is no telling. */
 static double try_cycles(struct perf_placement place)
@@ -216,7 +209,7 @@ static double try_cycles(struct perf_placement place)
 		return -1;
 	struct perf_event_mmap_page *page =
 		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	for (uint64_t end_ns = own_cpu_ns() + TRIAL_NS; own_cpu_ns() < end_ns;)
+	for (uint64_t end_ns = self_thread_cpu_ns() + TRIAL_NS; self_thread_cpu_ns() < end_ns;)
 		for (volatile int i = 0; i < TRIAL_PERIOD_CYCLES / 4; i++)
 			continue;
 	/* On a hybrid processor, it does not run while we are on the other kind of core. */

@@ -49,13 +49,6 @@ struct ptrace_source {
 	uint64_t tick_count, counted_cpu_ns;
 };
 
-static uint64_t own_time_ns(void)
-{
-	struct timespec time;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
 static void nap(uint64_t length_ns)
 {
 	sigset_t set;
@@ -142,11 +135,11 @@ static void sample_until_stopped(void *context)
 	uint64_t due_ns = self_now_ns();
 	while (!source->stopping) {
 		if (self_now_ns() >= due_ns) {
-			uint64_t began_ns = own_time_ns();
+			uint64_t began_ns = self_thread_cpu_ns();
 			due_ns += next_interval(source);
 			tick(source);
 			uint64_t rest_ns =
-				least((own_time_ns() - began_ns) * REST_FACTOR, MAX_NAP_NS);
+				least((self_thread_cpu_ns() - began_ns) * REST_FACTOR, MAX_NAP_NS);
 			due_ns += gain(due_ns, self_now_ns() + rest_ns);
 		}
 		nap(gain(self_now_ns(), due_ns));
