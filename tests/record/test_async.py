@@ -66,6 +66,15 @@ def test_a_thread_that_is_held_up_before_its_future_first_waits(scene, awaits):
     assert found == pytest.approx(own_timing(done.err)["in_block_on"], rel=0.3)
 
 
+@each_way
+def test_a_future_that_has_finished_waits_no_longer(way, awaits):
+    """Its thread goes on to compute for as long again."""
+    done = record(way, "--async", "--", awaits, "afterwards", 1, 0)
+    waited = own_timing(done.err)["in_block_on"]
+    assert sum(done.stacks.values()) / 1e9 == pytest.approx(waited, rel=0.3)
+    assert "changed while it was read" not in done.err
+
+
 def test_a_program_that_a_script_starts(awaits):
     script = f'sleep 0.1; "$0" many 3 {TASKS}; exit $?'
     assert_has_known_waits(record("events", "--async", "--", "sh", "-c", script, awaits))

@@ -206,7 +206,8 @@ static void count_future(struct async_process *process, struct rust_part future,
 {
 	process->survey->task_count++;
 	if (!future_walk_run(&process->walk, future)) {
-		process->survey->torn_count++;
+		/* A running thread may be polling this future, or be done with it. */
+		process->survey->torn_count += !busy_tid;
 		return;
 	}
 	for (size_t i = 0; i < process->walk.leaves.count; i++) {

@@ -10,8 +10,8 @@ struct task_count {
 	uint32_t chain;
 	bool is_ready;
 	double tasks;
-	/* Unless it is 0, this thread was running, and the future of its block_on() counts only as
-	 * far as the thread was not polling it. */
+	/* Unless it is 0, this thread was running, and the future of its block_on() counts only if
+	 * the thread was still in that call, and not polling it. */
 	pid_t busy_tid;
 };
 

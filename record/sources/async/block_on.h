@@ -22,8 +22,8 @@ struct block_on {
 enum block_on_state {
 	BLOCK_ON_NONE,	  /* there is no such future, or it is being polled */
 	BLOCK_ON_WAITING, /* it is suspended */
-	BLOCK_ON_BUSY,	  /* the thread is running, in that future or not */
-	BLOCK_ON_HIDDEN,  /* it is suspended, but was not found */
+	BLOCK_ON_BUSY, /* the thread is running, in that future or not, and perhaps after its end */
+	BLOCK_ON_HIDDEN, /* it is suspended, but was not found */
 };
 
 /* One thread at a time. Borrows the programs. */

@@ -6,9 +6,11 @@
 /* Where a saved recording says that our frames lie. The kernel puts nothing there by itself. */
 #define MAPPED_AT (UINT64_C(1) << 44)
 
-/* A thread's time in one period, apart from when it was blocked. */
-struct busy_time {
-	uint64_t all_ns, in_own_future_ns; /* that of its block_on() */
+/* A sample of a thread that was not blocked. */
+struct busy_moment {
+	uint32_t tid;
+	uint64_t time_ns;
+	bool future_waits; /* the thread was in block_on(), but not polling that future */
 };
 
 struct task_stacks {
@@ -17,8 +19,7 @@ struct task_stacks {
 	struct layout *layout; /* that holds `listed` alone */
 	ARRAY(uint32_t) path;  /* innermost first */
 	ARRAY(struct async_function) futures;
-	struct intmap busy_by_tid;
-	ARRAY(struct busy_time) busy_times;
+	ARRAY(struct busy_moment) moments; /* of the period, by thread and time */
 };
 
 static struct mapping own_mapping(const struct task_stacks *stacks)
@@ -44,8 +45,7 @@ void task_stacks_free(struct task_stacks *stacks)
 	module_unref(stacks->listed);
 	free(stacks->path.items);
 	free(stacks->futures.items);
-	free(stacks->busy_times.items);
-	intmap_release(&stacks->busy_by_tid);
+	free(stacks->moments.items);
 	free(stacks);
 }
 
@@ -63,29 +63,38 @@ static uint32_t process_root(struct recording *into, uint32_t pid, const char *n
 	return recording_labels(into, (struct recording_thread){pid, pid, name, name}, false);
 }
 
-static struct busy_time *busy_time_of(struct task_stacks *stacks, uint32_t tid)
+static int compare_moments(const void *left, const void *right)
 {
-	if (intmap_get(&stacks->busy_by_tid, tid) == INTMAP_NONE) {
-		intmap_put(&stacks->busy_by_tid, tid, (uint32_t)stacks->busy_times.count);
-		ARRAY_PUSH(&stacks->busy_times, (struct busy_time){0});
-	}
-	return &stacks->busy_times.items[intmap_get(&stacks->busy_by_tid, tid)];
+	const struct busy_moment *a = left, *b = right;
+	if (a->tid != b->tid)
+		return a->tid < b->tid ? -1 : 1;
+	return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
 }
 
-static uint64_t suspended_weight(struct task_stacks *stacks, const struct task_time *time)
+/* A look cannot tell what a running thread does. Its nearest sample can. */
+static bool future_waited(const struct task_stacks *stacks, uint32_t tid, uint64_t time_ns)
 {
-	const struct busy_time *busy = busy_time_of(stacks, (uint32_t)time->busy_tid);
-	if (!time->busy_tid || !busy->all_ns)
-		return time->weight;
-	return (uint64_t)((double)time->weight *
-			  (1 - (double)busy->in_own_future_ns / (double)busy->all_ns));
+	const struct busy_moment *moments = stacks->moments.items, look = {tid, time_ns};
+	size_t low = 0, high = stacks->moments.count;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (compare_moments(&moments[middle], &look) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	bool has_next = low < stacks->moments.count && moments[low].tid == tid;
+	if (low && moments[low - 1].tid == tid &&
+	    (!has_next || time_ns - moments[low - 1].time_ns < moments[low].time_ns - time_ns))
+		return moments[low - 1].future_waits;
+	return !has_next || moments[low].future_waits;
 }
 
 void task_stacks_add_suspended(struct task_stacks *stacks, struct recording *into,
 			       const struct task_time *time, const struct await_link *links)
 {
-	uint64_t weight = suspended_weight(stacks, time);
-	if (!weight)
+	if (!time->weight ||
+	    (time->busy_tid && !future_waited(stacks, (uint32_t)time->busy_tid, time->start_ns)))
 		return;
 	stacks->path.count = 0;
 	for (uint32_t chain = time->chain; chain != CHAIN_EMPTY; chain = links[chain].before)
@@ -101,13 +110,14 @@ void task_stacks_add_suspended(struct task_stacks *stacks, struct recording *int
 				  time->is_ready ? FRAME_WOKEN : FRAME_AWAITING, NULL, 0),
 		.layout = into->keep_layouts ? stacks->layout : NULL,
 	};
-	recording_add_sample(into, (struct recording_sample){time->start_ns, weight,
+	recording_add_sample(into, (struct recording_sample){time->start_ns, time->weight,
 							     recording_stack(into, stack)});
 }
 
 /* Where a thread's stack leaves the futures of its task for the code that they call. */
 struct polling {
-	bool is_in_task, may_block, is_in_block_on;
+	bool is_in_task, may_block;
+	bool is_in_block_on, is_task_of_block_on;
 	size_t address;	 /* in `path`, the one that holds the innermost future */
 	size_t function; /* the first at that address that is called by it */
 };
@@ -129,7 +139,7 @@ static struct polling find_futures(struct task_stacks *stacks, const struct reco
 	for (uint32_t at = stack->leaf; at != RECORDING_NONE; at = from->frames.items[at].caller)
 		ARRAY_PUSH(&stacks->path, from->frames.items[at].address);
 	bool is_cut = stack->end != UNWIND_ROOT;
-	struct polling polling = {is_cut, is_cut};
+	struct polling polling = {is_cut, is_cut, is_cut};
 	stacks->futures.count = 0;
 	for (size_t at = stacks->path.count; at--;) {
 		struct async_functions functions = functions_of(stacks, from, at);
@@ -140,8 +150,9 @@ static struct polling find_futures(struct task_stacks *stacks, const struct reco
 			} else if (function.role != TOKIO_OTHER && function.role != TOKIO_PARKS) {
 				stacks->futures.count = 0;
 				polling.is_in_task = function.role != TOKIO_SCHEDULES;
-				polling.may_block = polling.is_in_block_on =
+				polling.may_block = polling.is_task_of_block_on =
 					function.role == TOKIO_BLOCKS_ON;
+				polling.is_in_block_on |= polling.is_task_of_block_on;
 			}
 			if (!function.future || !polling.is_in_task)
 				continue;
@@ -199,47 +210,52 @@ static struct layout *widen(struct task_stacks *stacks, struct widened_layouts *
 	return widened;
 }
 
-/* Gives a stack of `into`, or RECORDING_NONE for one that is in no task. */
-static uint32_t join_stack(struct task_stacks *stacks, struct recording *into,
-			   const struct recording *from, struct recording_stack stack,
-			   struct widened_layouts *layouts)
+struct joined_stack {
+	uint32_t stack;	   /* of `into`; RECORDING_NONE for one that is in no task */
+	bool future_waits; /* as in struct busy_moment */
+};
+
+static struct joined_stack join_stack(struct task_stacks *stacks, struct recording *into,
+				      const struct recording *from, struct recording_stack stack,
+				      struct widened_layouts *layouts)
 {
 	struct recording_thread thread = from->threads.items[stack.thread];
 	struct polling polling = find_futures(stacks, from, &stack);
-	bool is_blocked = stack.blocked;
-	if (!is_blocked) {
-		struct busy_time *busy = busy_time_of(stacks, thread.tid);
-		busy->all_ns += stack.weight;
-		if (polling.is_in_block_on && stacks->futures.count)
-			busy->in_own_future_ns += stack.weight;
-	}
 	if (!stacks->futures.count)
-		return RECORDING_NONE;
-	stack.leaf = join_frames(stacks, into, from, polling, is_blocked);
+		return (struct joined_stack){RECORDING_NONE, polling.is_in_block_on};
+	stack.leaf = join_frames(stacks, into, from, polling, stack.blocked);
 	stack.thread = process_root(into, thread.pid,
 				    thread.process_name ? thread.process_name : thread.name);
 	stack.layout = widen(stacks, layouts, stack.layout);
-	return recording_stack(into, stack);
+	return (struct joined_stack){recording_stack(into, stack),
+				     polling.is_in_block_on && !polling.is_task_of_block_on};
 }
 
 void task_stacks_add_running(struct task_stacks *stacks, struct recording *into,
 			     const struct recording *threads)
 {
 	struct widened_layouts layouts = {0};
-	intmap_release(&stacks->busy_by_tid);
-	stacks->busy_times.count = 0;
-	uint32_t *joined = mem_alloc(threads->stacks.count, sizeof *joined);
+	struct joined_stack *joined = mem_alloc(threads->stacks.count, sizeof *joined);
 	for (size_t i = 0; i < threads->stacks.count; i++)
 		joined[i] = threads->stacks.items[i].sample_count
 				    ? join_stack(stacks, into, threads, threads->stacks.items[i],
 						 &layouts)
-				    : RECORDING_NONE;
+				    : (struct joined_stack){RECORDING_NONE};
+	stacks->moments.count = 0;
 	for (size_t i = 0; i < threads->samples.count; i++) {
 		struct recording_sample sample = threads->samples.items[i];
-		sample.stack = joined[sample.stack];
+		const struct recording_stack *stack = &threads->stacks.items[sample.stack];
+		if (!stack->blocked)
+			ARRAY_PUSH(&stacks->moments,
+				   (struct busy_moment){threads->threads.items[stack->thread].tid,
+							sample.time_ns,
+							joined[sample.stack].future_waits});
+		sample.stack = joined[sample.stack].stack;
 		if (sample.stack != RECORDING_NONE)
 			recording_add_sample(into, sample);
 	}
+	mem_sort(stacks->moments.items, stacks->moments.count, sizeof *stacks->moments.items,
+		 compare_moments);
 	for (size_t i = 0; i < layouts.all.count; i++)
 		layout_unref(layouts.all.items[i].widened);
 	free(layouts.all.items);

@@ -230,6 +230,9 @@ fn main() {
     } else {
         runtime.block_on(conduct(scene, length, count));
     }
+    if scene == "afterwards" {
+        compute(length);
+    }
     println!("rounds {}", ROUNDS.load(Ordering::Relaxed));
     for (place, seconds) in SPENT.lock().unwrap().iter() {
         println!("{place} {seconds}");
