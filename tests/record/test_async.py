@@ -75,6 +75,14 @@ def test_a_future_that_has_finished_waits_no_longer(way, awaits):
     assert "changed while it was read" not in done.err
 
 
+def test_a_thread_that_is_never_idle_loses_its_future_only_with_a_note(awaits):
+    """A page fault or a lock may hold it still for a look, which is enough to find the future."""
+    done = record("events", "--async", "--", awaits, "never_idle", 1, 1)
+    is_found = any(f"in_block_on;{SLEEP}" in stack for stack in done.stacks)
+    assert is_found or "A spawned task is always found" in done.err
+    assert "never idle" not in record("events", "--async", "--", awaits, "single", 1).err
+
+
 def test_a_program_that_a_script_starts(awaits):
     script = f'sleep 0.1; "$0" many 3 {TASKS}; exit $?'
     assert_has_known_waits(record("events", "--async", "--", "sh", "-c", script, awaits))

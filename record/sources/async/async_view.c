@@ -123,6 +123,10 @@ bool async_view_finish(struct async_view *view, struct error *err)
 		   "a runtime missed its youngest tasks, which came and went too fast.");
 	note_share(recording, survey->hidden_block_on_count, survey->block_on_count,
 		   "block_on() did not find its future. A spawned task is always found.");
+	if (!survey->block_on_count && task_stacks_saw_task_in_block_on(view->stacks))
+		recording_note(recording,
+			       "The waits of the future in block_on() are left out, because its "
+			       "thread was never idle. A spawned task is always found.");
 	if (survey->without_types)
 		recording_note(recording,
 			       "The tasks of %s are left out. Build it with debug = true.",

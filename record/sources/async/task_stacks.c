@@ -20,6 +20,7 @@ struct task_stacks {
 	ARRAY(uint32_t) path;  /* innermost first */
 	ARRAY(struct async_function) futures;
 	ARRAY(struct busy_moment) moments; /* of the period, by thread and time */
+	bool saw_task_in_block_on;
 };
 
 static struct mapping own_mapping(const struct task_stacks *stacks)
@@ -227,8 +228,9 @@ static struct joined_stack join_stack(struct task_stacks *stacks, struct recordi
 	stack.thread = process_root(into, thread.pid,
 				    thread.process_name ? thread.process_name : thread.name);
 	stack.layout = widen(stacks, layouts, stack.layout);
-	return (struct joined_stack){recording_stack(into, stack),
-				     polling.is_in_block_on && !polling.is_task_of_block_on};
+	bool future_waits = polling.is_in_block_on && !polling.is_task_of_block_on;
+	stacks->saw_task_in_block_on |= future_waits && stack.end == UNWIND_ROOT;
+	return (struct joined_stack){recording_stack(into, stack), future_waits};
 }
 
 void task_stacks_add_running(struct task_stacks *stacks, struct recording *into,
@@ -260,4 +262,9 @@ void task_stacks_add_running(struct task_stacks *stacks, struct recording *into,
 		layout_unref(layouts.all.items[i].widened);
 	free(layouts.all.items);
 	free(joined);
+}
+
+bool task_stacks_saw_task_in_block_on(const struct task_stacks *stacks)
+{
+	return stacks->saw_task_in_block_on;
 }

@@ -15,3 +15,5 @@ void task_stacks_add_running(struct task_stacks *stacks, struct recording *into,
 /* For the same period, afterwards. */
 void task_stacks_add_suspended(struct task_stacks *stacks, struct recording *into,
 			       const struct task_time *time, const struct await_link *links);
+/* Whether a thread ever polled a task while the future of its block_on() waited. */
+bool task_stacks_saw_task_in_block_on(const struct task_stacks *stacks);

@@ -191,7 +191,7 @@ async fn conduct(scene: &str, length: Duration, count: usize) {
         .map(|number| match (scene, number) {
             ("queue", _) => tokio::spawn(ask(backend.clone(), end)),
             ("hog", 0) => tokio::spawn(hog(end)),
-            ("hog", _) => tokio::spawn(starved(end)),
+            ("hog" | "never_idle", _) => tokio::spawn(starved(end)),
             ("late_local", 0) => tokio::task::spawn_local(async { stall() }),
             ("local" | "late_local", _) => tokio::task::spawn_local(serve(end)),
             ("crowd", 0) => tokio::spawn(work(end)),
@@ -219,7 +219,7 @@ fn main() {
     let (scene, length) = (words[1].as_str(), Duration::from_secs_f64(words[2].parse().unwrap()));
     let count = words.get(3).map_or(10, |word| word.parse().unwrap());
     let mut builder = match scene {
-        "single" | "local" | "late_local" => Builder::new_current_thread(),
+        "single" | "never_idle" | "local" | "late_local" => Builder::new_current_thread(),
         _ => Builder::new_multi_thread(),
     };
     let workers = if matches!(scene, "hog" | "crowd") { 1 } else { 2 };
