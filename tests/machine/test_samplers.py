@@ -1,5 +1,7 @@
 """CPU timers and deep stacks on Debian's own kernels, and on aarch64."""
 
+import re
+
 import pytest
 from kit import share, weight_under
 from machine_kit import boot
@@ -31,3 +33,9 @@ def test_far_stacks_are_whole(machine, kind, user):
     script = f"flamegraph -- far_stacks {kind} 3000 >/dev/null && {FOLD}"
     weights = machine.folded(script, user=user).stacks
     assert share({stack: w for stack, w in weights.items() if ";spin" in stack}, "main") > 80
+
+
+def test_one_slow_copy_does_not_stop_the_sampling(machine):
+    """The first copy from an alternate stack can take a third of a second here."""
+    said = machine.sh("flamegraph -- far_stacks alternate 3000 >/dev/null", user=True).err
+    assert int(re.search(r"([\d,]+) samples? in", said)[1].replace(",", "")) > 40

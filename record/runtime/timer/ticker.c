@@ -19,6 +19,7 @@
 #define COSTLY_BYTES (128u << 10)
 #define WORK_PER_COPY 6
 #define AVERAGED_COPIES 8
+#define MAX_SURPRISE_NS 4000000
 #define HAS_RESTORER 0x04000000
 
 /* As the kernel has it. */
@@ -207,6 +208,8 @@ static void take_sample(struct ticker *ticker, uint64_t expiry_count, const ucon
 	send_sample(ticker, (uint64_t)ticker->saved_ns, context);
 	int64_t copy_ns = (int64_t)(exact_cpu_ns() - start_ns);
 	ticker->saved_ns = -copy_ns;
+	/* A first copy also finds the stack's extent. Such a cost must not stop the sampling. */
+	copy_ns = clamped(copy_ns, 0, 2 * ticker->usual_copy_ns + MAX_SURPRISE_NS);
 	ticker->usual_copy_ns +=
 		(copy_ns - ticker->usual_copy_ns) / (ticker->usual_copy_ns ? AVERAGED_COPIES : 1);
 }
