@@ -1,5 +1,7 @@
 """Debian's own kernels as they come, and under the settings that other systems choose."""
 
+import re
+
 import pytest
 from kit import share
 from machine_kit import boot
@@ -20,8 +22,10 @@ def machine(request):
 
 
 def assert_is_split(weights):
+    """Starting a program can outweigh its work here, since all code must first be translated."""
     assert share(weights, "sixty") > share(weights, "thirty") > share(weights, "ten") > 0
-    assert share(weights, "main") > 70 and share(weights, "[truncated]") < 3
+    at_work = {stack: w for stack, w in weights.items() if re.search(";(sixty|thirty|ten)", stack)}
+    assert share(at_work, "_start") > 97 and share(weights, "[truncated]") < 3
 
 
 def has_kernel_frames(weights):

@@ -36,22 +36,24 @@ def roots(weights):
 
 
 def test_three_programs_are_found_with_whole_stacks_on_16_processors():
-    """An emulated clock skips ticks, so only shapes are sure."""
+    """An emulated clock skips ticks, so only shapes are sure. At the usual rate, the interrupts of
+    16 processors take most of the emulator's one thread, and leave the recorder too little."""
     with boot(processors=16) as machine:
         machine.install("all_night", "-g")
         machine.sh(PROGRAMS)
         done = machine.folded(
             START + "early work 1000000 & early=$!\n"
-            "start stackrecord -a -o all.data\n"
+            "start stackrecord -a -F 29 -o all.data\n"
             "unshare -m -p -f chroot /box /app/boxed work 1500\n"
             "later work 1500; kill $early\n" + STOP + "stackcollapse -q all.data"
         )
+        usual = machine.folded("stackrecord -a -- later work 500 && stackcollapse -q perf.data")
     for name in ["early", "boxed", "later"]:
         weights = of_process(done.stacks, name)
         at_work = {stack: weight for stack, weight in weights.items() if ";spin" in stack}
         assert share(at_work, "_start") >= 99 and share(weights, "settled") > 0
     assert "swapper" not in roots(done.stacks)
-    assert 1e9 / math.gcd(*done.stacks.values()) == pytest.approx(199, rel=0.03)
+    assert 1e9 / math.gcd(*usual.stacks.values()) == pytest.approx(199, rel=0.03)
 
 
 def test_the_picture_ranks_processes_and_labels_its_samples(machine):
