@@ -20,7 +20,8 @@ from initramfs import Initramfs
 from kit import BUILD, CACHE, EXAMPLES, ROOT, SANITIZED, compile_program, need, stacks
 
 CPU_NAMES = {"amd64": "x86_64", "arm64": "aarch64"}
-BOARDS = {"amd64": ["-cpu", "max"], "arm64": ["-machine", "virt", "-cpu", "cortex-a72"]}
+# QEMU 7.2's cmpxchg16b can leave junk in the flags, and an interrupt just then is a double fault.
+BOARDS = {"amd64": ["-cpu", "max,cx16=off"], "arm64": ["-machine", "virt", "-cpu", "cortex-a72"]}
 # With a thread for each processor, QEMU 7.2 can keep a stale translation of code that another
 # processor has patched. Linux patches itself at boot and for perf events, and then panics on an int3.
 ACCELERATOR = "tcg,thread=single"
@@ -195,6 +196,8 @@ def boot(architecture="amd64", kernel="6.1", processors=2, programs=()):
         image.flush()
         # Nothing here needs guarding, and emulating the guards is slow.
         kernel_flags = "quiet loglevel=1 panic=-1 mitigations=off cryptomgr.notests"
+        # On a busy host, the kernel would take a late timer for a broken one, and panic.
+        kernel_flags += " no_timer_check"
         command = [
             *[emulator, "-accel", ACCELERATOR, "-nic", "none", *BOARDS[architecture]],
             *["-smp", str(processors), "-m", "2G", "-no-reboot", "-nodefaults"],
