@@ -23,7 +23,7 @@ CPU_NAMES = {"amd64": "x86_64", "arm64": "aarch64"}
 # QEMU 7.2's cmpxchg16b can leave junk in the flags, and an interrupt just then is a double fault.
 BOARDS = {"amd64": ["-cpu", "max,cx16=off"], "arm64": ["-machine", "virt", "-cpu", "cortex-a72"]}
 # With a thread for each processor, QEMU 7.2 can keep a stale translation of code that another
-# processor has patched. Linux patches itself at boot and for perf events, and then panics on an int3.
+# processor has patched. Linux patches itself at boot and for perf events, and then panics.
 ACCELERATOR = "tcg,thread=single"
 CONSOLES = {"amd64": "ttyS0", "arm64": "ttyAMA0"}
 SEARCHED = "/opt/flamekit/bin:/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin"
