@@ -75,12 +75,9 @@ def build_for(architecture):
     }
     env = {**os.environ, "PKG_CONFIG_LIBDIR": str(libraries[0] / "pkgconfig")}
     env["PKG_CONFIG_SYSROOT_DIR"] = str(root)
-    build.mkdir(exist_ok=True)
-    with open(build / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        defines = [f"-D{name}={value}" for name, value in options.items()]
-        subprocess.run(["cmake", "-S", ROOT, "-B", build, *defines], env=env, check=True)
-        subprocess.run(["cmake", "--build", build, "--parallel", "2"], env=env, check=True)
+    defines = [f"-D{name}={value}" for name, value in options.items()]
+    subprocess.run(["cmake", "-S", ROOT, "-B", build, *defines], env=env, check=True)
+    subprocess.run(["cmake", "--build", build, "--parallel", "2"], env=env, check=True)
     return build
 
 
@@ -188,8 +185,11 @@ def boot(architecture="amd64", kernel="6.1", processors=2, programs=()):
         pytest.skip("the emulated machine is made from an x86-64 build")
     emulator = f"qemu-system-{CPU_NAMES[architecture]}"
     need(emulator, "apt-get", "readelf")
-    with tempfile.NamedTemporaryFile() as image:
+    # Another test process must not configure the build while this one reads it.
+    with open(BUILD / f"{architecture}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         root = make_root(architecture)
+    with tempfile.NamedTemporaryFile() as image:
         for program in programs:
             root.add_program(f"usr/local/bin/{program.name}", program)
         root.write(image)
