@@ -3,6 +3,7 @@
 #include "core/base/byte_vector.h"
 
 #define MAX_FALSE_ALARMS 16
+#define FIRST_WINDOW_BYTES 512
 
 int span_compare(struct span a, struct span b)
 {
@@ -49,7 +50,16 @@ size_t span_find_char(struct span text, char c)
 
 size_t span_find_last_char(struct span text, char c)
 {
-	return text.len ? offset_in(text, memrchr(text.ptr, c, text.len)) : SPAN_NONE;
+	/* AddressSanitizer checks all that memrchr() is given, however soon it finds. Given the
+	 * whole text, it would take quadratic time over a walk backwards through the lines. */
+	for (size_t end = text.len, window = FIRST_WINDOW_BYTES; end; window *= 2) {
+		size_t len = end < window ? end : window;
+		end -= len;
+		const char *found = memrchr(text.ptr + end, c, len);
+		if (found)
+			return offset_in(text, found);
+	}
+	return SPAN_NONE;
 }
 
 size_t span_find(struct span text, const char *needle)
