@@ -2,12 +2,12 @@
 
 import os
 import subprocess
-import time
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
 from kit import BIN, run, stacks
+from record_kit import wait_until
 
 MIB = 1 << 20
 
@@ -28,13 +28,6 @@ def mib_by_leaf(weights):
     for stack, weight in weights.items():
         leaves[stack.rsplit(";", 1)[-1]] += weight
     return {leaf: round(weight / MIB) for leaf, weight in leaves.items() if weight > MIB / 2}
-
-
-def wait_until(condition, what):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, what
-        time.sleep(0.01)
 
 
 def wait_for(path):

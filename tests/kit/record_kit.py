@@ -108,10 +108,10 @@ def target(*args, way="events", program=None):
             process.kill()
 
 
-def wait_until(condition):
+def wait_until(condition, what="it did not happen"):
     deadline = time.monotonic() + 60
     while not condition():
-        assert time.monotonic() < deadline, "it did not happen"
+        assert time.monotonic() < deadline, what
         time.sleep(0.01)
 
 

@@ -10,19 +10,10 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from heap_kit import (
-    answer,
-    ask,
-    attached,
-    mib_by_leaf,
-    read,
-    running,
-    wait_for,
-    wait_until,
-)
+from heap_kit import answer, ask, attached, mib_by_leaf, read, running, wait_for
 from kit import BIN, EXAMPLES, compile_program, need, public_folder, run, share
 from probes import need_to_trace_siblings
-from record_kit import status_field
+from record_kit import status_field, wait_until
 
 
 @pytest.fixture(scope="module")
