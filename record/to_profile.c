@@ -276,15 +276,9 @@ static void set_clock(const struct recording *recording, struct profile *profile
 /* From 1; or 0 without --repeat. */
 static uint32_t run_at(const struct recording *recording, uint64_t time_ns)
 {
-	uint32_t high = (uint32_t)recording->run_starts.count, low = high > 0;
-	while (low < high) {
-		uint32_t middle = low + (high - low) / 2;
-		if (recording->run_starts.items[middle] <= time_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	/* The first run has all that came before it, too. */
+	return (uint32_t)SORTED_COUNT(i, recording->run_starts.count,
+				      !i || recording->run_starts.items[i] <= time_ns);
 }
 
 /* `stacks` holds what the samples of each stack have in common. */

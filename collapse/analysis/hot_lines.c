@@ -104,18 +104,11 @@ struct hot_lines hot_lines_of(const struct profile *profile, const name_id *owne
 
 const struct hot_line *hot_lines_hottest(const struct hot_lines *lines, name_id owner)
 {
-	size_t low = 0, high = lines->count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (lines->items[middle].owner < owner)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	size_t at = SORTED_COUNT(i, lines->count, lines->items[i].owner < owner);
 	const struct hot_line *hottest = NULL;
-	for (; low < lines->count && lines->items[low].owner == owner; low++)
-		if (!hottest || weight_compare(lines->items[low].total, hottest->total) > 0)
-			hottest = &lines->items[low];
+	for (; at < lines->count && lines->items[at].owner == owner; at++)
+		if (!hottest || weight_compare(lines->items[at].total, hottest->total) > 0)
+			hottest = &lines->items[at];
 	return hottest;
 }
 

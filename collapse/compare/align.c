@@ -43,19 +43,13 @@ static double earlier_weight(const struct aligner *aligner, node_id old)
 /* NODE_NONE if it had no such child. */
 static node_id child_named(const struct tree *tree, node_id parent, struct span name)
 {
-	uint32_t low = tree->first_child[parent], high = tree->first_child[parent + 1];
-	while (low < high) {
-		uint32_t middle = low + (high - low) / 2;
-		int order = span_compare(profile_node_name(tree->profile, tree->children[middle]),
-					 name);
-		if (!order)
-			return tree->children[middle];
-		if (order < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return NODE_NONE;
+	const node_id *children = tree->children + tree->first_child[parent];
+	size_t count = tree->first_child[parent + 1] - tree->first_child[parent];
+	size_t at = SORTED_COUNT(
+		i, count, span_compare(profile_node_name(tree->profile, children[i]), name) < 0);
+	return at < count && span_equal(profile_node_name(tree->profile, children[at]), name)
+		       ? children[at]
+		       : NODE_NONE;
 }
 
 /* The heaviest root that the other tree lacks, and that has no partner yet. */

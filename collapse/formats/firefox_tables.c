@@ -244,17 +244,9 @@ static bool is_address(struct span text, uint64_t *address)
 
 static struct library *library_holding(struct firefox_tables *tables, uint64_t address)
 {
-	size_t low = 0, high = tables->libraries.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (tables->libraries.items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && address < tables->libraries.items[low - 1].end
-		       ? &tables->libraries.items[low - 1]
-		       : NULL;
+	struct library *libraries = tables->libraries.items;
+	size_t started = SORTED_COUNT(i, tables->libraries.count, libraries[i].start <= address);
+	return started && address < libraries[started - 1].end ? &libraries[started - 1] : NULL;
 }
 
 /* Removes ":12" from the end. */

@@ -46,15 +46,8 @@ static bool has_width(const struct svg_box *box)
 /* The last box of the row [first, end) that starts at or before `x`, or `end`. */
 static size_t last_starting_by(const struct svg_box *boxes, size_t first, size_t end, double x)
 {
-	size_t low = first, high = end;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (boxes[middle].x <= x)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low > first ? low - 1 : end;
+	size_t started = SORTED_COUNT(i, end - first, boxes[first + i].x <= x);
+	return started ? first + started - 1 : end;
 }
 
 /* The box of the row [first, end) that `box` rests on, or `end`. A box that was rounded to no

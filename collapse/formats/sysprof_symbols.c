@@ -158,16 +158,10 @@ static void mark_as_kernel(struct profile *profile, name_id name)
 static bool find(struct sysprof_symbols *symbols, uint64_t owner, uint64_t address, bool in_kernel,
 		 struct frame_run *run)
 {
-	size_t low = 0, high = symbols->list.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (compare_places(&symbols->list.items[middle],
-				   &(struct symbol){owner, address}) <= 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	struct symbol *symbol = low ? &symbols->list.items[low - 1] : NULL;
+	const struct symbol place = {owner, address};
+	size_t started = SORTED_COUNT(i, symbols->list.count,
+				      compare_places(&symbols->list.items[i], &place) <= 0);
+	struct symbol *symbol = started ? &symbols->list.items[started - 1] : NULL;
 	if (!symbol || symbol->owner != owner || address >= symbol->end)
 		return false;
 	if (!symbol->run.count) {

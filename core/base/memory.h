@@ -49,3 +49,18 @@ static inline void mem_sort(void *items, size_t count, size_t size,
 	if (count > 1)
 		qsort(items, count, size, compare);
 }
+
+/* A binary search: for how many indexes `i` below `count` the condition holds. It must hold up to
+ * some index, and for none from there on. */
+#define SORTED_COUNT(i, count, ...)                                             \
+	__extension__({                                                         \
+		size_t sorted_low = 0, sorted_high = (count);                   \
+		while (sorted_low < sorted_high) {                              \
+			size_t i = sorted_low + (sorted_high - sorted_low) / 2; \
+			if (__VA_ARGS__)                                        \
+				sorted_low = (i) + 1;                           \
+			else                                                    \
+				sorted_high = (i);                              \
+		}                                                               \
+		sorted_low;                                                     \
+	})

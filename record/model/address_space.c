@@ -5,15 +5,7 @@
 /* The index of the first mapping that ends after the address. */
 static size_t first_ending_after(const struct address_space *space, uint64_t runtime_addr)
 {
-	size_t low = 0, high = space->mappings.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (space->mappings.items[middle].end <= runtime_addr)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return SORTED_COUNT(i, space->mappings.count, space->mappings.items[i].end <= runtime_addr);
 }
 
 void address_space_map(struct address_space *space, struct mapping mapping)

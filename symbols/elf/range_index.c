@@ -79,15 +79,7 @@ static const struct range *find_before(const struct range_index *index, size_t a
 
 size_t range_index_count_started(const struct range_index *index, uint64_t addr)
 {
-	size_t low = 0, high = index->count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (index->items[middle].start <= addr)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return SORTED_COUNT(i, index->count, index->items[i].start <= addr);
 }
 
 const struct range *range_index_find(const struct range_index *index, uint64_t addr)

@@ -147,6 +147,30 @@ static void test_find(void)
 	}
 }
 
+static void test_find_last_char(void)
+{
+	char text[4000];
+	memset(text, '-', sizeof text);
+	for (size_t at = 0; at < sizeof text; at++) {
+		text[at] = 'x';
+		CHECK(span_find_last_char((struct span){text, sizeof text}, 'x') == at);
+		CHECK(span_find_last_char((struct span){text, at + 1}, 'x') == at);
+		CHECK(span_find_last_char((struct span){text, at}, 'y') == SPAN_NONE);
+	}
+}
+
+static void test_sorted_count(void)
+{
+	static const int sorted[] = {1, 3, 3, 3, 4, 8, 8};
+	for (size_t count = 0; count <= COUNT_OF(sorted); count++)
+		for (int key = 0; key < 10; key++) {
+			size_t less = 0;
+			while (less < count && sorted[less] < key)
+				less++;
+			CHECK(SORTED_COUNT(i, count, sorted[i] < key) == less);
+		}
+}
+
 static void add_random_stacks(struct profile *profile, uint64_t seed)
 {
 	for (uint64_t stack = 0; stack < 200; stack++) {
@@ -185,6 +209,8 @@ int main(void)
 	test_tree_order_ignores_insertion();
 	test_a_place_with_a_line_wins();
 	test_find();
+	test_find_last_char();
+	test_sorted_count();
 	test_imported_nodes_are_found_again();
 	return check_result();
 }

@@ -236,15 +236,9 @@ void rust_index_free(struct rust_index *index)
 void rust_index_add_path(struct rust_index *index, Dwarf_Die *entry, struct buffer *out)
 {
 	Dwarf_Off offset = dwarf_dieoffset(entry);
-	size_t low = 0;
-	for (size_t high = index->scopes.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		if (index->scopes.items[middle].start < offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	uint32_t scope = low ? (uint32_t)low - 1 : NO_PARENT;
+	size_t started =
+		SORTED_COUNT(i, index->scopes.count, index->scopes.items[i].start < offset);
+	uint32_t scope = started ? (uint32_t)started - 1 : NO_PARENT;
 	while (scope != NO_PARENT && index->scopes.items[scope].last_child < offset)
 		scope = index->scopes.items[scope].parent;
 	add_in_scope(index, scope, span_of(dwarf_diename(entry)), out);

@@ -76,19 +76,13 @@ static int compare_moments(const void *left, const void *right)
 static bool future_waited(const struct task_stacks *stacks, uint32_t tid, uint64_t time_ns)
 {
 	const struct busy_moment *moments = stacks->moments.items, look = {tid, time_ns};
-	size_t low = 0, high = stacks->moments.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (compare_moments(&moments[middle], &look) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	bool has_next = low < stacks->moments.count && moments[low].tid == tid;
-	if (low && moments[low - 1].tid == tid &&
-	    (!has_next || time_ns - moments[low - 1].time_ns < moments[low].time_ns - time_ns))
-		return moments[low - 1].future_waits;
-	return !has_next || moments[low].future_waits;
+	size_t next =
+		SORTED_COUNT(i, stacks->moments.count, compare_moments(&moments[i], &look) < 0);
+	bool has_next = next < stacks->moments.count && moments[next].tid == tid;
+	if (next && moments[next - 1].tid == tid &&
+	    (!has_next || time_ns - moments[next - 1].time_ns < moments[next].time_ns - time_ns))
+		return moments[next - 1].future_waits;
+	return !has_next || moments[next].future_waits;
 }
 
 void task_stacks_add_suspended(struct task_stacks *stacks, struct recording *into,

@@ -16,18 +16,10 @@
 
 static const struct procfs_mapping *mapping_at(const struct memory_map *map, uint64_t runtime_addr)
 {
-	size_t low = 0, high = map->mappings.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		const struct procfs_mapping *mapping = &map->mappings.items[middle];
-		if (runtime_addr >= mapping->map.end)
-			low = middle + 1;
-		else if (runtime_addr < mapping->map.start)
-			high = middle;
-		else
-			return mapping;
-	}
-	return NULL;
+	const struct procfs_mapping *mappings = map->mappings.items;
+	size_t at = SORTED_COUNT(i, map->mappings.count, mappings[i].map.end <= runtime_addr);
+	return at < map->mappings.count && mappings[at].map.start <= runtime_addr ? &mappings[at]
+										  : NULL;
 }
 
 bool memory_map_is_current(const struct memory_map *map, uint64_t pc, uint64_t sp, uint64_t now_ns)
