@@ -37,6 +37,8 @@ struct task {
 	uint64_t placed_ns, stackless_ns; /* blocked, and counted with and without frames */
 	uint64_t unplaced_ready_ns;
 	uint32_t last_running_stack;
+	uint64_t running_since_ns; /* by the kernel's switches; 0 if it waits, or without them */
+	int64_t unclaimed_ns;	   /* of the time between switches, what no sample stands for */
 };
 
 /* All zeros is empty. A task or process stays where it is until it is removed. */

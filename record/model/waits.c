@@ -141,10 +141,34 @@ static void restart(struct waits *waits, struct task *task, uint64_t time_ns)
 		task->wait.since_ns = time_ns;
 }
 
+static void add_running(struct task *task, uint64_t time_ns)
+{
+	if (task->running_since_ns && time_ns > task->running_since_ns) {
+		task->unclaimed_ns += (int64_t)(time_ns - task->running_since_ns);
+		task->running_since_ns = time_ns;
+	}
+}
+
+/* The clock that samples a thread runs some microseconds into each of its waits. So that they do
+ * not count twice, samples may be ahead of the time between switches by one at most. */
+static uint64_t claim_running(struct task *task, const struct event *event)
+{
+	uint64_t weight = event->sample.weight;
+	if (!task->running_since_ns || event->sample.state != SAMPLE_RUNNING)
+		return weight;
+	add_running(task, event->time_ns);
+	uint64_t ahead_ns = task->unclaimed_ns < 0 ? (uint64_t)-task->unclaimed_ns : 0;
+	weight -= ahead_ns < weight ? ahead_ns : weight;
+	task->unclaimed_ns -= (int64_t)weight;
+	return weight;
+}
+
 void waits_switch(struct waits *waits, struct task *task, const struct event *event)
 {
 	const struct record_options *options = waits->recording->options;
 	if (!event->change.out) {
+		if (task->wait.has_switched)
+			task->running_since_ns = event->time_ns;
 		waits_end(waits, task, event->time_ns);
 	} else if (event->change.woken) {
 		/* --off-cpu has no other frame for it, and only some sources could leave it out. */
@@ -153,6 +177,8 @@ void waits_switch(struct waits *waits, struct task *task, const struct event *ev
 			task->wait.ready = true;
 		}
 	} else if (options->wall || options->off_cpu) {
+		add_running(task, event->time_ns);
+		task->running_since_ns = 0;
 		begin_wait(task, event->time_ns);
 		/* The thread's clock counts the copying of its stack before the switch. */
 		if (!task->wait.has_switched)
@@ -184,9 +210,9 @@ void waits_begin_at(struct waits *waits, struct task *task, const struct event *
 void waits_count(struct waits *waits, struct task *task, const struct event *event, uint32_t stack)
 {
 	const struct event_sample *sample = &event->sample;
-	if (sample->weight || !sample->ready_ns)
-		add_time(waits, task,
-			 (struct recording_sample){event->time_ns, sample->weight, stack});
+	uint64_t weight = claim_running(task, event);
+	if (weight || !sample->ready_ns)
+		add_time(waits, task, (struct recording_sample){event->time_ns, weight, stack});
 	if (sample->state != SAMPLE_RUNNING)
 		return;
 	task->last_running_stack = stack;

@@ -66,7 +66,7 @@ def test_the_cost_of_a_switch_is_not_counted_twice():
     done = record("events", "--wall", "--", workload("handoff"))
     length, unit = re.search(r"samples in ([\d.]+) (m?s)", done.err).groups()
     length_ns = float(length) * (1e9 if unit == "s" else 1e6)
-    assert sum(done.stacks.values()) <= 2 * length_ns * 1.07
+    assert sum(done.stacks.values()) <= 2 * length_ns * 1.02
 
 
 def test_the_graph_is_in_time_and_marks_what_is_blocked(tmp_path):
