@@ -40,7 +40,8 @@ def test_an_ordinary_user_gets_a_graph(machine):
 
 
 def test_an_ordinary_user_attaches(machine):
-    script = f"{DAEMON}; flamegraph --pid $! --duration 3s && kill -0 $! && {FOLD}"
+    """Stops are slow here, so ptrace makes few, and needs long to tell 30% from 10% for sure."""
+    script = f"{DAEMON}; flamegraph --pid $! --duration 10s && kill -0 $! && {FOLD}"
     assert_is_split(machine.folded(script, user=True).stacks)
 
 

@@ -5,6 +5,8 @@ unsigned from_second_unit(unsigned value);
 
 static inline __attribute__((always_inline)) unsigned inner(unsigned value)
 {
+	/* Else the loop's own line takes a third of the samples. */
+#pragma GCC unroll 8
 	for (int i = 0; i < 10000; i++)
 		value = (value ^ value >> 7) * 2654435761u; /* hot */
 	return value;

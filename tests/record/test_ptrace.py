@@ -61,7 +61,7 @@ def test_short_work_gets_its_share(mode):
 @pytest.mark.alone
 def test_system_calls_that_go_on_to_sleep_get_their_cpu_time():
     need_idle_processors(2)
-    weights, _, truth, _ = record_shares("calls", 1000, "-F", 997)
+    weights, _, truth, _ = record_shares("calls", 3000, "-F", 997)
     assert truth / 2 < share_of(weights, "first_in_calls", "second_briefly") < truth * 2
 
 
