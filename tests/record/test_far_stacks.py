@@ -70,6 +70,7 @@ def test_beside_perf_events_the_environment_shows_nothing_of_ours():
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 @pytest.mark.parametrize("way", ["events", "user", "timer", "ptrace"])
 def test_a_stack_of_2_mb_gets_its_share(way):
     done = record(way, "--", workload("two_parts"), "deep", 9000)
